@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: install demo test lint wheel-check bench results
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "H2N needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP_INSTALL) --editable '.[dev]'
+	touch $@
+
+.venv/.bench-installed: .venv/.installed
+	$(PIP_INSTALL) --editable '.[bench]'
+	touch $@
+
+demo: install
+	$(BIN)/h2n demo
+
+test: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+wheel-check: install
+	$(BIN)/python .ci/check_install.py
+
+# Needs wrk, Postgres and Redis, and a machine that is doing nothing else.
+bench: .venv/.bench-installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.decisions
+	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/python -m benchmarks.http_speed
+	$(BIN)/python -m benchmarks.http_scale
+	$(BIN)/python -m benchmarks.http_growth
+	$(BIN)/python -m benchmarks.performance
+
+# DATA is a folder that holds movielens/ and groceries/; docs/results.md says where to get them.
+results: .venv/.bench-installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.http_reward $(or $(DATA),$(error Usage: make results DATA=folder))/movielens
+	$(BIN)/python -m benchmarks.reward $(DATA)
