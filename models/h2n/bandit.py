@@ -1,0 +1,211 @@
+"""The library's front door."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from h2n.checks import check_category, check_features, check_id, check_item, check_length, check_list, check_reward
+from h2n.device import resolve_device
+from h2n.errors import AlreadyLearned, EmptyCatalog, InvalidInput
+from h2n.interactions import as_reward, read_interactions
+from h2n.items import Item
+from h2n.policy import Snapshot
+from h2n.records import Decision, Label, Request, Shown
+from h2n.saving import read_state, write_state
+from h2n.settings import Settings
+from h2n.state import State, check_size
+from h2n.tuning import check_whole
+
+# Training on a few rewards at once costs a fraction of training on each, and earns the same.
+_MOST_WAITING_LABELS = 10
+_MOST_WAITING_ROUNDS = 64
+
+
+class Bandit:
+    """A recommender that learns from its own decisions. Use it from one thread at a time.
+
+    docs/library.md describes the settings. The same seed and calls give the same decisions on one machine.
+    """
+
+    def __init__(
+        self,
+        *,
+        preset: str = "default",
+        alpha: float | None = None,
+        epsilon: float = 0.02,
+        top_categories: int = 4,
+        reward_range: tuple[float, float] = (0.0, 1.0),
+        default_reward: float | None = None,
+        feature_types: Mapping[str, str] | None = None,
+        seed: int | None = None,
+        advanced: Mapping[str, Any] | None = None,
+        device: str = "auto",
+    ) -> None:
+        settings = Settings(
+            preset,
+            alpha,
+            epsilon,
+            top_categories,
+            reward_range,
+            default_reward,
+            feature_types or {},
+            seed,
+            advanced or {},
+        )
+        check_size(settings, 0, 0)
+        self._state = State(Snapshot.initial(settings, resolve_device(str(device))))
+
+    def __len__(self) -> int:
+        """The number of items that can be recommended."""
+        self._state.catalog.expire(time.time())
+        return len(self._state.catalog)
+
+    def upsert(self, items: Iterable[Item]) -> None:
+        """Add or replace items, all or nothing."""
+        checked, length = self._check_items(items, "items")
+        self._state.fix_lengths(self._state.context_length, length)
+        self._state.catalog.upsert(checked)
+
+    def remove(self, ids: Iterable[str | int]) -> None:
+        """Delete items. Unknown ids are ignored, and a decision that showed one can still be learned."""
+        self._state.catalog.remove(_check_ids(ids, "ids") or ())
+
+    def recommend(
+        self,
+        context: Any = None,
+        *,
+        user_id: str | int | None = None,
+        k: int = 1,
+        candidates: Iterable[Item] | None = None,
+        only: Iterable[str | int] | None = None,
+        exclude: Iterable[str | int] | None = None,
+        categories: Iterable[str] | None = None,
+        debug: bool = False,
+    ) -> Decision:
+        """Choose up to `k` distinct items that pass every filter, from the catalogue or from `candidates`."""
+        state = self._state
+        request = Request(
+            check_features(context, "context"),
+            None if user_id is None else check_id(user_id, "user_id"),
+            k if type(k) is int and k > 0 else check_whole(k, "k", 1, 2**63),
+            only=_check_ids(only, "only"),
+            exclude=_check_ids(exclude, "exclude"),
+            debug=debug,
+        )
+        if categories is not None:
+            request.categories = [check_category(path, "categories") for path in check_list(categories, "categories")]
+        context_length = check_length(request.context, state.context_length, "context")
+        item_length = state.item_length
+        if candidates is not None:
+            request.candidates, item_length = self._check_items(candidates, "candidates")
+            _refuse_repeats(request.candidates)
+        elif not state.catalog.store.row_of:
+            raise EmptyCatalog("there is nothing to recommend: add items with upsert(), or pass candidates")
+        state.fix_lengths(context_length, item_length)
+
+        if len(state.shown) >= _MOST_WAITING_ROUNDS:
+            state.catch_up()
+        decision = state.policy.decide(state.snapshot, [request])[0]
+        decision._request = Request(request.context, request.user_id)
+        if decision.items:
+            state.shown.append(
+                Shown(request.context, request.user_id, [c.item for c in decision.items], decision.trace)
+            )
+        return decision
+
+    def learn(
+        self, decision: Decision, reward: float | None = None, *, rewards: Mapping[Any, float] | None = None
+    ) -> None:
+        """Report what a decision earned: `reward` for its one item, or `rewards` by item id.
+
+        An item left out takes `default_reward` if that is set, and otherwise teaches nothing.
+        """
+        if not isinstance(decision, Decision) or decision._request is None:
+            raise InvalidInput("decision", "must be what recommend() returned")
+        if decision._learned:
+            raise AlreadyLearned("this decision has been learned already; give all its rewards in one call")
+        state, request = self._state, decision._request
+        given = self._check_rewards(decision, reward, rewards)
+        decision._learned = True
+        for choice in decision.items:
+            value = given.get(choice.id, state.settings.default_reward)
+            if value is not None:
+                state.labels.append(Label(request.context, request.user_id, choice.item, value))
+        if len(state.labels) > min(_MOST_WAITING_LABELS - 1, state.snapshot.labels_learned // 20):
+            state.catch_up()
+
+    def fit(self, rows: Any, *, columns: Mapping[str, str] | None = None) -> None:
+        """Warm-start from past interactions: dicts or a data frame, all or nothing.
+
+        A row has `item_id`, and may have `user_id`, `context`, `reward` and `time`. `columns` maps those names to
+        yours. Without rewards, or with nothing but the highest, the log is of positives and negatives are sampled.
+        """
+        state = self._state
+        labels = read_interactions(rows, columns or {}, state.settings.reward_range, state.catalog.get)
+        context_length = state.context_length
+        for index, label in enumerate(labels):
+            context_length = check_length(label.context, context_length, f"rows[{index}].context")
+        state.fix_lengths(context_length, state.item_length)
+        state.fit(labels)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the settings, catalogue, model and replay to one file, atomically."""
+        write_state(self._state, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, device: str = "auto") -> Self:
+        """Open a saved bandit. Raises `DamagedModel` if the file is not whole."""
+        bandit = cls.__new__(cls)
+        bandit._state = read_state(path, resolve_device(str(device)))
+        return bandit
+
+    def _check_items(self, items: Iterable[Item], field: str) -> tuple[list[Item], int]:
+        checked, length = [], self._state.item_length
+        for index, item in enumerate(check_list(items, field)):
+            name = f"{field}[{index}]"
+            if not isinstance(item, Item):
+                raise InvalidInput(name, f"must be an Item, not {type(item).__name__}")
+            checked.append(check_item(item, name))
+            length = check_length(checked[-1].features, length, f"{name}.features")
+        return checked, length
+
+    def _check_rewards(self, decision: Decision, reward: object, rewards: object) -> dict[str, float]:
+        reward_range, shown = self._state.settings.reward_range, [choice.id for choice in decision.items]
+        if reward is not None:
+            if rewards is not None:
+                raise InvalidInput("reward", "cannot be given together with rewards")
+            if len(shown) != 1:
+                raise InvalidInput(
+                    "reward", f"is for one item, but {len(shown)} were shown; pass rewards={{id: reward}}"
+                )
+            return {shown[0]: check_reward(as_reward(reward), "reward", reward_range)}
+        if rewards is None and self._state.settings.default_reward is None:
+            raise InvalidInput("reward", "is missing; pass reward or rewards, or set default_reward")
+        if not isinstance(rewards, Mapping | None):
+            raise InvalidInput("rewards", "must map item ids to rewards")
+        given = {}
+        for key, value in (rewards or {}).items():
+            identifier = check_id(key, "rewards (a key)")
+            if identifier not in shown:
+                raise InvalidInput("rewards", f"names {identifier!r}, which this decision did not show")
+            given[identifier] = check_reward(as_reward(value), f"rewards[{identifier!r}]", reward_range)
+        return given
+
+
+def _check_ids(ids: Iterable[str | int] | None, field: str) -> list[str] | None:
+    """These are only looked up, so a string needs no check: a bad one is an unknown one."""
+    if ids is None:
+        return None
+    listed = check_list(ids, field)
+    if set(map(type, listed)) <= {str}:
+        return listed
+    return [check_id(identifier, f"{field}[{index}]") for index, identifier in enumerate(listed)]
+
+
+def _refuse_repeats(candidates: Sequence[Item]) -> None:
+    seen: set[str] = set()
+    for index, item in enumerate(candidates):
+        if item.id in seen:
+            raise InvalidInput(f"candidates[{index}].id", f"{item.id!r} appears twice")
+        seen.add(item.id)

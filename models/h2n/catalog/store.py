@@ -1,0 +1,128 @@
+"""Items by row number: their features as arrays, and enough to give each back as it came."""
+
+import marshal
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
+
+import numpy as np
+import torch
+
+from h2n.column import Column
+from h2n.device import Array
+from h2n.errors import InvalidInput
+from h2n.features.block import Block, HostBlock, encode_items, vector_length
+from h2n.items import Item
+
+_VECTOR = b""
+
+
+class ItemStore:
+    """Row 0 is no item: it pads every table of rows."""
+
+    def __init__(self, feature_types: Mapping[str, str], device: torch.device) -> None:
+        self.row_of: dict[str, int] = {}
+        self.ids: list[str] = [""]
+        self.vectors = Column(np.float32, 0, device)
+        self.tokens = Column(np.int64, 0, device)
+        self.values = Column(np.float64, 0, device)
+        # Items share few distinct lists of categories, so each holds the number of its list.
+        self.filing = Column(np.int32)
+        self.filings: list[tuple[str, ...]] = [()]
+        self.inactive: set[int] = set()
+        self.expiry: dict[int, float] = {}
+        self._filing_of: dict[tuple[str, ...], int] = {(): 0}
+        self._raw: list[bytes | None] = [None]
+        self._free_rows: list[int] = []
+        self._feature_types = feature_types
+
+    def check_lengths(self, items: Sequence[Item]) -> int:
+        length = self.vectors.width or vector_length(item.features for item in items)
+        for item in items:
+            if item.features is not None and not isinstance(item.features, dict) and len(item.features) != length:
+                problem = f"has {len(item.features)} numbers, but the other items have {length}"
+                raise InvalidInput(f"features of item {item.id!r}", problem)
+        return length
+
+    def write(self, items: Sequence[Item]) -> tuple[Array, Array]:
+        """Store items with distinct ids. Returns their rows, and which are new or have other features or categories."""
+        block = encode_items(items, self.check_lengths(items), self._feature_types)
+        raws = [_freeze(item.features) for item in items]
+        row_list = [self.row_of.get(item.id) or self._allocate(item.id) for item in items]
+        filings = [self._filing_number(tuple(item.categories)) for item in items]
+        rows = np.array(row_list, np.int64)
+        for column, part in zip((self.vectors, self.tokens, self.values), block, strict=True):
+            column.reserve(len(self.ids), part.shape[1])
+        self.filing.reserve(len(self.ids))
+        changed = (self.filing.host[rows] != filings) | (self.vectors.host[rows] != block.vectors).any(axis=1)
+        changed |= [self._raw[row] != raw for row, raw in zip(row_list, raws, strict=True)]
+        for column, part in zip((self.vectors, self.tokens, self.values), block, strict=True):
+            column.write(rows, part)
+        self.filing.write(rows, filings)
+        for item, row, raw in zip(items, row_list, raws, strict=True):
+            self._raw[row] = raw
+            if item.active is not None:
+                (self.inactive.discard if item.active else self.inactive.add)(row)
+            if item.expires_at is None:
+                self.expiry.pop(row, None)
+            else:
+                self.expiry[row] = item.expires_at
+        return rows, changed
+
+    def delete(self, row: int) -> None:
+        del self.row_of[self.ids[row]]
+        self.ids[row], self._raw[row] = "", None
+        self.inactive.discard(row)
+        self.expiry.pop(row, None)
+        self._free_rows.append(row)
+
+    def rows(self, ids: Iterable[str]) -> Array:
+        """An unknown id gives row 0."""
+        return np.fromiter(map(self.row_of.get, ids, repeat(0)), np.int64)
+
+    def categories(self, row: int) -> tuple[str, ...]:
+        return self.filings[int(self.filing.host[row])]
+
+    def item(self, row: int, in_place_of_vector: object = None) -> Item:
+        raw = self._raw[row]
+        features = None
+        if raw == _VECTOR:
+            features = in_place_of_vector or _readable(self.vectors.host[row].tolist())
+        elif raw is not None:
+            features = marshal.loads(raw)
+        return Item(self.ids[row], self.categories(row), features, row not in self.inactive, self.expiry.get(row))
+
+    @property
+    def block(self) -> Block:
+        return Block(self.vectors.tensor, self.tokens.tensor, self.values.tensor)
+
+    def host_block(self, rows: Array) -> HostBlock:
+        return HostBlock(self.vectors.host[rows], self.tokens.host[rows], self.values.host[rows])
+
+    def _allocate(self, identifier: str) -> int:
+        if self._free_rows:
+            row = self._free_rows.pop()
+            self.ids[row] = identifier
+        else:
+            row = len(self.ids)
+            self.ids.append(identifier)
+            self._raw.append(None)
+        self.row_of[identifier] = row
+        return row
+
+    def _filing_number(self, categories: tuple[str, ...]) -> int:
+        number = self._filing_of.setdefault(categories, len(self.filings))
+        if number == len(self.filings):
+            self.filings.append(categories)
+        return number
+
+
+def _readable(vector: list[float]) -> list[float]:
+    """Seven digits turn the float32 nearest to 0.1 back into 0.1."""
+    return list(map(float, ("%.7g " * len(vector) % tuple(vector)).split()))
+
+
+def _freeze(features: object) -> bytes | None:
+    """A dict takes a tenth of the memory as bytes. They never leave the process, and version 2 is deterministic."""
+    if features is None:
+        return None
+    return marshal.dumps(features, 2) if isinstance(features, dict) else _VECTOR

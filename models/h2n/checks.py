@@ -1,0 +1,209 @@
+"""Checks on what callers send. Each returns a clean copy or raises `InvalidInput` naming the field."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from functools import lru_cache
+from numbers import Integral, Real
+from typing import Any
+
+from h2n.errors import InvalidInput
+from h2n.items import PATH_SEPARATOR, Item
+
+# Well inside float32, and above any real count or timestamp.
+LARGEST_NUMBER = 1e30
+_PLAIN_NUMBERS = frozenset({float, int})
+_PLAIN_LISTS = (list, tuple)
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    id_length: int = 256
+    vector_length: int = 4096
+    object_keys: int = 1000
+    nesting: int = 8
+    item_categories: int = 100
+
+
+DEFAULT_LIMITS = Limits()
+
+
+def check_text(value: object, field: str) -> str:
+    """Refuse what a database cannot store as text."""
+    if not isinstance(value, str):
+        raise InvalidInput(field, f"must be a string, not {_kind(value)}")
+    if "\0" in value:
+        raise InvalidInput(field, "must not contain a NUL character")
+    if not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            raise InvalidInput(field, "must not contain a lone surrogate; send valid Unicode") from None
+    return value if type(value) is str else "".join(value)
+
+
+def check_id(value: object, field: str, limits: Limits = DEFAULT_LIMITS) -> str:
+    """An integer means its decimal string."""
+    if type(value) is str and 0 < len(value) <= limits.id_length and value.isascii() and "\0" not in value:
+        return value
+    if not isinstance(value, str):
+        if not isinstance(value, Integral) or isinstance(value, bool):
+            raise InvalidInput(field, f"must be a string or an integer, not {_kind(value)}")
+        value = str(value)
+    text = check_text(value, field)
+    if not text:
+        raise InvalidInput(field, "must not be empty")
+    if len(text) > limits.id_length:
+        raise InvalidInput(field, f"has {len(text)} characters; the limit is {limits.id_length}")
+    return text
+
+
+def check_list(value: Any, field: str) -> list[Any]:
+    """Accept any collection but a string or a mapping, which iterate too and would be misread."""
+    if type(value) in _PLAIN_LISTS:
+        return list(value)
+    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        raise InvalidInput(field, f"must be a list, not {_kind(value)}")
+    # A set of strings has another order in every process, and the same seed must give the same decisions.
+    return sorted(value, key=str) if isinstance(value, set | frozenset) else list(_plain(value))
+
+
+def check_category(value: object, field: str, limits: Limits = DEFAULT_LIMITS) -> str:
+    """Return the path with the spaces around each level removed."""
+    path = _tidy_path(check_id(value, field, limits))
+    if not path:
+        raise InvalidInput(field, f"has an empty level; write paths as 'Food{PATH_SEPARATOR}Bakery'")
+    return path
+
+
+def check_number(value: object, field: str) -> float:
+    value = _plain(value)
+    if isinstance(value, bool) or not isinstance(value, Real | float | Decimal):
+        raise InvalidInput(field, f"must be a number, not {_kind(value)}")
+    try:
+        number = float(value)
+    except OverflowError:
+        number = float("inf")
+    if not abs(number) <= LARGEST_NUMBER:
+        raise InvalidInput(field, f"must be a finite number between -{LARGEST_NUMBER:g} and {LARGEST_NUMBER:g}")
+    return number
+
+
+def check_reward(value: object, field: str, reward_range: tuple[float, float]) -> float:
+    reward = check_number(value, field)
+    low, high = reward_range
+    if not low <= reward <= high:
+        raise InvalidInput(field, f"{reward:g} is outside reward_range [{low:g}, {high:g}]; rescale it or widen that")
+    return reward
+
+
+def check_time(value: object, field: str) -> float:
+    """Unix seconds, a datetime or an ISO 8601 string. One without a zone is UTC."""
+    if isinstance(value, str):
+        try:
+            value = datetime.fromisoformat(value)
+        except ValueError:
+            raise InvalidInput(field, "must be Unix seconds or an ISO 8601 time") from None
+    if isinstance(value, datetime):
+        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    return check_number(value, field)
+
+
+def check_features(value: Any, field: str, limits: Limits = DEFAULT_LIMITS) -> list[float] | dict[str, Any] | None:
+    """A list of numbers or an object of raw values. An empty list is no features."""
+    value = _plain(value)
+    if value is None:
+        return None
+    if isinstance(value, _PLAIN_LISTS):
+        return _check_vector(value, field, limits) or None
+    if isinstance(value, Mapping):
+        checked: dict[str, Any] = _check_raw(value, field, limits, depth=1)
+        return checked
+    raise InvalidInput(field, f"must be a list of numbers or an object, not {_kind(value)}")
+
+
+def check_length(features: Any, length: int, field: str) -> int:
+    """Return the vector length that holds after these features; 0 is one not fixed yet."""
+    if not isinstance(features, list):
+        return length
+    if length and len(features) != length:
+        raise InvalidInput(field, f"has {len(features)} numbers, but this bandit's vectors here have {length}")
+    return len(features)
+
+
+def check_item(item: Item, field: str, limits: Limits = DEFAULT_LIMITS) -> Item:
+    paths = () if item.categories is None else check_list(item.categories, f"{field}.categories")
+    if len(paths) > limits.item_categories:
+        raise InvalidInput(f"{field}.categories", f"has {len(paths)} entries; the limit is {limits.item_categories}")
+    active = _plain(item.active)
+    if active is not None and not isinstance(active, bool):
+        raise InvalidInput(f"{field}.active", f"must be true or false, not {_kind(active)}")
+    return Item(
+        check_id(item.id, f"{field}.id", limits),
+        tuple({check_category(path, f"{field}.categories[{i}]", limits): None for i, path in enumerate(paths)}),
+        check_features(item.features, f"{field}.features", limits),
+        active,
+        None if item.expires_at is None else check_time(item.expires_at, f"{field}.expires_at"),
+    )
+
+
+@lru_cache(maxsize=4096)
+def _tidy_path(path: str) -> str:
+    parts = [part.strip() for part in path.split(PATH_SEPARATOR)]
+    return PATH_SEPARATOR.join(parts) if all(parts) else ""
+
+
+def _check_vector(values: list[Any] | tuple[Any, ...], field: str, limits: Limits) -> list[float]:
+    if len(values) > limits.vector_length:
+        raise InvalidInput(field, f"has {len(values)} numbers; the limit is {limits.vector_length}")
+    # The usual case runs in C. A NaN anywhere makes the sum NaN, which fails the comparison.
+    try:
+        if _PLAIN_NUMBERS.issuperset(map(type, values)) and sum(map(abs, values)) <= LARGEST_NUMBER:
+            return list(values)
+    except OverflowError:
+        pass
+    return [check_number(value, f"{field}[{i}]") for i, value in enumerate(values)]
+
+
+def _check_raw(value: Any, field: str, limits: Limits, depth: int) -> Any:
+    value = _plain(value)
+    if isinstance(value, str):
+        return check_text(value, field)
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, Real | float | Decimal):
+        number = check_number(value, field)
+        return int(value) if isinstance(value, int) else number
+    if isinstance(value, date):
+        return value.isoformat()
+    if not isinstance(value, Mapping | list | tuple):
+        raise InvalidInput(field, f"must be a JSON value, not {_kind(value)}")
+    if depth > limits.nesting:
+        raise InvalidInput(field, f"is nested more than {limits.nesting} deep")
+    if not isinstance(value, Mapping):
+        return [_check_raw(member, f"{field}[{i}]", limits, depth + 1) for i, member in enumerate(value)]
+    if len(value) > limits.object_keys:
+        raise InvalidInput(field, f"has {len(value)} keys; the limit is {limits.object_keys}")
+    return {
+        check_text(key, f"{field} (a key)"): _check_raw(member, f"{field}.{key}", limits, depth + 1)
+        for key, member in value.items()
+    }
+
+
+def _plain(value: Any) -> Any:
+    """Turn numpy arrays, tensors and their scalars into Python values."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _kind(value: object) -> str:
+    names: dict[type, str] = {
+        type(None): "null",
+        bool: "a boolean",
+        str: "a string",
+        int: "a number",
+        float: "a number",
+        list: "a list",
+        dict: "an object",
+    }
+    return names.get(type(value), type(value).__name__)

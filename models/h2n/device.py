@@ -1,0 +1,84 @@
+"""Choosing a torch device, and moving a batch to it and back in one copy each way."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from h2n.errors import DeviceUnavailable
+
+Array = NDArray[Any]
+CPU = torch.device("cpu")
+_ALIGNMENT = 8
+_TORCH_TYPES = {"bool": torch.bool, "int64": torch.int64, "float32": torch.float32, "float64": torch.float64}
+_NUMPY_TYPES = {torch_type: name for name, torch_type in _TORCH_TYPES.items()}
+
+
+def resolve_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return CPU
+    kind, _, index = name.partition(":")
+    if kind != "cuda" or not (index or "0").isdigit():
+        raise DeviceUnavailable(f"unknown device {name!r}: use auto, cpu or cuda")
+    if int(index or 0) >= torch.cuda.device_count():
+        cause = "torch finds no such GPU" if torch.version.cuda else "this build of torch has no CUDA support"
+        raise DeviceUnavailable(f"device {name!r} was asked for, but {cause}; use auto or cpu")
+    return torch.device("cuda", int(index or 0))
+
+
+def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores this process may use. Torch's own default counts the host's, whatever the container's limit."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = map(int, " ".join((cgroup / name).read_text() for name in files).split())
+        except (OSError, ValueError):
+            continue
+        if quota > 0:
+            return max(1, min(cores, quota // period))
+    return cores
+
+
+def is_host(device: torch.device) -> bool:
+    """Whether reading a result is free, as there is no queue of kernels to wait for."""
+    return device == CPU
+
+
+def send(arrays: Sequence[Array], device: torch.device) -> list[Tensor]:
+    """On the CPU the tensors share the arrays' memory."""
+    return [torch.from_numpy(array) for array in arrays] if is_host(device) else send_packed(arrays, device)
+
+
+def fetch(tensors: Sequence[Tensor]) -> list[Array]:
+    return [tensor.numpy() for tensor in tensors] if tensors[0].is_cpu else fetch_packed(tensors)
+
+
+def send_packed(arrays: Sequence[Array], device: torch.device) -> list[Tensor]:
+    sizes = [math.ceil(array.nbytes / _ALIGNMENT) * _ALIGNMENT for array in arrays]
+    starts = np.cumsum([0, *sizes]).tolist()
+    buffer = np.zeros(starts[-1] + _ALIGNMENT, np.uint8)
+    for array, start in zip(arrays, starts, strict=False):
+        buffer[start : start + array.nbytes] = np.frombuffer(array.tobytes(), np.uint8)
+    moved = torch.from_numpy(buffer).to(device, non_blocking=True)
+    return [
+        moved[start : start + array.nbytes].view(_TORCH_TYPES[array.dtype.name]).view(array.shape)
+        for array, start in zip(arrays, starts, strict=False)
+    ]
+
+
+def fetch_packed(tensors: Sequence[Tensor]) -> list[Array]:
+    # float64 holds every float32 and every row number exactly.
+    buffer = torch.cat([tensor.reshape(-1).double() for tensor in tensors]).cpu().numpy()
+    parts = np.split(buffer, np.cumsum([tensor.numel() for tensor in tensors])[:-1])
+    return [
+        part.astype(_NUMPY_TYPES[tensor.dtype]).reshape(tuple(tensor.shape))
+        for part, tensor in zip(parts, tensors, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""Raw JSON values and vectors, turned into tensors."""

@@ -1,0 +1,101 @@
+"""Many contexts or items as three padded arrays."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from h2n.device import Array, send
+from h2n.features.tokens import Tokens, context_tokens, item_tokens
+from h2n.items import Item
+
+SKETCH_SIZE = 12
+_SKETCH_SHIFT = 48
+
+
+class Block(NamedTuple):
+    """`vectors` is [n, length] float32; `tokens` (int64) and `values` (float64) are [n, width], padded with 0."""
+
+    vectors: Tensor
+    tokens: Tensor
+    values: Tensor
+
+    def take(self, rows: Tensor) -> "Block":
+        return Block(*(part.index_select(0, rows) for part in self))
+
+
+class HostBlock(NamedTuple):
+    """A `Block` in host memory."""
+
+    vectors: Array
+    tokens: Array
+    values: Array
+
+    def to(self, device: torch.device) -> Block:
+        return Block(*send(self, device))
+
+
+def vector_length(features: Iterable[Any]) -> int:
+    """The length of the first vector among `features`, or 0."""
+    return next((len(value) for value in features if _is_vector(value)), 0)
+
+
+def encode_contexts(sources: Sequence[Any], length: int, types: Mapping[str, str]) -> HostBlock:
+    """`sources` are records with a `context` and a `user_id`."""
+    tokens = [context_tokens(source.context, source.user_id, types) for source in sources]
+    return HostBlock(_stack([source.context for source in sources], length), *_pad(tokens))
+
+
+def encode_items(items: Sequence[Item], length: int, types: Mapping[str, str]) -> HostBlock:
+    tokens = [item_tokens(item, types) for item in items]
+    return HostBlock(_stack([item.features for item in items], length), *_pad(tokens))
+
+
+def sketch(block: Block) -> Tensor:
+    """A fixed, unlearned summary of each row's tokens, [n, SKETCH_SIZE]: the sum of bits of their hashes, as signs."""
+    if not block.tokens.shape[1]:
+        return block.vectors.new_zeros(len(block.tokens), SKETCH_SIZE)
+    patterns = (block.tokens >> _SKETCH_SHIFT) & (2**SKETCH_SIZE - 1)
+    # A weight passes almost as it is, and a large number cannot drown the labels.
+    weights = block.values.float().asinh()
+    return embedding_bag(patterns, _signs(patterns.device), per_sample_weights=weights, mode="sum")
+
+
+_SIGNS: dict[torch.device, Tensor] = {}
+
+
+def _signs(device: torch.device) -> Tensor:
+    if device not in _SIGNS:
+        bits = (np.arange(2**SKETCH_SIZE)[:, None] >> np.arange(SKETCH_SIZE)) & 1
+        _SIGNS[device] = torch.tensor((2 * bits - 1) / SKETCH_SIZE**0.5, dtype=torch.float32, device=device)
+    return _SIGNS[device]
+
+
+def _is_vector(value: Any) -> bool:
+    return value is not None and not isinstance(value, dict)
+
+
+def _stack(features: Sequence[Any], length: int) -> Array:
+    """A row without a vector of this length is zeros."""
+    if not length:
+        return np.zeros((len(features), 0), np.float32)
+    zeros = [0.0] * length
+    rows = [value if _is_vector(value) and len(value) == length else zeros for value in features]
+    return np.array(rows, np.float32).reshape(len(features), length)
+
+
+def _pad(rows: Sequence[Tokens]) -> tuple[Array, Array]:
+    if len(rows) == 1:
+        return np.array([list(rows[0])], np.int64), np.array([list(rows[0].values())], np.float64)
+    lengths = [len(row) for row in rows]
+    width = max(lengths, default=0)
+    tokens, values = np.zeros((len(rows), width), np.int64), np.zeros((len(rows), width))
+    if width:
+        filled = np.arange(width) < np.array(lengths)[:, None]
+        tokens[filled] = list(chain.from_iterable(rows))
+        values[filled] = list(chain.from_iterable(row.values() for row in rows))
+    return tokens, values

@@ -1,0 +1,29 @@
+"""What can be recommended."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+PATH_SEPARATOR = " > "
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One entry of a catalogue. Only `id` is required.
+
+    `categories` are paths such as "Food > Bakery". `features` is a list of numbers or a dict of raw values.
+    `active=None` keeps the stored value, and means active for a new item. `expires_at` is in Unix seconds.
+    """
+
+    id: str
+    categories: Sequence[str] = ()
+    features: Any = None
+    active: bool | None = None
+    expires_at: float | None = None
+
+
+def ancestry(path: str) -> Iterator[str]:
+    """Yield "A", then "A > B", for the path "A > B"."""
+    parts = path.split(PATH_SEPARATOR)
+    for length in range(1, len(parts) + 1):
+        yield PATH_SEPARATOR.join(parts[:length])

@@ -1,0 +1,5 @@
+"""Learning: the replay, the covariance's updates and the three losses."""
+
+from h2n.learning.learner import Learner
+
+__all__ = ["Learner"]

@@ -1,0 +1,49 @@
+"""Adam over one flat buffer. These networks are small, so a step costs what its number of torch calls costs."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from h2n.device import Array
+
+_MOMENTUM = 0.9
+_SQUARES_MOMENTUM = 0.999
+# A resumed model has no optimiser state, and Adam's first steps would otherwise shake a trained network.
+_WARM_UP_STEPS = 20
+_TINY = 1e-15
+
+
+class Adam:
+    """`values`, `gradients` and `averages` are views by name into flat buffers."""
+
+    def __init__(self, arrays: Mapping[str, Array], device: torch.device) -> None:
+        self.flat = torch.from_numpy(np.concatenate([array.ravel() for array in arrays.values()])).to(device)
+        self.flat_gradient, self._momentum, self._squares = (torch.zeros_like(self.flat) for _ in range(3))
+        self._flat_average = self.flat.clone()
+        self.values, self.gradients, self.averages = (
+            _views(flat, arrays) for flat in (self.flat, self.flat_gradient, self._flat_average)
+        )
+        self._steps = 0
+
+    def step(self, rate: float) -> None:
+        self._steps += 1
+        rate *= min(1, self._steps / _WARM_UP_STEPS)
+        rate *= (1 - _SQUARES_MOMENTUM**self._steps) ** 0.5 / (1 - _MOMENTUM**self._steps)
+        # Without it, a dead unit's state decays into subnormal numbers, which are many times slower.
+        gradient = self.flat_gradient.add_(_TINY)
+        self._momentum.lerp_(gradient, 1 - _MOMENTUM)
+        self._squares.lerp_(gradient.square_(), 1 - _SQUARES_MOMENTUM)
+        self.flat.addcdiv_(self._momentum, self._squares.sqrt().add_(1e-8), value=-rate)
+
+    def average(self, share: float) -> None:
+        self._flat_average.lerp_(self.flat, share)
+
+    def export(self) -> dict[str, Array]:
+        return {name: average.cpu().numpy().copy() for name, average in self.averages.items()}
+
+
+def _views(flat: Tensor, arrays: Mapping[str, Array]) -> dict[str, Tensor]:
+    parts = flat.split_with_sizes([array.size for array in arrays.values()])
+    return {name: part.view(array.shape) for (name, array), part in zip(arrays.items(), parts, strict=True)}

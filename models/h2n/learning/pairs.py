@@ -1,0 +1,56 @@
+"""The learner's side of the history of (visitor, item) pairs."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from h2n.device import Array
+
+# Totals stop growing here, and from then on follow the latest labels.
+_LONGEST_MEMORY = 1000
+
+
+def earlier_totals(keys: Array, rewards: Array, weights: Array) -> Array:
+    """[n, 2]: for each label, the weight and the weighted sum of the labels before it with the same key."""
+    order = np.argsort(keys, kind="stable")
+    ordered = np.stack([weights, weights * rewards], 1)[order]
+    before = np.cumsum(ordered, axis=0) - ordered
+    totals: Array = np.empty_like(before)
+    totals[order] = before - before[np.searchsorted(keys[order], keys[order])]
+    return totals
+
+
+class Pairs:
+    """A hash table that grows up to a limit. A new pair takes its slot from an old one, so recent pairs stay."""
+
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        self._keys, self._totals = arrays["keys"].copy(), arrays["totals"].copy()
+
+    def export(self) -> dict[str, Array]:
+        return {"keys": self._keys.copy(), "totals": self._totals.copy()}
+
+    def get(self, keys: Array) -> Array:
+        slots = keys & (len(self._keys) - 1)
+        totals: Array = self._totals[slots] * (self._keys[slots] == keys)[:, None]
+        return totals
+
+    def add(self, keys: Array, rewards: Array, most_slots: int) -> None:
+        distinct, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        totals = self.get(distinct) + np.stack([counts, np.bincount(inverse, rewards)], 1)
+        totals *= np.minimum(1, _LONGEST_MEMORY / totals[:, :1])
+        while 2 * len(self._keys) <= most_slots and 16 * (np.count_nonzero(self._keys) + len(distinct)) > len(
+            self._keys
+        ):
+            held = np.flatnonzero(self._keys)
+            old_keys, old_totals = self._keys[held], self._totals[held]
+            self._keys, self._totals = (
+                np.zeros_like(np.concatenate([part, part])) for part in (self._keys, self._totals)
+            )
+            self._put(old_keys, old_totals)
+        self._put(distinct, totals)
+
+    def _put(self, keys: Array, totals: Array) -> None:
+        slots = keys & (len(self._keys) - 1)
+        self._keys[slots], self._totals[slots] = keys, totals
+        # Slot 0 stays empty, as the answer for every pair that is not here.
+        self._keys[0] = self._totals[0] = 0

@@ -1,0 +1,98 @@
+"""Bounded memories of past examples, so that the cost of training never grows with history."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from h2n.column import Column
+from h2n.device import Array
+
+_MOST_BYTES = 128 * 2**20
+_RECENT_PART = 0.2
+
+
+class Ring:
+    """The latest rows of some named arrays: `capacity` of them, or fewer if they are very wide."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._columns: dict[str, Column] = {}
+        self._written = 0
+
+    def __len__(self) -> int:
+        return min(self._written, self.capacity)
+
+    def add(self, arrays: Mapping[str, Array]) -> None:
+        count = len(next(iter(arrays.values())))
+        if not count:
+            return
+        fitting = max(1, _MOST_BYTES // sum(array[:1].nbytes for array in arrays.values()))
+        if fitting < self.capacity:
+            kept = self.export()
+            self.capacity, self._columns, self._written = fitting, {}, 0
+            if kept:
+                self.add(kept)
+        count = min(count, self.capacity)
+        places = (self._written + np.arange(count)) % self.capacity
+        for name, array in arrays.items():
+            if name not in self._columns:
+                self._columns[name] = Column(array.dtype, None if array.ndim == 1 else 0)
+            self._columns[name].write(places, array[-count:])
+        self._written += count
+
+    def sample(
+        self, shape: tuple[int, int], random: np.random.Generator, latest: int | None = None
+    ) -> dict[str, Array]:
+        return self._take(random.integers(min(len(self), latest or len(self)), size=shape))
+
+    def widen(self, name: str, width: int) -> None:
+        if name in self._columns:
+            self._columns[name].reserve(0, width)
+
+    def export(self) -> dict[str, Array]:
+        """Oldest first."""
+        return self._take(np.arange(len(self))[::-1])
+
+    def _take(self, ages: Array) -> dict[str, Array]:
+        places = (self._written - 1 - ages) % self.capacity
+        return {name: column.host[places] for name, column in self._columns.items()}
+
+
+class Replay:
+    """Every recent label, and a longer history that a busy site thins so that it still reaches far back."""
+
+    def __init__(self, size: int) -> None:
+        self.recent = Ring(int(size * _RECENT_PART))
+        self.history = Ring(size)
+
+    def add(self, arrays: Mapping[str, Array], kept_share: float, random: np.random.Generator) -> None:
+        self.recent.add(arrays)
+        if kept_share < 1 and len(self.history) == self.history.capacity:
+            kept = random.random(len(arrays["rewards"])) < kept_share
+            arrays = {name: array[kept] for name, array in arrays.items()}
+        self.history.add(arrays)
+
+    def widen(self, name: str, width: int) -> None:
+        self.recent.widen(name, width)
+        self.history.widen(name, width)
+
+    def sample(
+        self, steps: int, batch: int, recent_share: float, latest: int, random: np.random.Generator
+    ) -> dict[str, Array]:
+        """Arrays of `steps * batch` rows. Each batch takes `recent_share` from the `latest` labels."""
+        from_recent = round(batch * recent_share)
+        parts = (
+            self.recent.sample((steps, from_recent), random, latest),
+            self.history.sample((steps, batch - from_recent), random),
+        )
+        return {name: _side_by_side(parts[0][name], parts[1][name]) for name in parts[0]}
+
+
+def _side_by_side(first: Array, second: Array) -> Array:
+    """Join [steps, a, ...] and [steps, b, ...] into [steps * (a + b), ...], padding the narrower."""
+    steps, split = first.shape[:2]
+    tail = tuple(map(max, first.shape[2:], second.shape[2:]))
+    joined = np.zeros((steps, split + second.shape[1], *tail), first.dtype)
+    joined[:, :split][tuple(map(slice, first.shape))] = first
+    joined[:, split:][tuple(map(slice, second.shape))] = second
+    return joined.reshape(steps * joined.shape[1], *tail)

@@ -1,0 +1,76 @@
+"""The plain records that pass between a caller, the policy and the learner."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from h2n.items import Item
+
+
+@dataclass(slots=True)
+class Request:
+    """One call for a recommendation, already checked."""
+
+    context: Any = None
+    user_id: str | None = None
+    k: int = 1
+    candidates: Sequence[Item] | None = None
+    only: Sequence[str] | None = None
+    exclude: Sequence[str] | None = None
+    categories: Sequence[str] | None = None
+    debug: bool = False
+    # Serve the first eligible ids of this list, not the model's choice: the holdout's policy.
+    ranking: Sequence[str] | None = None
+
+
+@dataclass(slots=True)
+class Choice:
+    """One recommended item.
+
+    `probability` is the true chance of this item in this slot. `explored` marks a uniform draw.
+    """
+
+    id: str
+    expected_reward: float
+    probability: float
+    explored: bool
+    item: Item = field(repr=False, compare=False)
+
+
+@dataclass(slots=True)
+class Decision:
+    """The answer to one request: `items` in the order to show them."""
+
+    items: list[Choice]
+    selected_categories: list[str]
+    model_version: int
+    arms_scored: int
+    eligible: int
+    debug: dict[str, Any] | None = None
+    trace: bytes = field(default=b"", repr=False, compare=False)
+    _request: Request | None = field(default=None, repr=False, compare=False)
+    _learned: bool = field(default=False, repr=False, compare=False)
+
+
+@dataclass(slots=True)
+class Shown:
+    """The items that one round showed. They count in the covariance, and `trace` trains the category networks."""
+
+    context: Any
+    user_id: str | None
+    items: Sequence[Item]
+    trace: bytes = b""
+    time: float | None = None
+
+
+@dataclass(slots=True)
+class Label:
+    """The final reward of one shown item, within `reward_range`."""
+
+    context: Any
+    user_id: str | None
+    item: Item
+    reward: float
+    time: float | None = None
+    # From a log of positives only, or a negative sampled to go with one. It ranks items, and says nothing of rates.
+    implicit: bool = False

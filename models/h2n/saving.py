@@ -1,0 +1,81 @@
+"""A `Bandit` as one file."""
+
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from h2n.archive import nest, pack, unnest, unpack
+from h2n.items import Item
+from h2n.policy import Snapshot
+from h2n.records import Label, Shown
+from h2n.state import State
+
+_KIND = "bandit"
+
+
+def write_state(state: State, path: str | os.PathLike[str]) -> None:
+    store, replay = state.catalog.store, state.learner.replay
+    rows = np.fromiter(store.row_of.values(), np.int64)
+    document = {
+        "lengths": [state.context_length, state.item_length],
+        # Vectors go in an array, and `true` marks the items that have one.
+        "items": [_plain(store.item(row, in_place_of_vector=True)) for row in rows.tolist()],
+        "newcomers": list(state.catalog.newcomers),
+        "labelled": state.learner.champions.ids,
+        "sightings": [list(ledger.sightings.items()) for ledger in state.learner.ledgers],
+        "random": state.policy.random.getstate(),
+        "shown": [[s.context, s.user_id, list(map(_plain, s.items)), s.trace.hex()] for s in state.shown],
+        "labels": [[label.context, label.user_id, _plain(label.item), label.reward] for label in state.labels],
+    }
+    arrays = {"model": np.frombuffer(state.snapshot.to_bytes(), np.uint8), "vectors": store.vectors.host[rows]}
+    arrays |= nest("recent", replay.recent.export()) | nest("history", replay.history.export())
+    _write_atomically(Path(path), pack(_KIND, document, arrays))
+
+
+def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
+    document, arrays = unpack(_KIND, Path(path).read_bytes())
+    state = State(Snapshot.from_bytes(arrays["model"].tobytes(), device))
+    state.context_length, state.item_length = document["lengths"]
+    items = [Item(*fields) for fields in document["items"]]
+    state.catalog.upsert(
+        [
+            replace(i, features=vector) if i.features is True else i
+            for i, vector in zip(items, arrays["vectors"], strict=True)
+        ]
+    )
+    state.catalog.welcome(document["newcomers"])
+    state.catalog.is_serving = bool(state.snapshot.labels_learned or document["shown"])
+    version, words, gaussian = document["random"]
+    state.policy.random.setstate((version, tuple(words), gaussian))
+    state.shown = [
+        Shown(context, user_id, [Item(*fields) for fields in shown], bytes.fromhex(trace))
+        for context, user_id, shown, trace in document["shown"]
+    ]
+    state.labels = [Label(context, user, Item(*fields), reward) for context, user, fields, reward in document["labels"]]
+    for name, ring in (("recent", state.learner.replay.recent), ("history", state.learner.replay.history)):
+        if stored := unnest(name, arrays):
+            ring.add(stored)
+    for ledger, sightings in zip(state.learner.ledgers, document["sightings"], strict=True):
+        ledger.sightings = dict(sightings)
+    state.learner.champions.name(document["labelled"])
+    return state
+
+
+def _plain(item: Item) -> list[Any]:
+    return [item.id, item.categories, item.features, item.active, item.expires_at]
+
+
+def _write_atomically(path: Path, data: bytes) -> None:
+    """A crash leaves the old file or the new one, never half of one."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+        partial = Path(folder, path.name)
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)

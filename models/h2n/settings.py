@@ -1,0 +1,90 @@
+"""The learning settings of one bandit."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from typing import Any, Self
+
+from h2n.checks import check_list, check_number, check_reward, check_text
+from h2n.errors import InvalidInput
+from h2n.tuning import PRESET_ALPHAS, PRESETS, Tuning, check_advanced, check_whole, check_within, resolve_tuning
+
+FEATURE_TYPES = ("number", "label", "text", "ignore")
+LARGEST_ALPHA = 100
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Checked when made. `alpha=None` takes the preset's, and `seed=None` a fresh one."""
+
+    preset: str = "default"
+    alpha: float | None = None
+    epsilon: float = 0.02
+    top_categories: int = 4
+    reward_range: tuple[float, float] = (0.0, 1.0)
+    default_reward: float | None = None
+    feature_types: Mapping[str, str] = field(default_factory=dict)
+    seed: int | None = None
+    advanced: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.preset, str) or self.preset not in PRESETS:
+            raise InvalidInput("preset", f"must be one of {', '.join(PRESETS)}")
+        reward_range = _check_range(self.reward_range)
+        clean = {
+            "alpha": None if self.alpha is None else check_within(self.alpha, "alpha", 0, LARGEST_ALPHA),
+            "epsilon": check_within(self.epsilon, "epsilon", 0, 1),
+            "top_categories": check_whole(self.top_categories, "top_categories", 1, 1000),
+            "reward_range": reward_range,
+            "feature_types": _check_feature_types(self.feature_types),
+            "seed": None if self.seed is None else check_whole(self.seed, "seed", 0, 2**63),
+            "advanced": check_advanced(self.advanced),
+        }
+        if self.default_reward is not None:
+            clean["default_reward"] = check_reward(self.default_reward, "default_reward", reward_range)
+        for name, value in clean.items():
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        names = [setting.name for setting in fields(cls)]
+        for name in values:
+            if name not in names:
+                raise InvalidInput(name, f"is not a setting; they are {', '.join(names)}")
+        return cls(**values)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "reward_range": list(self.reward_range)}
+
+    @cached_property
+    def tuning(self) -> Tuning:
+        return resolve_tuning(self.preset, self.advanced)
+
+    @property
+    def bonus_weight(self) -> float:
+        return PRESET_ALPHAS[self.preset] if self.alpha is None else self.alpha
+
+    def needs_new_network(self, other: "Settings") -> bool:
+        return any(
+            getattr(self, name) != getattr(other, name) for name in ("preset", "feature_types", "reward_range", "seed")
+        ) or (self.tuning.network_shape != other.tuning.network_shape)
+
+    def needs_new_catalog(self, other: "Settings") -> bool:
+        return self.feature_types != other.feature_types or self.tuning.tree_shape != other.tuning.tree_shape
+
+
+def _check_range(value: object) -> tuple[float, float]:
+    ends = [check_number(end, "reward_range") for end in check_list(value, "reward_range")]
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        raise InvalidInput("reward_range", "must be [low, high], with low below high")
+    return ends[0], ends[1]
+
+
+def _check_feature_types(value: object) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise InvalidInput("feature_types", "must be an object that maps a key to its type")
+    for key, kind in value.items():
+        check_text(key, "feature_types (a key)")
+        if kind not in FEATURE_TYPES:
+            raise InvalidInput(f"feature_types.{key}", f"must be one of {', '.join(FEATURE_TYPES)}")
+    return dict(value)

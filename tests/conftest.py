@@ -1,0 +1,78 @@
+"""Servers that all tests share. Take a bandit of your own, and never stop, pause or reconfigure a shared server."""
+
+import os
+
+import pytest
+
+from tests.support import MissingServer, Postgres, Redis, Server
+
+# Patient, so that a starved machine is not taken for overload or an outage.
+SHARED = {"prune_seconds": 2, "max_queue_seconds": 60, "database_timeout_seconds": 30}
+
+
+def _installed(kind):
+    try:
+        return kind()
+    except MissingServer as missing:
+        if os.environ.get("CI", "").lower() in ("true", "1"):
+            pytest.fail(str(missing), pytrace=False)
+        pytest.skip(str(missing))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with _installed(Postgres) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def redis():
+    with _installed(Redis) as started:
+        yield started
+
+
+@pytest.fixture
+def own_postgres():
+    """One that the test may stop or pause."""
+    with _installed(Postgres) as started:
+        yield started
+
+
+@pytest.fixture
+def own_redis():
+    with _installed(Redis) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def embedded_server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("embedded"), **SHARED) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def postgres_server(tmp_path_factory, postgres, redis):
+    """On Postgres and Redis, with a trainer."""
+    stores = {"database_url": postgres.create_database(), "redis_url": redis.url}
+    with Server(tmp_path_factory.mktemp("replica"), **SHARED, **stores) as started:
+        yield started
+
+
+@pytest.fixture(scope="session", params=["embedded", "postgres"])
+def server(request):
+    """Runs a test on both back ends."""
+    return request.getfixturevalue(f"{request.param}_server")
+
+
+@pytest.fixture
+def new_bandit(server):
+    """`new_bandit(items, **settings)` returns an Api. The bandits are deleted after the test."""
+    created = []
+
+    def create(items=(), **settings):
+        created.append(server.api().new_bandit(items, **settings))
+        return created[-1]
+
+    yield create
+    for bandit in created:
+        bandit.request("DELETE", f"/bandits/{bandit.name}")

@@ -1,0 +1,46 @@
+"""Small generated catalogues, and bandits that have learned on them."""
+
+import numpy as np
+
+from h2n import Bandit, Item
+from h2n.records import Request
+
+
+def vector_items(count, length=4, categories=6, seed=0):
+    """A third of them are in two categories."""
+    random = np.random.default_rng(seed)
+    paths = [f"dept {n % 2} > aisle {n}" for n in range(categories)]
+    return [
+        Item(f"i{n}", list(random.choice(paths, 1 + (n % 3 == 0), replace=False)), random.normal(size=length).tolist())
+        for n in range(count)
+    ]
+
+
+def contexts(count, length=4, seed=1):
+    return np.random.default_rng(seed).normal(size=(count, length)).tolist()
+
+
+def train(bandit, rounds, length=4, seed=2):
+    """An item pays if its first number has the sign of the context's."""
+    for number, context in enumerate(contexts(rounds, length, seed)):
+        decision = bandit.recommend(context, user_id=f"u{number % 5}")
+        bandit.learn(decision, float(context[0] * decision.items[0].item.features[0] > 0))
+    return bandit
+
+
+def trained(count=60, rounds=60, length=4, item_length=None, device="cpu", **settings):
+    bandit = Bandit(seed=0, device=device, **settings)
+    bandit.upsert(vector_items(count, item_length or length))
+    return train(bandit, rounds, length)
+
+
+def frozen(bandit, requests):
+    """Decisions that leave the model as it is: `recommend` would count what it shows."""
+    return bandit._state.policy.decide(bandit._state.snapshot, requests)
+
+
+def scores(bandit, context, user_id=None):
+    """Each item's expected reward and bonus."""
+    decision = frozen(bandit, [Request(context, user_id, k=len(bandit), debug=True)])[0]
+    pairs = zip(decision.items, decision.debug["items"], strict=True)
+    return {choice.id: (choice.expected_reward, debug["bonus"]) for choice, debug in pairs}

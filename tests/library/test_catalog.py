@@ -1,0 +1,115 @@
+"""The tree and its statistics stay true under any sequence of changes."""
+
+from collections import Counter
+from random import Random
+
+import numpy as np
+import pytest
+import torch
+
+from h2n import Item
+from h2n.catalog import Catalog, groups
+from h2n.catalog.clustering import k_means, split_evenly
+from h2n.catalog.pool import Pool, Scopes
+from h2n.settings import Settings
+from tests.library.shops import vector_items
+
+PATHS = ["a", "a > b", "a > c", "d", "e > f", "e > g"]
+
+
+def catalog_of(items=(), **advanced):
+    catalog = Catalog(Settings(advanced=advanced), torch.device("cpu"))
+    catalog.upsert(items)
+    return catalog
+
+
+def assert_true_to(catalog, items):
+    store, tree = catalog.store, catalog.refresh()
+    live = {item.id: item for item in items.values() if item.active}
+    assert sorted(store.ids[row] for row in catalog.eligible_rows) == sorted(live)
+    filed = Counter(
+        (tree.leaves.names[n], store.ids[row]) for n in tree.leaves.nodes for row in tree.leaves.children_of(n)
+    )
+    assert filed == Counter((path, item.id) for item in live.values() for path in item.categories or [""])
+    assert catalog.filing_counts.sum() == len(live)
+    assert not catalog.marks.host.any()
+
+    vectors = {n: [live[store.ids[row]].features for row in tree.leaves.children_of(n)] for n in tree.leaves.nodes}
+    assert all(0 < len(members) <= 4 for members in vectors.values())
+    for depth, level in enumerate(tree.levels):
+        if depth:
+            assert sorted(child for n in level.nodes for child in level.children_of(n)) == sorted(vectors)
+            vectors = {n: [v for child in level.children_of(n) for v in vectors[child]] for n in level.nodes}
+        for node, members in vectors.items():
+            mean, deviation = level.moments(np.array([node]))
+            np.testing.assert_allclose(
+                [mean[0, :2], deviation[0, :2]], [np.mean(members, 0), np.std(members, 0)], atol=1e-4
+            )
+
+
+@pytest.mark.parametrize("advanced", [{}, {"levels": 2}, {"levels": 3}, {"levels": 3, "grouping": "tree"}])
+@pytest.mark.parametrize(("seed", "widest"), [(0, 6), (1, 40)])
+def test_the_tree_follows_every_change(monkeypatch, advanced, seed, widest):
+    for name, value in {"WIDEST_TOP": widest, "GROUP_SIZE": 3, "GROUP_CAPACITY": 5}.items():
+        monkeypatch.setattr(groups, name, value)
+    monkeypatch.setattr("h2n.catalog.tree._MANY_LEAVES", 3)
+    random, items, catalog = Random(seed), {}, catalog_of(leaf_size=4, **advanced)
+    for _ in range(60):
+        ids = [f"i{random.randrange(200)}" for _ in range(random.choice([1, 1, 1, 3, 100]))]
+        if random.random() < 0.3:
+            catalog.remove(ids)
+            items = {key: item for key, item in items.items() if key not in ids}
+        else:
+            batch = [
+                Item(
+                    i,
+                    random.sample(PATHS, random.randrange(3)),
+                    [random.random(), random.random()],
+                    random.random() < 0.9,
+                )
+                for i in ids
+            ]
+            catalog.upsert(batch)
+            items |= {item.id: item for item in batch}
+        if random.random() < 0.6:
+            assert_true_to(catalog, items)
+
+
+def test_replicas_that_load_in_another_order_build_the_same_leaves():
+    def leaves(catalog):
+        level = catalog.refresh().leaves
+        return [(level.names[n], [catalog.store.ids[row] for row in level.children_of(n)]) for n in level.nodes]
+
+    items = vector_items(300)
+    assert leaves(catalog_of(items, leaf_size=8)) == leaves(catalog_of(items[::-1], leaf_size=8))
+
+
+def test_an_unchanged_item_leaves_the_tree_alone():
+    items = [*vector_items(20), Item("raw", ["a"], {"size": [1, "m"]})]
+    catalog = catalog_of(items)
+    version = catalog.version
+    catalog.upsert(items)
+    assert catalog.version == version
+
+
+def test_items_come_back_as_they_went_in():
+    items = [
+        Item("a/b é", ("x > y",), [0.1, -250.5], True, 4e9),
+        Item("007", (), {"name": "two words", "tags": ["a", 2, None], "box": {"w": 1.5}}, False),
+        Item("映画", (), None, True),
+    ]
+    assert list(catalog_of(items).items()) == items
+
+
+def test_a_draw_is_uniform_though_items_are_in_several_categories():
+    catalog, random = catalog_of(vector_items(40), leaf_size=4), Random(0)
+    pool = Pool(catalog, None, ["i0", "i1"], Scopes(catalog).get(["dept 0", "dept 1 > aisle 1"]))
+    counts = Counter(pool.draw(random.random) for _ in range(400 * pool.count))
+    assert sorted(counts) == sorted(pool.rows)
+    assert 320 < min(counts.values()) <= max(counts.values()) < 480
+
+
+def test_clustering_separates_what_is_apart():
+    points = np.random.default_rng(0).normal(size=(120, 3)) + 20 * np.eye(3)[np.arange(120) % 3]
+    assert sorted(part.tolist() for part in k_means(points, 3)) == [list(range(n, 120, 3)) for n in range(3)]
+    assert sorted(map(len, split_evenly(np.zeros((100, 3)), 30))) == [25] * 4

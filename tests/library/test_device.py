@@ -1,0 +1,67 @@
+"""The GPU's path, as far as it can be checked without one. test_cuda.py has the rest."""
+
+import numpy as np
+import pytest
+import torch
+
+from h2n import Bandit, DeviceUnavailable, device
+from h2n.catalog import Catalog
+from h2n.policy import Policy, Snapshot, scoring
+from h2n.records import Request
+from tests.library.shops import contexts, frozen, trained, vector_items
+
+SHAPES = [{}, {"advanced": {"filter": "always", "leaf_size": 8, "levels": 3}}, {"preset": "paper"}]
+FILTERS = [{}, {"exclude": ["i1", "i2"]}, {"categories": ["dept 0"]}]
+REQUESTS = [Request(context, f"u{n}", k=2, **FILTERS[n % 3]) for n, context in enumerate(contexts(9))]
+
+
+@pytest.mark.parametrize("settings", SHAPES)
+def test_packed_copies_and_padded_arms_choose_as_the_cpu_does(monkeypatch, settings):
+    bandit = trained(epsilon=0, **settings)
+    expected = frozen(bandit, REQUESTS)
+    monkeypatch.setattr(scoring, "send", device.send_packed)
+    monkeypatch.setattr(scoring, "fetch", device.fetch_packed)
+    monkeypatch.setattr(scoring, "is_host", lambda _: False)
+    for found, wanted in zip(frozen(bandit, REQUESTS), expected, strict=True):
+        assert [c.id for c in found.items] == [c.id for c in wanted.items]
+        assert (found.arms_scored, found.selected_categories) == (wanted.arms_scored, wanted.selected_categories)
+
+
+@pytest.mark.parametrize("settings", SHAPES)
+def test_a_batch_is_sent_once_and_no_value_is_read_before_the_fetch(monkeypatch, settings):
+    """Tensors on the meta device have no values, so any step that waited for one would raise."""
+
+    class Fetched(Exception):
+        pass
+
+    def fetch(tensors):
+        assert {tensor.device for tensor in tensors} == {meta}
+        raise Fetched
+
+    meta, sent, state = torch.device("meta"), [], trained(epsilon=0.5, **settings)._state
+    catalog = Catalog(state.settings, meta)
+    catalog.upsert(vector_items(60))
+    monkeypatch.setattr(scoring, "send", lambda *arguments: sent.append(1) or device.send(*arguments))
+    monkeypatch.setattr(scoring, "fetch", fetch)
+    with pytest.raises(Fetched):
+        Policy(state.settings, catalog, 0).decide(Snapshot.from_bytes(state.snapshot.to_bytes(), meta), REQUESTS)
+    assert sent == [1]
+
+
+def test_packing_keeps_every_shape_and_value():
+    arrays = [np.array([[True, False, True]]), np.array([2**40]), np.zeros((2, 0)), np.float32([[0.1], [3]]).T]
+    for found, wanted in zip(device.fetch_packed(device.send_packed(arrays, device.CPU)), arrays, strict=True):
+        np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+@pytest.mark.parametrize("name", [f"cuda:{torch.cuda.device_count()}", "tpu"])
+def test_a_missing_device_is_a_clear_error(name):
+    with pytest.raises(DeviceUnavailable, match="use auto"):
+        Bandit(device=name)
+
+
+def test_threads_follow_the_containers_quota(tmp_path):
+    unlimited = device.cpu_quota(tmp_path)
+    for text, cores in (("max 100000", unlimited), ("150000 100000", 1), ("50000 100000", 1)):
+        (tmp_path / "cpu.max").write_text(text)
+        assert device.cpu_quota(tmp_path) == cores

@@ -1,0 +1,19 @@
+"""Real processes for tests and benchmarks: Postgres, Redis, `h2n serve` and `h2n trainer`. Needs no pytest."""
+
+from tests.support.api import Api
+from tests.support.h2n_processes import Server, Trainer, run_h2n
+from tests.support.process import MissingServer, Process, free_port, wait_for
+from tests.support.stores import Postgres, Redis
+
+__all__ = [
+    "Api",
+    "MissingServer",
+    "Postgres",
+    "Process",
+    "Redis",
+    "Server",
+    "Trainer",
+    "free_port",
+    "run_h2n",
+    "wait_for",
+]
