@@ -1,0 +1,97 @@
+"""Public data sets, read from the files as their publishers ship them."""
+
+from __future__ import annotations
+
+import csv
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from h2n.errors import H2NError, InvalidInput
+from h2n.evaluation.datasets import Dataset, narrow
+from h2n.evaluation.reviews import read_amazon, read_yelp
+from h2n.items import Item
+
+
+def read_dataset(folder: str | os.PathLike[str]) -> Dataset:
+    """Read MovieLens, The Complete Journey, Yelp or Amazon reviews; the names of the files say which it is."""
+    path = Path(folder)
+    if not path.is_dir():
+        raise InvalidInput(str(path), "is not a folder")
+    for pattern, reader in _READERS.items():
+        if any(path.glob(pattern)):
+            return reader(path)
+    raise InvalidInput(str(path), f"holds no known data set: looked for {', '.join(_READERS)}")
+
+
+def _read_movielens(folder: Path) -> Dataset:
+    items = []
+    for movie_id, title, genre_cell in _csv_columns(folder / "movies.csv", "movieId", "title", "genres"):
+        genres = [genre for genre in genre_cell.split("|") if genre != "(no genres listed)"]
+        year = re.search(r"\((\d{4})\)\s*$", title)
+        items.append(Item(movie_id, genres, {"genres": genres, "year": int(year[1]) if year else None}))
+    rows = _csv_columns(folder / "ratings.csv", "userId", "movieId", "rating")
+    return Dataset.from_rows(rows, items, name="movielens")
+
+
+def _csv_columns(path: Path, *names: str) -> Iterator[list[str]]:
+    if not path.is_file():
+        raise InvalidInput(str(path), "is missing")
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = csv.reader(file)
+        header = next(rows, [])
+        if not set(names) <= set(header):
+            raise InvalidInput(str(path), f"must have the columns {', '.join(names)}")
+        columns = [header.index(name) for name in names]
+        for row in filter(None, rows):
+            if len(row) != len(header):
+                raise InvalidInput(f"{path}, line {rows.line_num}", f"has {len(row)} cells, not {len(header)}")
+            yield [row[column] for column in columns]
+
+
+def _read_groceries(folder: Path) -> Dataset:
+    purchases = _parquet(folder / "transactions.parquet", ["household_id", "product_id"])
+    products = {row["product_id"]: row for row in _parquet(folder / "products.parquet").to_pylist()}
+    listed = np.isin(purchases["product_id"].to_numpy(), list(products))
+    households, pair_users = np.unique(purchases["household_id"].to_numpy()[listed], return_inverse=True)
+    bought, pair_items = np.unique(purchases["product_id"].to_numpy()[listed], return_inverse=True)
+    demographics = _parquet(folder / "demographics.parquet").to_pylist()
+    dataset = Dataset(
+        "groceries",
+        [_product(product_id, products[product_id]) for product_id in bought.tolist()],
+        [str(household) for household in households],
+        {str(row.pop("household_id")): row for row in demographics},
+        pair_users,
+        pair_items,
+        np.ones(len(pair_users)),
+        candidates=None,
+    )
+    return narrow(dataset, max_items=None, max_users=None, min_users=5)
+
+
+def _product(product_id: int, row: Mapping[str, Any]) -> Item:
+    path = " > ".join(row[level] for level in ("department", "product_category") if row.get(level))
+    features = {key: row[key] for key in ("brand", "manufacturer_id", "product_type") if row.get(key) is not None}
+    return Item(str(product_id), [path] if path else [], features)
+
+
+def _parquet(path: Path, columns: list[str] | None = None) -> Any:
+    try:
+        import pyarrow.parquet
+    except ImportError as error:
+        raise H2NError("Reading Parquet needs pyarrow: pip install 'h2n-bandit[parquet]'") from error
+    if not path.is_file():
+        raise InvalidInput(str(path), "is missing")
+    return pyarrow.parquet.read_table(path, columns=columns)
+
+
+_READERS: dict[str, Callable[[Path], Dataset]] = {
+    "movies.csv": _read_movielens,
+    "transactions.parquet": _read_groceries,
+    "*business.json*": read_yelp,
+    "meta_*.json*": read_amazon,
+}

@@ -1,0 +1,139 @@
+"""The policies that can be scored on a log."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from h2n.catalog import Catalog
+from h2n.errors import H2NError
+from h2n.evaluation.offpolicy import Answer, LoggedRound
+from h2n.items import Item
+from h2n.learning import Learner
+from h2n.policy import Policy, Snapshot
+from h2n.records import Label
+from h2n.settings import Settings
+
+RANKING_LENGTH = 1000
+RERANK_EVERY = 50
+PRIOR_LABELS = 20
+
+
+def _new_policy(settings: Settings, items: Sequence[Item], device: torch.device) -> Policy:
+    catalog = Catalog(settings, device)
+    catalog.upsert(items)
+    catalog.refresh()
+    return Policy(settings, catalog, seed=0)
+
+
+def _ids(logged: LoggedRound) -> list[str]:
+    return [slot.item.id for slot in logged.slots]
+
+
+def _padded(values: list[float], logged: LoggedRound) -> list[float]:
+    """A slot that the policy could not fill earns nothing."""
+    return (values + [0.0] * len(logged.slots))[: len(logged.slots)]
+
+
+class Model:
+    """A frozen model, which is also the reward model of the doubly robust estimate."""
+
+    def __init__(self, snapshot: Snapshot, settings: Settings, items: Sequence[Item], until: float | None) -> None:
+        self._snapshot, self._trained_until = snapshot, until
+        self._policy = _new_policy(settings, items, snapshot.device)
+
+    def was_trained_on(self, logged: LoggedRound) -> bool:
+        return self._trained_until is not None and (logged.time is None or logged.time <= self._trained_until)
+
+    def answer(self, logged: LoggedRound) -> Answer:
+        policy, snapshot, request = self._policy, self._snapshot, logged.request
+        # One draw from the policy is an unbiased stand-in for its expectation.
+        own = policy.decide(snapshot, [request])[0]
+        items = [slot.item for slot in logged.slots] + [choice.item for choice in own.items]
+        expected = policy.expected_rewards(snapshot, request.context, request.user_id, items)
+        size = len(logged.slots)
+        chances = policy.probabilities(snapshot, request, _ids(logged))
+        return Answer(chances, expected[:size], _padded(expected[size:], logged), own.eligible)
+
+
+class NewModel(Model):
+    """Trained on the log up to the middle of its scorable rounds, and then frozen."""
+
+    def __init__(
+        self, log: Sequence[LoggedRound], settings: Settings, items: Sequence[Item], device: torch.device
+    ) -> None:
+        scorable = [position for position, logged in enumerate(log) if logged.flaw is None]
+        if len(scorable) < 2:
+            raise H2NError("The log needs rounds with rewards and probabilities: some to train on, and some to score.")
+        past = log[: scorable[len(scorable) // 2]]
+        self._past = set(map(id, past))
+        labels = (
+            Label(logged.request.context, logged.request.user_id, slot.item, slot.label, logged.time, logged.implicit)
+            for logged in past
+            for slot in logged.slots
+            if slot.label is not None
+        )
+        super().__init__(Snapshot.initial(settings, device), settings, items, None)
+        learner = Learner(settings, device)
+        learner.fit(labels, self._policy.catalog)
+        self._snapshot = learner.snapshot(1)
+
+    def was_trained_on(self, logged: LoggedRound) -> bool:
+        return id(logged) in self._past
+
+
+class Rule:
+    """Uniform choice, or with `popular` the items that earned the most in the rounds scored so far.
+
+    Its reward model is each item's mean over those earlier rounds, drawn toward the overall mean.
+    """
+
+    def __init__(self, items: Sequence[Item], *, popular: bool) -> None:
+        settings, device = Settings(seed=0), torch.device("cpu")
+        self._snapshot = Snapshot.initial(settings, device)
+        self._policy = _new_policy(settings, items, device)
+        self._popular = popular
+        self._ranking: list[str] = []
+        self._counts: Counter[str] = Counter()
+        self._sums: dict[str, float] = {}
+        self._rounds, self._labels, self._total = 0, 0, 0.0
+
+    def was_trained_on(self, logged: LoggedRound) -> bool:
+        return False
+
+    def answer(self, logged: LoggedRound) -> Answer:
+        answer = self._rank(logged) if self._popular or logged.eligible is None else self._draw(logged, logged.eligible)
+        self._count(logged)
+        return answer
+
+    def _draw(self, logged: LoggedRound, eligible: int) -> Answer:
+        """The log says how many items there were, so this is exact however the catalogue has changed since."""
+        size = len(logged.slots)
+        means = [self._total / max(1, self._labels)] * size
+        return Answer([1 / eligible] * size, means, means, eligible)
+
+    def _rank(self, logged: LoggedRound) -> Answer:
+        request = replace(logged.request, context=None, ranking=self._ranking)
+        own = self._policy.decide(self._snapshot, [request])[0]
+        chances = self._policy.probabilities(self._snapshot, request, _ids(logged))
+        own_means = _padded([self._mean(choice.id) for choice in own.items], logged)
+        return Answer(chances, list(map(self._mean, _ids(logged))), own_means, own.eligible)
+
+    def _mean(self, item_id: str) -> float:
+        prior = PRIOR_LABELS * self._total / max(1, self._labels)
+        return (self._sums.get(item_id, 0) + prior) / (self._counts[item_id] + PRIOR_LABELS)
+
+    def _count(self, logged: LoggedRound) -> None:
+        for slot in logged.slots:
+            if slot.label is not None:
+                self._counts[slot.item.id] += 1
+                self._sums[slot.item.id] = self._sums.get(slot.item.id, 0) + slot.label
+                self._labels += 1
+                self._total += slot.label
+        self._rounds += 1
+        if self._popular and self._rounds % RERANK_EVERY == 0:
+            rewarded = (item_id for item_id, total in self._sums.items() if total > 0)
+            self._ranking = sorted(rewarded, key=self._sums.__getitem__, reverse=True)[:RANKING_LENGTH]
