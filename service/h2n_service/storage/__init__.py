@@ -1,0 +1,1 @@
+"""SQL, the only truth, and the caches in front of it."""

@@ -1,0 +1,169 @@
+"""Bandits: their settings, and the state that every replica and trainer polls."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, insert, select, update
+
+from h2n.errors import InvalidInput
+from h2n_service.errors import Problem
+from h2n_service.settings import BanditSettings
+from h2n_service.storage.codec import dumps, loads
+from h2n_service.storage.tables import bandits, models, tasks, training
+
+DEFAULT = "default"
+TimeRanges = list[tuple[float, float]]
+# Refuses settings and vector lengths (of the context, of items) that together give a model too large to publish.
+SizeCheck = Callable[[BanditSettings, int, int], None]
+
+
+@dataclass(frozen=True, slots=True)
+class BanditState:
+    id: int
+    name: str
+    created_at: float
+    settings: BanditSettings
+    context_length: int
+    item_length: int
+    item_count: int
+    catalog_version: int
+    catalog_floor: int
+    pinned_version: int | None
+    rebuilds_requested: int
+    excluded: TimeRanges
+    owner: str | None
+    epoch: int
+    lease_until: float
+    model_version: int
+    rebuilds_done: int
+    failures: int
+    rounds: int
+    learned: int
+    next_due: float | None
+
+    @property
+    def serving_version(self) -> int:
+        return self.model_version if self.pinned_version is None else self.pinned_version
+
+    @property
+    def rebuilding(self) -> bool:
+        return self.rebuilds_requested > self.rebuilds_done
+
+    @property
+    def training_lag(self) -> float:
+        return 0.0 if self.next_due is None else max(0.0, time.time() - self.next_due)
+
+
+_NEXT_DUE = select(func.min(tasks.c.due_at)).where(tasks.c.bandit_id == bandits.c.id).scalar_subquery()
+_COLUMNS = {**dict(training.c.items()), **dict(bandits.c.items()), "next_due": _NEXT_DUE.label("next_due")}
+_STATES = (
+    select(*(_COLUMNS[name] for name in BanditState.__slots__))
+    .join_from(bandits, training, training.c.bandit_id == bandits.c.id)
+    .where(bandits.c.name.is_not(None))
+    .order_by(bandits.c.name)
+)
+
+
+def read_all(connection: Connection) -> list[BanditState]:
+    return [_state(row) for row in connection.execute(_STATES).all()]
+
+
+def read(connection: Connection, bandit_id: int, lock: bool = False) -> BanditState:
+    """The lock orders a bandit's catalogue writes, changes of settings and pins."""
+    query = _STATES.where(bandits.c.id == bandit_id)
+    row = connection.execute(query.with_for_update(of=bandits) if lock else query).first()
+    if row is None:
+        raise Problem("unknown_bandit", "The bandit has just been deleted.", "bandit")
+    return _state(row)
+
+
+def find(connection: Connection, name: str) -> int | None:
+    bandit_id: int | None = connection.scalar(select(bandits.c.id).where(bandits.c.name == name))
+    return bandit_id
+
+
+def ensure(connection: Connection, name: str) -> int:
+    bandit_id = find(connection, name)
+    if bandit_id is None:
+        bandit_id = secrets.randbits(47)
+        counts = ("context_length", "item_length", "item_count", "catalog_version", "catalog_floor")
+        values = {"id": bandit_id, "name": name, "created_at": time.time(), "excluded": b"[]", "rebuilds_requested": 0}
+        values["settings"] = dumps(BanditSettings().to_dict())
+        connection.execute(insert(bandits), values | dict.fromkeys(counts, 0))
+        zeros = {column.name: 0 for column in training.c if not column.nullable}
+        connection.execute(insert(training), zeros | {"bandit_id": bandit_id})
+    return bandit_id
+
+
+def configure(connection: Connection, name: str, changes: dict[str, Any], check_size: SizeCheck) -> BanditState:
+    """Creates the bandit if need be."""
+    created = find(connection, name) is None
+    state = read(connection, ensure(connection, name), lock=True)
+    settings = BanditSettings.from_dict(state.settings.to_dict() | changes)
+    check_size(settings, state.context_length, state.item_length)
+    rebuild = not created and settings.learning.needs_new_network(state.settings.learning)
+    change(
+        connection, state.id, settings=dumps(settings.to_dict()), rebuilds_requested=state.rebuilds_requested + rebuild
+    )
+    return read(connection, state.id)
+
+
+def fix_lengths(connection: Connection, bandit_id: int, context: int, item: int, check_size: SizeCheck) -> BanditState:
+    """Fixes the vector lengths that are still open. The caller checks its vectors against the state returned."""
+    state = read(connection, bandit_id, lock=True)
+    lengths = state.context_length or context, state.item_length or item
+    if lengths == (state.context_length, state.item_length):
+        return state
+    check_size(state.settings, *lengths)
+    change(connection, bandit_id, context_length=lengths[0], item_length=lengths[1])
+    return read(connection, bandit_id)
+
+
+def pin(connection: Connection, bandit_id: int, version: int | None) -> None:
+    read(connection, bandit_id, lock=True)  # pruning takes it too, so the version cannot vanish after this check
+    stored = select(models.c.version).where(models.c.bandit_id == bandit_id, models.c.version == version)
+    if version is not None and connection.scalar(stored) is None:
+        raise unknown_model(version)
+    change(connection, bandit_id, pinned_version=version)
+
+
+def request_rebuild(connection: Connection, bandit_id: int, excluded: TimeRanges | None) -> TimeRanges:
+    state = read(connection, bandit_id, lock=True)
+    excluded = state.excluded if excluded is None else excluded
+    for index, (since, until) in enumerate(excluded):
+        if since >= until:
+            raise InvalidInput(f"exclude[{index}]", "must have `since` before `until`")
+    change(connection, bandit_id, rebuilds_requested=state.rebuilds_requested + 1, excluded=dumps(excluded))
+    return excluded
+
+
+def delete(connection: Connection, bandit_id: int) -> None:
+    """Frees the name and fences the trainer at once. The rows are swept away later, a few at a time."""
+    change(connection, bandit_id, name=None, deleted_at=time.time())
+    connection.execute(training.delete().where(training.c.bandit_id == bandit_id))
+
+
+def change(connection: Connection, bandit_id: int, **values: object) -> None:
+    connection.execute(update(bandits).where(bandits.c.id == bandit_id).values(values))
+
+
+def unknown_model(version: int) -> Problem:
+    return Problem("unknown_model", f"Version {version} is not stored. GET /models lists those that are.", "version")
+
+
+def _state(row: Row[Any]) -> BanditState:
+    values = row._asdict()
+    values["excluded"] = [(since, until) for since, until in loads(values["excluded"])]
+    values["settings"] = _settings(values["settings"])
+    return BanditState(**values)
+
+
+@lru_cache(maxsize=4096)
+def _settings(stored: bytes) -> BanditSettings:
+    return BanditSettings.from_dict(loads(stored))

@@ -1,0 +1,149 @@
+"""Caches that spare SQL its reads. Nothing depends on them: any entry, or all, may vanish at any moment."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
+
+from redis import Redis, RedisError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from h2n_service import metrics
+from h2n_service.config import Config
+from h2n_service.errors import StartupError
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+RoundKey = tuple[int, str]  # the bandit's id and the round's
+
+ROUND_SECONDS = 600
+MODEL_SECONDS = 3600
+_MEMORY_BYTES = 16 << 20
+_ENTRY_OVERHEAD = 300
+_TIMEOUT_SECONDS = 0.5
+_VERSION_BYTES = 8
+# One call for a batch: a pipeline costs the client far more, as it packs and parses each command in Python.
+_PUT_ROUNDS = "for i, key in ipairs(KEYS) do redis.call('SET', key, ARGV[i + 1], 'EX', ARGV[1]) end"
+
+
+class Cache(Protocol):
+    """Holds the item ids, as JSON, of rounds that await their rewards, and each bandit's newest snapshot."""
+
+    def put_rounds(self, rounds: dict[RoundKey, str]) -> None: ...
+    def get_rounds(self, keys: Sequence[RoundKey]) -> Sequence[str | bytes | None]: ...
+    def drop_rounds(self, keys: Sequence[RoundKey]) -> None: ...
+    def put_model(self, bandit_id: int, version: int, data: bytes) -> None: ...
+    def get_model(self, bandit_id: int, version: int) -> bytes | None: ...
+    def is_up(self) -> bool: ...
+    def close(self) -> None: ...
+
+
+class MemoryCache:
+    """The newest rounds of this process. It keeps no snapshot, since the process that asks holds its own."""
+
+    def __init__(self) -> None:
+        self._rounds: OrderedDict[RoundKey, str] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def put_rounds(self, rounds: dict[RoundKey, str]) -> None:
+        self.drop_rounds(list(rounds))
+        with self._lock:
+            self._rounds.update(rounds)
+            self._bytes += sum(map(len, rounds.values())) + _ENTRY_OVERHEAD * len(rounds)
+            while self._bytes > _MEMORY_BYTES and self._rounds:
+                self._bytes -= len(self._rounds.popitem(last=False)[1]) + _ENTRY_OVERHEAD
+
+    def get_rounds(self, keys: Sequence[RoundKey]) -> Sequence[str | bytes | None]:
+        return [self._rounds.get(key) for key in keys]
+
+    def drop_rounds(self, keys: Sequence[RoundKey]) -> None:
+        with self._lock:
+            for key in keys:
+                if key in self._rounds:
+                    self._bytes -= len(self._rounds.pop(key)) + _ENTRY_OVERHEAD
+
+    def put_model(self, bandit_id: int, version: int, data: bytes) -> None:
+        return None
+
+    def get_model(self, bandit_id: int, version: int) -> bytes | None:
+        return None
+
+    def is_up(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self._rounds.clear()
+
+
+class RedisCache:
+    """Every key expires. After a failure Redis is left alone until `is_up` finds it again."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            self._redis: Any = Redis.from_url(
+                url,
+                socket_timeout=_TIMEOUT_SECONDS,
+                socket_connect_timeout=_TIMEOUT_SECONDS,
+                retry=Retry(NoBackoff(), 0),
+                max_connections=32,
+            )
+        except ValueError:
+            raise StartupError("H2N_REDIS_URL must look like redis://host:6379/0") from None
+        self._down = False
+
+    def put_rounds(self, rounds: dict[RoundKey, str]) -> None:
+        if rounds:
+            keys = map(_round_key, rounds)
+            self._try(lambda: self._redis.eval(_PUT_ROUNDS, len(rounds), *keys, ROUND_SECONDS, *rounds.values()))
+
+    def get_rounds(self, keys: Sequence[RoundKey]) -> Sequence[str | bytes | None]:
+        found = self._try(lambda: self._redis.mget(list(map(_round_key, keys)))) if keys else None
+        return found or [None] * len(keys)
+
+    def drop_rounds(self, keys: Sequence[RoundKey]) -> None:
+        if keys:
+            self._try(lambda: self._redis.unlink(*map(_round_key, keys)))
+
+    def put_model(self, bandit_id: int, version: int, data: bytes) -> None:
+        value = version.to_bytes(_VERSION_BYTES) + data
+        self._try(lambda: self._redis.set(f"h2n:{bandit_id}:model", value, ex=MODEL_SECONDS))
+
+    def get_model(self, bandit_id: int, version: int) -> bytes | None:
+        value: bytes | None = self._try(lambda: self._redis.get(f"h2n:{bandit_id}:model"))
+        return value[_VERSION_BYTES:] if value and value.startswith(version.to_bytes(_VERSION_BYTES)) else None
+
+    def is_up(self) -> bool:
+        """Also the only call that tries a Redis which was down, so no request waits to find that it still is."""
+        if self._down:
+            with suppress(RedisError):
+                self._down = not self._redis.ping()
+                log.info("Redis is back")
+        return bool(self._try(self._redis.ping))
+
+    def close(self) -> None:
+        self._redis.close()
+
+    def _try(self, call: Callable[[], T]) -> T | None:
+        if self._down:
+            return None
+        try:
+            return call()
+        except RedisError as error:
+            self._down = True
+            metrics.CACHE_ERRORS.inc()
+            log.warning("Redis failed; SQL answers in its place", extra={"cause": str(error)[:200]})
+            return None
+
+
+def open_cache(config: Config) -> Cache:
+    return RedisCache(config.redis_url.get_secret_value()) if config.redis_url else MemoryCache()
+
+
+def _round_key(key: RoundKey) -> str:
+    return f"h2n:{key[0]}:round:{key[1]}"

@@ -1,0 +1,116 @@
+"""The stored catalogue. Every change takes the next version, so a copy catches up by reading those above its own."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select, text
+
+from h2n.checks import check_length
+from h2n.items import Item
+from h2n_service.errors import Problem
+from h2n_service.storage import bandits
+from h2n_service.storage.codec import dumps, loads
+from h2n_service.storage.database import insert_rows
+from h2n_service.storage.tables import items
+
+# Makes the item to store from its place in the request and the stored one, if any.
+Revise = Callable[[int, Item | None], Item]
+
+_REPLACE = (
+    "ON CONFLICT (bandit_id, id) DO UPDATE"
+    " SET version = excluded.version, deleted_at = excluded.deleted_at, body = excluded.body"
+)
+_LIVE = select(items.c.id, items.c.body).where(items.c.bandit_id == bindparam("bandit"), items.c.deleted_at.is_(None))
+# One look-up by key for each id. Given an IN list, Postgres may prefer to scan a catalogue that it believes small.
+_BY_ID = "SELECT value, (SELECT body FROM items WHERE bandit_id = :bandit AND items.id = value) FROM {}"
+_EACH_ID = {"sqlite": "json_each(:ids)", "postgresql": "json_array_elements_text(CAST(:ids AS json))"}
+_CHANGES = (
+    select(items.c.id, items.c.body, items.c.version)
+    .where(items.c.bandit_id == bindparam("bandit"), items.c.version > bindparam("after"))
+    .order_by(items.c.version)
+    .limit(bindparam("limit"))
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    stored: list[Item]
+    deleted: list[str]
+    version: int
+    complete: bool
+
+
+def write(
+    connection: Connection, bandit_id: int, ids: Sequence[str], revise: Revise, check_size: bandits.SizeCheck
+) -> dict[str, int]:
+    state = bandits.read(connection, bandit_id, lock=True)
+    stored = read_many(connection, bandit_id, ids)
+    length, created, rows = state.item_length, 0, list[tuple[Any, ...]]()
+    for index, item_id in enumerate(ids):
+        before = stored.get(item_id)
+        item = revise(index, before)
+        if item.active is None:
+            item = replace(item, active=before is None or before.active)
+        length = check_length(item.features, length, f"items[{index}].features")
+        body = _encode(item)
+        # A nightly sync mostly repeats what is stored, which then costs the replicas nothing.
+        if before is None or body != _encode(before):
+            created += before is None
+            rows.append((bandit_id, item_id, state.catalog_version + len(rows) + 1, None, body))
+    if length != state.item_length:
+        check_size(state.settings, state.context_length, length)
+    _commit(connection, state, rows, item_count=state.item_count + created, item_length=length)
+    return {"created": created, "updated": len(rows) - created, "unchanged": len(ids) - len(rows)}
+
+
+def delete(connection: Connection, bandit_id: int, ids: Sequence[str]) -> int:
+    """Leaves a tombstone for each item, from which the replicas learn of it."""
+    state, now = bandits.read(connection, bandit_id, lock=True), time.time()
+    found = enumerate(read_many(connection, bandit_id, ids), state.catalog_version + 1)
+    rows = [(bandit_id, item_id, version, now, b"") for version, item_id in found]
+    _commit(connection, state, rows, item_count=state.item_count - len(rows))
+    return len(rows)
+
+
+def read_many(connection: Connection, bandit_id: int, ids: Sequence[str]) -> dict[str, Item]:
+    query = text(_BY_ID.format(_EACH_ID[connection.dialect.name]))
+    rows = connection.execute(query, {"bandit": bandit_id, "ids": dumps(list(ids)).decode()}).all()
+    return {item_id: _decode(item_id, body) for item_id, body in rows if body}
+
+
+def read_page(connection: Connection, bandit_id: int, after: str, limit: int) -> list[Item]:
+    query = _LIVE.where(items.c.id > after).order_by(items.c.id).limit(limit)
+    return [_decode(*row) for row in connection.execute(query, {"bandit": bandit_id}).all()]
+
+
+def read_changes(connection: Connection, bandit_id: int, after: int, limit: int) -> Changes:
+    rows = connection.execute(_CHANGES, {"bandit": bandit_id, "after": after, "limit": limit}).all()
+    return Changes(
+        [_decode(item_id, body) for item_id, body, _ in rows if body],
+        [item_id for item_id, body, _ in rows if not body],
+        rows[-1].version if rows else after,
+        len(rows) < limit,
+    )
+
+
+def unknown_item(item_id: str, field: str) -> Problem:
+    return Problem("unknown_item", f"The catalogue has no item {item_id!r}. PUT /items adds one.", field)
+
+
+def _commit(connection: Connection, state: bandits.BanditState, rows: Sequence[tuple[Any, ...]], **values: int) -> None:
+    if rows:
+        insert_rows(connection, items, rows, _REPLACE)
+        bandits.change(connection, state.id, catalog_version=state.catalog_version + len(rows), **values)
+
+
+def _encode(item: Item) -> bytes:
+    return dumps([item.categories, item.features, item.active, item.expires_at])
+
+
+def _decode(item_id: str, body: bytes) -> Item:
+    categories, features, active, expires_at = loads(body)
+    return Item(item_id, tuple(categories), features, active, expires_at)

@@ -1,0 +1,45 @@
+"""Which trainer leads each bandit. Time only decides when a standby may try; the epoch decides who may publish."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Double, func, literal, select, true, update
+
+from h2n.errors import H2NError
+from h2n_service.storage.tables import training
+
+
+class Fenced(H2NError):
+    """Another trainer has taken over, or the bandit is gone."""
+
+
+def renew(connection: Connection, owner: str, seconds: float, seize: bool = False) -> None:
+    """Extends this trainer's leases and takes those that ran out, or with `seize` all of them."""
+    now = _clock(connection)
+    mine = training.c.owner == owner
+    free = true() if seize else training.c.lease_until < now
+    for condition, values in ((mine, {}), (free & training.c.owner.is_distinct_from(owner), {"owner": owner})):
+        # A row that is locked is being published to. Waiting for it would let the other leases run out.
+        unlocked = select(training.c.bandit_id).where(condition).with_for_update(skip_locked=True)
+        epoch = training.c.epoch + len(values)
+        statement = update(training).where(training.c.bandit_id.in_(unlocked))
+        connection.execute(statement.values(lease_until=now + seconds, epoch=epoch, **values))
+
+
+def release(connection: Connection, owner: str) -> None:
+    connection.execute(update(training).where(training.c.owner == owner).values(owner=None, lease_until=0))
+
+
+def advance(connection: Connection, bandit_id: int, epoch: int, version: int, /, **values: object) -> None:
+    """Changes the trainer's row, unless the lease or the model has moved on since the caller read them."""
+    unchanged = (training.c.bandit_id == bandit_id, training.c.epoch == epoch, training.c.model_version == version)
+    if not connection.execute(update(training).where(*unchanged).values(values)).rowcount:
+        raise Fenced
+
+
+def _clock(connection: Connection) -> ColumnElement[Any]:
+    if connection.dialect.name == "sqlite":
+        return literal(time.time())
+    return func.extract("epoch", func.clock_timestamp()).cast(Double)

@@ -1,0 +1,179 @@
+"""The log of rounds and their rewards."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Connection, Select, bindparam, select, tuple_, union_all
+
+from h2n_service.rounds import NOT_STARTED, RewardRow, RoundRow
+from h2n_service.storage import tasks
+from h2n_service.storage.codec import dumps, loads
+from h2n_service.storage.database import chunks, insert_rows
+from h2n_service.storage.tables import rewards, rounds
+
+# How many of a round's columns to read: enough to judge a reward, to learn from it, or to export it.
+TERMS, LESSON, WHOLE = (RoundRow._fields.index(last) + 1 for last in ("item_ids", "trace", "pool"))
+
+_HISTORY_ROUNDS = 10_000
+_ATTRIBUTION_ROUNDS = 100
+_SCANNED_ROUNDS = 50_000
+_OF_BANDIT = rounds.c.bandit_id == bindparam("bandit")
+_PLACE = rounds.c.logged_at, rounds.c.id
+_OF_USER = _OF_BANDIT & (rounds.c.user_id == bindparam("user"))
+_REWARDS = select(rewards).where(
+    rewards.c.bandit_id == bindparam("bandit"), rewards.c.round_id.in_(bindparam("ids", expanding=True))
+)
+# Each kind is capped, since one id may stand for all of a site's guests and all feedback waits for this query.
+_LATEST = (
+    select(rounds.c.id, rounds.c.logged_at, rounds.c.closed, rounds.c.seen, rounds.c.item_ids)
+    .where(_OF_USER)
+    .order_by(rounds.c.closes_at.desc())
+    .limit(_HISTORY_ROUNDS)
+)
+_RUNNING_OR_UNSEEN = union_all(
+    select(_LATEST.where(rounds.c.closes_at > bindparam("now"), rounds.c.closes_at < NOT_STARTED).subquery()),
+    select(_LATEST.where(rounds.c.closes_at >= NOT_STARTED).subquery()),
+).subquery()
+_OPEN = (
+    select(_RUNNING_OR_UNSEEN)
+    .where(~_RUNNING_OR_UNSEEN.c.closed, _RUNNING_OR_UNSEEN.c.item_ids.contains(bindparam("pattern"), escape="\\"))
+    .order_by(_RUNNING_OR_UNSEEN.c.logged_at.desc())
+    .limit(_ATTRIBUTION_ROUNDS)
+)
+_SHOWN = (
+    select(rounds.c.item_ids, rounds.c.seen)
+    .where(_OF_USER, rounds.c.closes_at >= bindparam("since"), rounds.c.closes_at < NOT_STARTED)
+    .where(rounds.c.closes_at - rounds.c.window_seconds >= bindparam("since"))
+    .order_by(rounds.c.closes_at.desc())
+    .limit(_HISTORY_ROUNDS)
+)
+_RECENT = (
+    select(rounds.c.id, rounds.c.item_ids)
+    .where(_OF_USER, rounds.c.closes_at < NOT_STARTED)
+    .order_by(rounds.c.closes_at.desc())
+    .limit(_HISTORY_ROUNDS)
+    .subquery()
+)
+_REWARDED = (
+    select(_RECENT.c.item_ids, rewards.c.slot)
+    .join_from(_RECENT, rewards, (rewards.c.bandit_id == bindparam("bandit")) & (rewards.c.round_id == _RECENT.c.id))
+    .where(rewards.c.created_at >= bindparam("since"), rewards.c.reward > bindparam("above"))
+)
+
+
+def add_rounds(connection: Connection, rows: Sequence[RoundRow]) -> set[tuple[int, str]]:
+    """Returns the bandit and id of those that were new. Sorting keeps two writers from deadlocking."""
+    ordered = sorted(rows, key=lambda row: row[:2])
+    added = insert_rows(connection, rounds, ordered, "ON CONFLICT DO NOTHING RETURNING bandit_id, id")
+    return {(bandit_id, round_id) for bandit_id, round_id in added}
+
+
+def add_served(connection: Connection, served: Sequence[tuple[RoundRow, float]]) -> list[bool]:
+    """Logs rounds, each given with the seconds it took, and says which were new."""
+    first = {row[:2]: row for row, _ in reversed(served)}
+    added = add_rounds(connection, list(first.values()))
+    fresh = [row[:2] in added and first[row[:2]] is row for row, _ in served]
+    entries = defaultdict(list)
+    for (row, seconds), is_new in zip(served, fresh, strict=True):
+        if is_new:
+            entries[row.bandit_id].append((row.id, row.logged_at, round(seconds, 6)))
+    for bandit_id, of_bandit in entries.items():
+        tasks.add(connection, bandit_id, tasks.Kind.SERVED, of_bandit)
+    return fresh
+
+
+def read_rounds(
+    connection: Connection, bandit_id: int, ids: Sequence[str], columns: int, lock: bool = False
+) -> dict[str, RoundRow]:
+    query = _rounds_query(columns, lock)
+    pages = (connection.execute(query, {"bandit": bandit_id, "ids": chunk}).all() for chunk in chunks(ids))
+    return {row[1]: RoundRow(*row) for page in pages for row in page}
+
+
+def read_rewards(connection: Connection, bandit_id: int, ids: Sequence[str]) -> defaultdict[str, list[RewardRow]]:
+    found = defaultdict[str, list[RewardRow]](list)
+    for chunk in chunks(ids):
+        for row in connection.execute(_REWARDS, {"bandit": bandit_id, "ids": chunk}).all():
+            found[row[1]].append(RewardRow(*row))
+    return found
+
+
+def read_page(
+    connection: Connection, bandit_id: int, after: Sequence[Any], span: tuple[float, float], limit: int, budget: int
+) -> tuple[list[RoundRow], Sequence[Any] | None]:
+    """Rounds in the order of logging, until `limit` or about `budget` bytes, and the place to go on from, if any."""
+    since, until = span
+    wanted_rows = [rounds.c.created_at >= since, rounds.c.created_at < until]
+    # An imported round of any age can lie anywhere, so a span is searched for to the log's end, a stretch per page.
+    end = None
+    if since > -NOT_STARTED or until < NOT_STARTED:
+        end = connection.execute(_after(bandit_id, after, *_PLACE).offset(_SCANNED_ROUNDS - 1).limit(1)).first()
+    if end is not None:
+        wanted_rows += [rounds.c.logged_at <= end[0], tuple_(*_PLACE) <= tuple_(*end)]
+    page: list[RoundRow] = []
+    while len(page) < limit and budget > 0:
+        # A round can hold megabytes of candidates, so the first few show how many to ask for.
+        size = sum(len(row.record) + len(row.pool or b"") for row in page[-10:]) // 10 + 1
+        wanted = min(limit - len(page), budget // size + 1 if page else 10)
+        query = _after(bandit_id, after, *rounds.c).where(*wanted_rows).limit(wanted)
+        rows = [RoundRow(*row) for row in connection.execute(query).all()]
+        page += rows
+        if len(rows) < wanted:
+            return page, end
+        after = rows[-1].logged_at, rows[-1].id
+        budget -= sum(len(row.record) + len(row.pool or b"") for row in rows)
+    return page, after
+
+
+def find_open_round(connection: Connection, bandit_id: int, user_id: str, item_id: str) -> str | None:
+    """The user's latest open round in which the item was seen, or else the latest that offered it."""
+    quoted = dumps(item_id).decode()
+    pattern = quoted.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_")
+    values = {"bandit": bandit_id, "user": user_id, "now": time.time(), "pattern": pattern}
+    offered = None
+    for row in connection.execute(_OPEN, values).all():
+        item_ids = loads(row.item_ids)
+        if item_id in item_ids:
+            if row.seen is None or item_ids.index(item_id) in loads(row.seen):
+                return str(row.id)
+            offered = offered or str(row.id)
+    return offered
+
+
+def read_shown(connection: Connection, bandit_id: int, user_id: str, since: float) -> set[str]:
+    shown: set[str] = set()
+    for stored, seen in connection.execute(_SHOWN, {"bandit": bandit_id, "user": user_id, "since": since}).all():
+        item_ids = loads(stored)
+        shown.update(item_ids if seen is None else [item_ids[slot] for slot in loads(seen)])
+    return shown
+
+
+def read_rewarded(connection: Connection, bandit_id: int, user_id: str, since: float, above: float) -> set[str]:
+    values = {"bandit": bandit_id, "user": user_id, "since": since, "above": above}
+    return {loads(item_ids)[slot] for item_ids, slot in connection.execute(_REWARDED, values).all()}
+
+
+def erase_some(connection: Connection, bandit_id: int, user_id: str) -> tuple[list[str], int]:
+    """Deletes a bounded number of a user's rounds. Returns their ids and the number of their rewards."""
+    ids = list(
+        connection.scalars(select(rounds.c.id).where(_OF_USER).limit(2000), {"bandit": bandit_id, "user": user_id})
+    )
+    count = sum(map(len, read_rewards(connection, bandit_id, ids).values()))
+    connection.execute(rounds.delete().where(rounds.c.bandit_id == bandit_id, rounds.c.id.in_(ids)))
+    return ids, count
+
+
+def _after(bandit_id: int, place: Sequence[Any], *columns: Any) -> Select[*tuple[Any, ...]]:
+    later = (rounds.c.logged_at >= place[0], tuple_(*_PLACE) > tuple_(*place))
+    return select(*columns).where(rounds.c.bandit_id == bandit_id, *later).order_by(*_PLACE)
+
+
+@cache
+def _rounds_query(columns: int, lock: bool) -> Select[*tuple[Any, ...]]:
+    query = select(*list(rounds.c)[:columns]).where(_OF_BANDIT, rounds.c.id.in_(bindparam("ids", expanding=True)))
+    return query.order_by(rounds.c.id).with_for_update(key_share=True) if lock else query

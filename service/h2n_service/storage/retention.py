@@ -1,0 +1,114 @@
+"""The rule for everything that grows. Each function deletes a bounded amount, so no writer waits long behind it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, exists, func, select
+
+from h2n_service.rounds import NOT_STARTED
+from h2n_service.settings import DAY
+from h2n_service.storage import bandits, tables
+from h2n_service.storage import models as stored_models
+from h2n_service.storage.models import ModelRow
+from h2n_service.storage.summaries import RESOLUTIONS
+from h2n_service.storage.tables import items, models, rewards, rounds, summaries, tallies, tasks
+from h2n_service.storage.tasks import Kind
+
+PAGE = 2000
+TOMBSTONE_SECONDS = DAY
+RECENT_MODELS, RECENT_MODEL_BYTES, FEWEST_MODELS = 200, 128 << 20, 3
+# Up to each age, the last model of each span of that length stays.
+MODEL_SPACING = ((300, 10), (3600, 300), (DAY, 3600), (30 * DAY, DAY))
+_GRACE_SECONDS = 60  # for writes that were under way, and for clocks that differ
+
+
+def prune_rounds(connection: Connection, state: bandits.BanditState) -> bool:
+    """Says whether more may be left. A round stays while anything it holds is still to be learned."""
+    now = time.time()
+    waiting = select(func.min(tasks.c.due_at)).where(tasks.c.bandit_id == state.id, tasks.c.kind != Kind.CLOSING.value)
+    oldest_task = connection.scalar(waiting)
+    cutoff = now - state.settings.retention_seconds
+    grace = min(_GRACE_SECONDS, state.settings.retention_seconds)
+    settled = min(now, now if oldest_task is None else oldest_task) - grace
+    windowed = rounds.c.default_reward.is_not(None) | (rounds.c.aggregation != "first")
+    of_round = (rewards.c.bandit_id == rounds.c.bandit_id, rewards.c.round_id == rounds.c.id)
+    expired = (
+        rounds.c.logged_at < min(cutoff, settled),
+        ~windowed | (rounds.c.closes_at == NOT_STARTED) | (rounds.c.closed & (rounds.c.closes_at < settled)),
+        ~exists().where(*of_round, rewards.c.created_at >= settled).correlate_except(rewards),
+    )
+    if state.training_lag > grace:
+        return False
+    return _delete_page(connection, rounds, state.id, *expired)
+
+
+def prune_models(connection: Connection, bandit_id: int) -> None:
+    state = bandits.read(connection, bandit_id, lock=True)
+    stored = stored_models.describe(connection, bandit_id)
+    kept = models_to_keep(stored, time.time(), state.settings.retention_seconds) | {state.pinned_version}
+    if doomed := [model.version for model in stored if model.version not in kept][:PAGE]:
+        connection.execute(models.delete().where(models.c.bandit_id == bandit_id, models.c.version.in_(doomed)))
+
+
+def models_to_keep(newest_first: Sequence[ModelRow], now: float, retention_seconds: float) -> set[int]:
+    """The newest versions, and ever sparser ones further back, so that there is always one from before an incident."""
+    kept = {model.version for model in newest_first[:FEWEST_MODELS]}
+    spans, size = set(), 0
+    for index, model in enumerate(newest_first):
+        age, size = now - model.created_at, size + model.bytes
+        spacing = next((spacing for oldest, spacing in MODEL_SPACING if age < oldest), None)
+        if spacing is None or age > retention_seconds:
+            break
+        span = (spacing, model.created_at // spacing)
+        if span not in spans or (index < RECENT_MODELS and size <= RECENT_MODEL_BYTES):
+            kept.add(model.version)
+        spans.add(span)
+    return kept
+
+
+def prune_summaries(connection: Connection, state: bandits.BanditState) -> None:
+    for seconds, kept in RESOLUTIONS.items():
+        oldest = int(time.time() - min(kept, state.settings.retention_seconds)) - 2 * seconds
+        _delete_page(connection, summaries, state.id, summaries.c.seconds == seconds, summaries.c.start < oldest)
+
+
+def prune_tallies(connection: Connection, state: bandits.BanditState) -> bool:
+    cutoff = time.time() - state.settings.retention_seconds
+    return _delete_page(connection, tallies, state.id, tallies.c.touched_at < cutoff)
+
+
+def prune_tombstones(connection: Connection, bandit_id: int) -> bool:
+    """Raises the catalogue's floor, so a replica that slept through these deletions loads the catalogue afresh."""
+    old = (items.c.bandit_id == bandit_id, items.c.deleted_at < time.time() - TOMBSTONE_SECONDS)
+    # Adding 0 keeps the planner from walking the whole catalogue by version.
+    newest = connection.scalar(select(func.max(items.c.version + 0)).where(*old))
+    if newest is None:
+        return False
+    state = bandits.read(connection, bandit_id, lock=True)
+    bandits.change(connection, bandit_id, catalog_floor=max(newest, state.catalog_floor))
+    return _delete_page(connection, items, bandit_id, *old, items.c.version + 0 <= newest)
+
+
+def sweep_deleted(connection: Connection) -> bool:
+    """Removes some rows of deleted bandits, and says whether more may be left."""
+    deleted = select(tables.bandits.c.id, tables.bandits.c.deleted_at).where(tables.bandits.c.name.is_(None))
+    for bandit_id, deleted_at in connection.execute(deleted.with_for_update(skip_locked=True)).all():
+        if any(_delete_page(connection, table, bandit_id) for table in tables.OWNED):
+            return True
+        # Until then a replica that has not heard of the deletion may still add rows.
+        if deleted_at < time.time() - 10 * _GRACE_SECONDS:
+            connection.execute(tables.bandits.delete().where(tables.bandits.c.id == bandit_id))
+    return False
+
+
+def _delete_page(connection: Connection, table: Table, bandit_id: int, *conditions: ColumnElement[bool]) -> bool:
+    key = list(table.primary_key)
+    page = select(*key).where(tables.rows_of(table, bandit_id), *conditions).limit(PAGE)
+    # Two statements, because no planner can make a bad join of them.
+    if rows := connection.execute(page.with_for_update(skip_locked=True)).all():
+        same_key = (column == bindparam(f"old_{column.name}") for column in key)
+        values = [{f"old_{name}": value for name, value in row._asdict().items()} for row in rows]
+        connection.execute(table.delete().where(*same_key), values)
+    return len(rows) == PAGE

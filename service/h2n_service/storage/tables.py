@@ -1,0 +1,223 @@
+"""The schema. Times are Unix seconds. JSON is stored as bytes, so both databases keep exactly what was given.
+
+Postgres takes a bandit that is not yet in its statistics to have one row, and will then scan any index that starts
+with the bandit. So the log's keys start with the round's id, and each other index is partial on its second column,
+which leaves it usable only by queries that constrain that column.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Double,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    PrimaryKeyConstraint,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+# Byte order is fast, and the same on both databases.
+Key = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _key(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _partial_index(name: str, *columns: str, unique: bool = False) -> Index:
+    present = text(f"{columns[1]} IS NOT NULL")
+    return Index(name, *columns, unique=unique, sqlite_where=present, postgresql_where=present)
+
+
+def _ordering_index(name: str, *columns: str) -> Index:
+    """SQLite needs no such help, and cannot use an index that is partial on a column without nulls."""
+    return Index(name, *columns, postgresql_where=text(f"{columns[1]} IS NOT NULL"))
+
+
+def _of_round(name: str) -> ForeignKeyConstraint:
+    return ForeignKeyConstraint(["round_id", "bandit_id"], ["rounds.id", "rounds.bandit_id"], name, ondelete="CASCADE")
+
+
+# What operators decide. The id is random, so it is never reused, and it survives a move to another database.
+bandits = Table(
+    "bandits",
+    metadata,
+    _key("id", BigInteger),
+    Column("name", Key),  # null once deleted, until the trainer has swept its rows away
+    _required("created_at", Double),
+    Column("deleted_at", Double),
+    _required("settings", LargeBinary),
+    _required("context_length", Integer),  # 0 until the first vector fixes it
+    _required("item_length", Integer),
+    _required("item_count", BigInteger),
+    _required("catalog_version", BigInteger),
+    _required("catalog_floor", BigInteger),  # deletions up to this version are forgotten
+    Column("pinned_version", BigInteger),
+    _required("rebuilds_requested", BigInteger),
+    _required("excluded", LargeBinary),  # time ranges that are not learned
+    Index("bandits_by_name", "name", unique=True),
+)
+
+# What the trainer decides, apart from `bandits` so that a paused trainer blocks nobody else.
+training = Table(
+    "training",
+    metadata,
+    _key("bandit_id", BigInteger),
+    Column("owner", Text),
+    _required("epoch", BigInteger),  # the fencing token: it rises with each change of owner
+    _required("lease_until", Double),
+    _required("model_version", BigInteger),
+    _required("rebuilds_done", BigInteger),
+    _required("failures", Integer),
+    _required("rounds", BigInteger),  # lifetime counts, less those still in `tasks`
+    _required("rewards", BigInteger),
+    _required("imported", BigInteger),
+    _required("learned", BigInteger),
+)
+
+items = Table(
+    "items",
+    metadata,
+    _key("bandit_id", BigInteger),
+    _key("id", Key),
+    _required("version", BigInteger),  # unique in a bandit, and rising in commit order
+    Column("deleted_at", Double),
+    _required("body", LargeBinary),
+    _ordering_index("items_by_version", "bandit_id", "version"),
+    _partial_index("items_deleted", "bandit_id", "deleted_at"),
+)
+
+rounds = Table(
+    "rounds",
+    metadata,
+    _required("bandit_id", BigInteger),
+    _required("id", Key),
+    _required("logged_at", Double),
+    _required("created_at", Double),  # earlier than logged_at for an imported row
+    Column("user_id", Key),
+    _required("variant", Text),
+    # The terms are those of the moment of serving: a later change of settings does not reach back.
+    _required("aggregation", Text),
+    Column("default_reward", Double),
+    _required("window_seconds", Double),
+    _required("closes_at", Double),  # far in the future until a deferred round's first impression
+    _required("closed", Boolean),  # set by the trainer under the row's lock, before it reads the rewards
+    Column("seen", LargeBinary),  # the slots seen; null unless deferred
+    _required("item_ids", Text),
+    Column("fingerprint", Text),  # of the request, when the client named the round
+    _required("record", LargeBinary),
+    _required("trace", LargeBinary),
+    Column("pool", LargeBinary),  # filters and inline candidates, last because only exports read them
+    PrimaryKeyConstraint("id", "bandit_id"),
+    _ordering_index("rounds_by_time", "bandit_id", "logged_at", "id"),
+    _partial_index("rounds_by_user", "bandit_id", "user_id", "closes_at"),
+)
+
+rewards = Table(
+    "rewards",
+    metadata,
+    _required("bandit_id", BigInteger),
+    _required("round_id", Key),
+    _required("slot", Integer),
+    _required("event", Key),  # what makes a second reward a duplicate
+    _required("reward", Double),
+    _required("late", Boolean),
+    _required("created_at", Double),
+    Column("claim", Key),  # user, item and event of attributed feedback, whose retry may find a newer round
+    PrimaryKeyConstraint("round_id", "bandit_id", "slot", "event"),
+    _of_round("rewards_round"),
+    _partial_index("rewards_by_claim", "bandit_id", "claim", unique=True),
+)
+
+# The trainer's inbox: one row per group commit, deleted by the transaction that publishes what it taught.
+# Nothing reads it by a cursor, so a transaction that commits late is never skipped.
+tasks = Table(
+    "tasks",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    _required("bandit_id", BigInteger),
+    _required("due_at", Double),
+    _required("kind", Text),
+    _required("size", Integer),
+    _required("entries", LargeBinary),
+    Index("tasks_by_time", "bandit_id", "due_at"),
+    sqlite_autoincrement=True,
+)
+
+# What has been learned. The primary key makes learning a slot twice fail the whole publication.
+labels = Table(
+    "labels",
+    metadata,
+    _required("bandit_id", BigInteger),
+    _required("round_id", Key),
+    _required("slot", Integer),
+    _required("position", BigInteger),  # the lifetime count of labels, this one included
+    _required("reward", Double),
+    _required("rewarded_at", Double),
+    PrimaryKeyConstraint("round_id", "bandit_id", "slot"),
+    _of_round("labels_round"),
+    _ordering_index("labels_by_position", "bandit_id", "position"),
+)
+
+models = Table(
+    "models",
+    metadata,
+    _key("bandit_id", BigInteger),
+    _key("version", BigInteger),
+    _required("created_at", Double),
+    _required("learned", BigInteger),
+    Column("trained_until", Double),
+    _required("rebuilt", Boolean),
+    _required("bytes", BigInteger),
+    _required("data", LargeBinary),
+)
+
+# Running sums by period, and by item or category, so that /stats never reads the log.
+summaries = Table(
+    "summaries",
+    metadata,
+    _key("bandit_id", BigInteger),
+    _key("seconds", Integer),
+    _key("start", BigInteger),
+    _required("sums", LargeBinary),
+)
+
+tallies = Table(
+    "tallies",
+    metadata,
+    _key("bandit_id", BigInteger),
+    _key("kind", Key),
+    _key("name", Key),
+    _required("shown", BigInteger),
+    _required("explored", BigInteger),
+    _required("labels", BigInteger),
+    _required("reward", Double),
+    _required("touched_at", Double),
+    Index("tallies_by_reward", "bandit_id", "kind", "reward"),
+)
+
+# Parents before children. Rewards and labels are deleted with their rounds.
+OWNED = (items, rounds, tasks, models, summaries, tallies)
+BANDIT_DATA = (*OWNED, rewards, labels)
+
+
+def rows_of(table: Table, bandit_id: int) -> ColumnElement[bool]:
+    """All of a bandit's rows, in a form that can use the table's index."""
+    of_bandit = table.c.bandit_id == bandit_id
+    return of_bandit & (rounds.c.logged_at >= 0) if table is rounds else of_bandit

@@ -1,0 +1,67 @@
+"""The trainer's inbox. A task is added in the transaction that makes it true."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from h2n_service.storage.codec import dumps, loads
+from h2n_service.storage.database import chunks, insert_rows
+from h2n_service.storage.tables import tasks
+
+
+class Kind(StrEnum):
+    """An entry starts with a round's id and a stamp, and the comments give the rest.
+
+    An id can be used again after an erasure. The stamp tells whose entry it is: it is the round's `logged_at`, or for
+    a reward that reward's `created_at`.
+    """
+
+    SERVED = "served"  # seconds it took to decide
+    SEEN = "seen"  # slots newly seen, and whether that is the round's first impression
+    REWARDED = "rewarded"  # slot, reward
+    CLOSING = "closing"  # nothing; it is due when the reward window ends
+    IMPORTED = "imported"  # reward
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    id: int
+    kind: str
+    entries: list[list[Any]]
+
+
+def add(
+    connection: Connection, bandit_id: int, kind: Kind, entries: Sequence[Sequence[Any]], due_at: float | None = None
+) -> None:
+    if entries:
+        row = (bandit_id, time.time() if due_at is None else due_at, kind.value, len(entries), dumps(entries))
+        insert_rows(connection, tasks, [row])
+
+
+def read_due(connection: Connection, bandit_id: int, imports: bool, entries: int) -> list[Task]:
+    """The oldest tasks, up to about that many entries. Imports queue apart, so they do not hold up live traffic."""
+    is_import = tasks.c.kind == Kind.IMPORTED.value
+    query = (
+        select(tasks.c.id, tasks.c.kind, tasks.c.entries)
+        .where(tasks.c.bandit_id == bandit_id, tasks.c.due_at <= time.time(), is_import if imports else ~is_import)
+        .order_by(tasks.c.due_at)
+        .limit(20 if imports else 2000)
+    )
+    taken: list[Task] = []
+    for task_id, kind, stored in connection.execute(query).all():
+        taken.append(Task(task_id, kind, loads(stored)))
+        entries -= len(taken[-1].entries)
+        if entries <= 0:
+            break
+    return taken
+
+
+def remove(connection: Connection, done: Sequence[Task]) -> None:
+    for chunk in chunks(done):
+        connection.execute(tasks.delete().where(tasks.c.id.in_([task.id for task in chunk])))
