@@ -1,0 +1,1 @@
+"""The H2N service: HTTP API, model worker, trainer, storage and commands."""

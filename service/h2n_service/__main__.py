@@ -1,0 +1,3 @@
+from h2n_service.cli import main
+
+main()

@@ -1,0 +1,95 @@
+"""The application: its routers, its probes and its OpenAPI document."""
+
+from __future__ import annotations
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse, RedirectResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.routing import Match
+from starlette.types import ASGIApp
+
+from h2n.errors import H2NError
+from h2n_service import dashboard, metrics
+from h2n_service.api import history, items, loop, operations
+from h2n_service.api.gate import Gate
+from h2n_service.api.problems import problem_response
+from h2n_service.api.shared import ThisReplica, check_query
+from h2n_service.schemas.common import ProblemDocument, Status
+from h2n_service.serving.replica import Replica
+
+_DESCRIPTION = """An online recommender that learns while it serves. Add items, ask for recommendations, report rewards.
+
+Expect new fields, `status` values and error codes. What stands under `advanced` or `debug` may change."""
+
+probes = APIRouter(tags=["Probes"])
+
+
+@probes.get("/healthz")
+async def healthz() -> Status:
+    """The process is alive."""
+    return Status(status="ok")
+
+
+@probes.get("/readyz")
+async def readyz() -> Status:
+    """The catalogues and models are loaded. This holds while Postgres or Redis is down, as /recommend still answers."""
+    return Status(status="ok")
+
+
+@probes.get("/metrics", response_class=PlainTextResponse)
+async def get_metrics(replica: ThisReplica) -> Response:
+    """Prometheus metrics."""
+    replica.update_gauges()
+    return Response(generate_latest(metrics.SERVER), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@probes.get("/", include_in_schema=False)
+async def home() -> Response:
+    return RedirectResponse("dashboard")
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["schemas"]["ProblemDocument"] = ProblemDocument.model_json_schema()
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for operation in (operation for path in document["paths"].values() for operation in path.values()):
+            if "401" in operation["responses"]:
+                operation["security"] = [{"key": []}, {}]
+        document["paths"]["/recommend"]["post"]["requestBody"]["required"] = False
+        return document
+
+
+def create_app(replica: Replica) -> ASGIApp:
+    app = _Api(
+        title="H2N",
+        version=version("h2n-bandit"),
+        description=_DESCRIPTION,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.replica = replica
+    keyed, public = (loop.router, items.router, history.router, operations.router), (probes, dashboard.router)
+    for router in keyed:
+        app.include_router(router, dependencies=[Depends(check_query)])
+    for router in public:
+        app.include_router(router)
+
+    async def on_error(request: Request, error: Exception) -> Response:
+        response = problem_response(error)
+        if response.status_code == 405:  # Starlette would list only the methods of the first route with this path
+            routes = (route for router in keyed + public for route in router.routes)
+            matching = (route for route in routes if route.matches(request.scope)[0] != Match.NONE)
+            if allowed := {method for route in matching for method in getattr(route, "methods", ())}:
+                response.headers["Allow"] = ", ".join(sorted(allowed))
+        return response
+
+    for kind in (H2NError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, on_error)
+    return Gate(app, replica, loop.HOT_ROUTES)

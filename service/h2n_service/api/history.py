@@ -1,0 +1,150 @@
+"""The log's routes: reading rounds, importing past ones, and erasing a user's."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+from sqlalchemy import Connection
+
+from h2n.checks import check_features, check_id, check_reward, check_text
+from h2n.errors import InvalidInput
+from h2n_service.api.problems import documented
+from h2n_service.api.shared import Cursor, NamedBandit, PageSize, ThisReplica, json_response
+from h2n_service.config import MIB, Config
+from h2n_service.rounds import IMPORT_PREFIX, IMPORTED, NOT_STARTED, RewardRow, Round, RoundRow, unpack_pool
+from h2n_service.schemas import rounds as schemas
+from h2n_service.schemas.common import Time
+from h2n_service.serving.checked import check_count, checked_item, optional_id
+from h2n_service.storage import imports, log
+from h2n_service.storage.bandits import BanditState
+from h2n_service.storage.codec import decode_cursor, encode_cursor
+from h2n_service.storage.feedback import unknown_round
+
+router = APIRouter(tags=["Log"], responses=documented("unknown_bandit"))
+
+_PAGE_BYTES = 8 * MIB
+_KEY_ROOM = 16  # an exported key is a round's id and its slot
+
+
+@router.get("/rounds/{id:text}", response_model=schemas.Round, responses=documented("unknown_bandit", "unknown_round"))
+async def get_round(id: str, replica: ThisReplica, bandit: NamedBandit) -> Response:
+    """Read a round, with each item's reward."""
+    found = await replica.sql.read(log.read_rounds, bandit.state.id, [check_text(id, "id")], log.WHOLE)
+    if id not in found:
+        raise unknown_round(id)
+    return json_response((await replica.sql.read(_views, bandit.state, [found[id]]))[0])
+
+
+@router.get("/log", response_model=schemas.LogPage)
+async def read_log(
+    replica: ThisReplica,
+    bandit: NamedBandit,
+    cursor: Cursor = None,
+    limit: PageSize = 100,
+    since: Annotated[Time | None, Query(description="Only rounds created at or after this time.")] = None,
+    until: Annotated[Time | None, Query(description="Only rounds created before this time.")] = None,
+) -> Response:
+    """Page through the rounds in the order of logging. A page may be short or empty and still have a next one."""
+    span = (-NOT_STARTED if since is None else since, NOT_STARTED if until is None else until)
+    after = decode_cursor(cursor, float, str) if cursor else (span[0], "")
+    rows, place = await replica.sql.read(log.read_page, bandit.state.id, after, span, limit, _PAGE_BYTES)
+    next_cursor = encode_cursor(*place) if place else None
+    return json_response({"rounds": await replica.sql.read(_views, bandit.state, rows), "next_cursor": next_cursor})
+
+
+@router.post("/log")
+async def import_log(body: schemas.LogBody, replica: ThisReplica, bandit: NamedBandit) -> schemas.LogImported:
+    """Learn from past interactions, all or nothing. A row whose `key` is known is skipped."""
+    rows = await asyncio.to_thread(_checked_rows, body.rows, bandit.state, replica.config)
+    imported = await replica.sql.write(imports.add, bandit.state.id, rows, replica.check_size)
+    await replica.poll()
+    return schemas.LogImported(imported=imported, duplicates=len(rows) - imported)
+
+
+@router.delete("/users/{id:text}")
+async def erase_user(id: str, replica: ThisReplica, bandit: NamedBandit) -> schemas.UserErased:
+    """Erase a user's rounds and rewards. What the model learned from them stays until POST /retrain."""
+    erased, bandit_id = schemas.UserErased(rounds=0, rewards=0), bandit.state.id
+    await replica.journal.flush_backlog()
+    while True:
+        ids, rewards = await replica.sql.write(log.erase_some, bandit_id, check_text(id, "id"))
+        if not ids:
+            return erased
+        await asyncio.to_thread(replica.cache.drop_rounds, [(bandit_id, round_id) for round_id in ids])
+        erased.rounds += len(ids)
+        erased.rewards += rewards
+
+
+def _checked_rows(rows: Sequence[schemas.LogRow], state: BanditState, config: Config) -> list[imports.Interaction]:
+    check_count(rows, "rows", config)
+    limits, reward_range = config.limits, state.settings.learning.reward_range
+    key_limits = replace(limits, id_length=limits.id_length + _KEY_ROOM)
+    checked = []
+    for index, row in enumerate(rows):
+        at = f"rows[{index}]"
+        interaction = imports.Interaction(
+            check_id(row.key, f"{at}.key", key_limits),
+            optional_id(row.user_id, f"{at}.user_id", limits),
+            check_features(row.context, f"{at}.context", limits),
+            check_id(row.item_id, f"{at}.item_id", limits),
+            checked_item(row.item, f"{at}.item", limits) if row.item else None,
+            check_reward(row.reward, f"{at}.reward", reward_range),
+            row.time,
+            row.probability,
+            row.implicit,
+        )
+        if interaction.item and interaction.item.id != interaction.item_id:
+            raise InvalidInput(f"{at}.item.id", "must equal item_id")
+        checked.append(interaction)
+    return checked
+
+
+def _views(connection: Connection, state: BanditState, rows: Sequence[RoundRow]) -> list[dict[str, Any]]:
+    rewards = log.read_rewards(connection, state.id, [row.id for row in rows])
+    return [_view(Round(row), rewards[row.id], state.settings.learning.reward_range) for row in rows]
+
+
+def _view(round_: Round, rewards: list[RewardRow], reward_range: tuple[float, float]) -> dict[str, Any]:
+    row, record = round_.row, round_.record
+    filters, candidates = unpack_pool(row.pool)
+    final = not row.windowed or row.is_over(time.time())
+    late = {reward.slot: reward.reward for reward in sorted(rewards, key=lambda r: r.created_at) if reward.late}
+    return {
+        "round_id": row.id,
+        "created_at": row.created_at,
+        "context": record["context"],
+        "user_id": row.user_id,
+        "k": record.get("k", 1),
+        "filters": dict.fromkeys(schemas.RoundFilters.model_fields) | filters,
+        "candidates": candidates,
+        "variant": row.variant,
+        "model_version": record.get("model_version"),
+        "catalog_version": record.get("catalog_version"),
+        "selected_categories": record.get("selected_categories", []),
+        "eligible": record.get("eligible"),
+        "deferred": row.seen is not None,
+        "closes_at": None if row.closes_at == NOT_STARTED else row.closes_at,
+        "imported": row.variant == IMPORTED,
+        "key": row.id.removeprefix(IMPORT_PREFIX) if row.variant == IMPORTED else None,
+        "implicit": "implicit" in record,
+        "items": [
+            {
+                "id": slot.item.id,
+                "categories": slot.item.categories,
+                "features": slot.item.features,
+                "probability": slot.probability,
+                "explored": slot.explored,
+                "expected_reward": slot.expected_reward,
+                "seen": index in round_.seen,
+                "reward": round_.reward(index, rewards, reward_range),
+                "late_reward": late.get(index),
+                "label": round_.label(index, rewards, reward_range) if final else None,
+            }
+            for index, slot in enumerate(round_.slots)
+        ],
+    }

@@ -1,0 +1,120 @@
+"""The catalogue's routes."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from h2n.checks import check_features, check_text
+from h2n.items import Item
+from h2n_service.api.problems import documented
+from h2n_service.api.shared import Cursor, NamedBandit, PageSize, ThisReplica, json_response
+from h2n_service.schemas.common import Deleted
+from h2n_service.schemas.items import ItemIdsBody, ItemPage, ItemsBody, ItemsWritten, StoredItem
+from h2n_service.serving.checked import checked_ids, checked_items
+from h2n_service.serving.replica import Replica
+from h2n_service.serving.served import ServedBandit
+from h2n_service.storage import catalog
+from h2n_service.storage.codec import decode_cursor, encode_cursor
+
+router = APIRouter(tags=["Catalogue"], responses=documented("unknown_bandit"))
+_OF_ITEM = documented("unknown_bandit", "unknown_item")
+
+
+@router.put("/items")
+async def put_items(body: ItemsBody, replica: ThisReplica, bandit: NamedBandit) -> ItemsWritten:
+    """Add or replace items, all or nothing. An omitted `active` keeps its stored value."""
+    items = await asyncio.to_thread(checked_items, body.items, "items", replica.config)
+    return await _write(replica, bandit, items, lambda index, _: items[index])
+
+
+@router.patch("/items", responses=_OF_ITEM)
+async def patch_items(body: ItemsBody, replica: ThisReplica, bandit: NamedBandit) -> ItemsWritten:
+    """Change only the fields given, all or nothing. Feature objects merge key by key, and a null removes a key."""
+    patches = await asyncio.to_thread(checked_items, body.items, "items", replica.config)
+
+    def revise(index: int, stored: Item | None) -> Item:
+        patch, given = patches[index], body.items[index].model_fields_set
+        if stored is None:
+            raise catalog.unknown_item(patch.id, f"items[{index}].id")
+        features = _merge(stored.features, patch.features) if "features" in given else stored.features
+        return Item(
+            patch.id,
+            (patch if "categories" in given else stored).categories,
+            check_features(features, f"items[{index}].features", replica.config.limits),
+            patch.active,
+            (patch if "expires_at" in given else stored).expires_at,
+        )
+
+    return await _write(replica, bandit, patches, revise)
+
+
+@router.get("/items", response_model=ItemPage)
+async def list_items(
+    replica: ThisReplica, bandit: NamedBandit, cursor: Cursor = None, limit: PageSize = 100
+) -> Response:
+    """Page through the items by id, inactive and expired ones included."""
+    after = decode_cursor(cursor, str)[0] if cursor else ""
+    items = await replica.sql.read(catalog.read_page, bandit.state.id, after, limit + 1)
+    next_cursor = encode_cursor(items[limit - 1].id) if len(items) > limit else None
+    return json_response({"items": [_view(item) for item in items[:limit]], "next_cursor": next_cursor})
+
+
+@router.post("/items/delete")
+async def delete_items(body: ItemIdsBody, replica: ThisReplica, bandit: NamedBandit) -> Deleted:
+    """Delete many items. Unknown ids are ignored."""
+    return await _delete(replica, bandit, checked_ids(body.ids, "ids", replica.config))
+
+
+@router.get("/items/{id:text}", response_model=StoredItem, responses=_OF_ITEM)
+async def get_item(id: str, replica: ThisReplica, bandit: NamedBandit) -> Response:
+    """Read one item."""
+    found = await replica.sql.read(catalog.read_many, bandit.state.id, [check_text(id, "id")])
+    if id not in found:
+        raise catalog.unknown_item(id, "id")
+    return json_response(_view(found[id]))
+
+
+@router.delete("/items/{id:text}", responses=_OF_ITEM)
+async def delete_item(id: str, replica: ThisReplica, bandit: NamedBandit) -> Deleted:
+    """Delete one item. Feedback for rounds that showed it still counts."""
+    result = await _delete(replica, bandit, [check_text(id, "id")])
+    if not result.deleted:
+        raise catalog.unknown_item(id, "id")
+    return result
+
+
+async def _write(replica: Replica, bandit: ServedBandit, items: Sequence[Item], revise: catalog.Revise) -> ItemsWritten:
+    counts = await replica.sql.write(
+        catalog.write, bandit.state.id, [item.id for item in items], revise, replica.check_size
+    )
+    await _adopt(replica, bandit)
+    return ItemsWritten(**counts)
+
+
+async def _delete(replica: Replica, bandit: ServedBandit, ids: Sequence[str]) -> Deleted:
+    count = await replica.sql.write(catalog.delete, bandit.state.id, list(dict.fromkeys(ids)))
+    await _adopt(replica, bandit)
+    return Deleted(deleted=count)
+
+
+async def _adopt(replica: Replica, bandit: ServedBandit) -> None:
+    """The change holds on this replica from its next call on."""
+    await replica.poll()
+    await bandit.sync_catalog()
+
+
+def _merge(stored: Any, patch: Any) -> Any:
+    """JSON Merge Patch, RFC 7396."""
+    if not isinstance(patch, dict):
+        return patch
+    base = stored if isinstance(stored, dict) else {}
+    merged = base | {key: _merge(base.get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in merged.items() if value is not None or key not in patch}
+
+
+def _view(item: Item) -> dict[str, Any]:
+    return {name: getattr(item, name) for name in StoredItem.model_fields}

@@ -1,0 +1,45 @@
+"""A process's in-memory copy of a stored catalogue."""
+
+from __future__ import annotations
+
+import torch
+
+from h2n.catalog import Catalog
+from h2n.settings import Settings
+from h2n_service.storage import catalog as stored
+from h2n_service.storage.bandits import BanditState
+from h2n_service.storage.database import Database
+
+_LOAD_PAGE = 10_000
+
+
+class CatalogCopy:
+    def __init__(self, state: BanditState, settings: Settings, device: torch.device) -> None:
+        self.catalog = Catalog(settings, device)
+        self.version = 0
+        self._bandit_id, self._settings, self._floor = state.id, settings, state.catalog_floor
+        self._has_gap = False
+
+    def notice_floor(self, state: BanditState) -> None:
+        """Call it before catching up, after which the version no longer shows that deletions were missed."""
+        self._has_gap |= max(self.version, self._floor) < state.catalog_floor
+
+    def is_usable(self, state: BanditState, settings: Settings) -> bool:
+        """A copy is not if it encodes items differently, or if it may have missed deletions that are forgotten."""
+        self.notice_floor(state)
+        return not self._has_gap and not self._settings.needs_new_catalog(settings)
+
+    def apply(self, changes: stored.Changes) -> None:
+        self.catalog.remove(changes.deleted)
+        self.catalog.upsert(changes.stored)
+        self.version = changes.version
+
+    def catch_up(self, database: Database) -> None:
+        """For the thread that owns the copy."""
+        complete = False
+        while not complete:
+            changes = database.read(stored.read_changes, self._bandit_id, self.version, _LOAD_PAGE)
+            self.apply(changes)
+            complete = changes.complete
+        if len(self.catalog):
+            self.catalog.refresh()

@@ -1,0 +1,70 @@
+"""The process's settings, each read from the environment variable H2N_<NAME>."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from h2n.checks import Limits
+from h2n_service.errors import StartupError
+
+MIB = 1 << 20
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="H2N_", env_ignore_empty=True)
+
+    database_url: SecretStr | None = None
+    redis_url: SecretStr | None = None
+    data_dir: Path = Path("h2n-data")
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: PositiveInt = 1
+    api_key: SecretStr | None = None
+    admin_key: SecretStr | None = None
+    log_format: Literal["auto", "json", "text"] = "auto"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    max_body_bytes: PositiveInt = 32 * MIB
+    max_items: PositiveInt = 10_000
+    max_k: PositiveInt = 100
+    max_id_length: int = Field(default=256, ge=1, le=512)  # an id must fit a Postgres index entry
+    max_vector_length: PositiveInt = 4096
+    max_object_keys: PositiveInt = 1000
+    max_nesting: int = Field(default=8, ge=1, le=64)
+    max_model_bytes: PositiveInt = 128 * MIB
+
+    max_pending_requests: PositiveInt = 256
+    max_pending_bytes: PositiveInt = 64 * MIB
+    max_backlog_bytes: PositiveInt = 64 * MIB
+    max_queue_seconds: PositiveFloat = 2.0
+    database_timeout_seconds: PositiveFloat = 5.0
+    drain_seconds: PositiveFloat = 20.0
+
+    poll_seconds: PositiveFloat = 0.1
+    lease_seconds: PositiveFloat = 10.0
+    stall_seconds: PositiveFloat = 600.0
+    prune_seconds: PositiveFloat = 30.0
+
+    @field_validator("api_key", "admin_key")
+    @classmethod
+    def _trim_key(cls, key: SecretStr | None) -> SecretStr | None:
+        """A key read from a file often ends in a line break, which no header can carry."""
+        if key is not None and not (key := SecretStr(key.get_secret_value().strip())):
+            raise ValueError("must not be blank")
+        return key
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits(self.max_id_length, self.max_vector_length, self.max_object_keys, self.max_nesting)
+
+
+def load_config(data_dir: Path | None = None) -> Config:
+    try:
+        return Config() if data_dir is None else Config(data_dir=data_dir)
+    except ValidationError as error:
+        problems = (f"H2N_{str(problem['loc'][0]).upper()}: {problem['msg']}" for problem in error.errors())
+        raise StartupError("; ".join(problems)) from None

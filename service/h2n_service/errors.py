@@ -1,0 +1,53 @@
+"""The service's errors. A Problem becomes an RFC 9457 document; its `code` is part of the public contract."""
+
+from __future__ import annotations
+
+from h2n.errors import H2NError
+
+PROBLEMS: dict[str, tuple[int, str]] = {
+    "unauthorized": (401, "A valid key is needed"),
+    "forbidden": (403, "This key may not do that"),
+    "not_found": (404, "No such route"),
+    "unknown_bandit": (404, "No such bandit"),
+    "unknown_round": (404, "No such round"),
+    "unknown_item": (404, "No such item"),
+    "unknown_model": (404, "No such model version"),
+    "method_not_allowed": (405, "The route does not take this method"),
+    "request_timeout": (408, "The body arrived too slowly"),
+    "empty_catalog": (409, "There is nothing to recommend"),
+    "round_conflict": (409, "The round id was used for another request"),
+    "reward_conflict": (409, "The item already has another reward"),
+    "event_conflict": (409, "The event id was used for another reward"),
+    "not_deferred": (409, "The round takes no impressions"),
+    "default_bandit": (409, "The default bandit always exists"),
+    "damaged_model": (409, "The stored model is damaged"),
+    "body_too_large": (413, "The body is too large"),
+    "invalid_input": (422, "A field is not valid"),
+    "overloaded": (429, "The server is overloaded"),
+    "internal_error": (500, "The server failed"),
+    "database_unavailable": (503, "The database is unavailable"),
+    "not_ready": (503, "The server is not ready"),
+}
+
+
+class StartupError(H2NError):
+    """A command cannot start as configured."""
+
+
+class Problem(H2NError):
+    applied: bool | None = None  # False on a 503 that is known to have come before any write
+
+    def __init__(self, code: str, detail: str, field: str | None = None) -> None:
+        super().__init__(detail)
+        self.code, self.detail, self.field = code, detail, field
+        self.status, self.title = PROBLEMS[code]
+
+
+class DatabaseUnavailable(Problem):
+    def __init__(self) -> None:
+        super().__init__("database_unavailable", "The database cannot be reached or is too slow. Retry shortly.")
+
+
+class Overloaded(Problem):
+    def __init__(self) -> None:
+        super().__init__("overloaded", "Too many requests are waiting. Retry shortly, or add replicas.")

@@ -1,0 +1,71 @@
+"""Every Prometheus metric. Labels hold routes, statuses and bandit names, never a user's or an item's id."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from prometheus_client import (
+    REGISTRY,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
+ARMS = (1, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000)
+
+# What `h2n serve` exports. The second group is read from SQL, so every replica reports the same figures and goes
+# on reporting them when no trainer runs: aggregate those with max(), not sum().
+SERVER = REGISTRY
+REQUESTS = Counter("h2n_requests_total", "HTTP requests.", ["route", "method", "status"])
+REQUEST_SECONDS = Histogram("h2n_request_seconds", "Time to answer a request.", ["route"], buckets=SECONDS)
+PENDING_REQUESTS = Gauge("h2n_pending_requests", "Requests accepted and not yet answered.")
+SHED = Counter("h2n_shed_requests_total", "Requests refused with 429 because of overload.")
+STAGE_SECONDS = Histogram("h2n_stage_seconds", "Time in one stage, per batch.", ["stage"], buckets=SECONDS)
+BATCH_SIZE = Histogram("h2n_batch_size", "Requests handled together.", ["queue"], buckets=SIZES)
+ARMS_SCORED = Histogram("h2n_arms_scored", "Items scored for one decision.", ["bandit"], buckets=ARMS)
+ROUNDS = Counter("h2n_rounds_total", "Rounds opened.", ["bandit", "variant"])
+REWARDS = Counter("h2n_rewards_total", "Feedback, by the status it was answered with.", ["bandit", "status"])
+BACKLOG_ROUNDS = Gauge("h2n_backlog_rounds", "Rounds served that wait for the database to return.")
+ROUNDS_DROPPED = Counter("h2n_dropped_rounds_total", "Rounds served and lost because the backlog was full.")
+DATABASE_UP = Gauge("h2n_database_up", "1 while the database answers.")
+CACHE_UP = Gauge("h2n_cache_up", "1 while the cache answers. The in-process cache always does.")
+CACHE_LOOKUPS = Counter("h2n_cache_lookups_total", "Cache reads.", ["kind", "result"])
+CACHE_ERRORS = Counter("h2n_cache_errors_total", "Calls to Redis that failed.")
+MODEL_VERSION = Gauge("h2n_model_version", "The model version that this replica serves.", ["bandit"])
+MODEL_AGE = Gauge("h2n_model_age_seconds", "Age of the model that this replica serves.", ["bandit"])
+MODELS_REJECTED = Counter("h2n_rejected_models_total", "Stored models not served because damaged.", ["bandit"])
+CATALOG_ITEMS = Gauge("h2n_catalog_items", "Items eligible on this replica.", ["bandit"])
+
+NEWEST_MODEL_VERSION = Gauge("h2n_newest_model_version", "The newest published model version.", ["bandit"])
+MODEL_PINNED = Gauge("h2n_model_pinned", "1 while a version is pinned.", ["bandit"])
+TRAINING_LAG = Gauge("h2n_training_lag_seconds", "How long the oldest work due to the trainer has waited.", ["bandit"])
+LABELS_LEARNED = Gauge("h2n_learned_labels", "Labels learned in the bandit's lifetime.", ["bandit"])
+TRAINING_FAILURES = Gauge("h2n_training_failures", "Training steps that failed in a row, as by NaN.", ["bandit"])
+TRAINER_UP = Gauge("h2n_trainer_up", "1 while some trainer holds the bandit's lease.", ["bandit"])
+
+# What `h2n trainer` exports.
+TRAINER = CollectorRegistry()
+ProcessCollector(registry=TRAINER)
+LEASES = Gauge("h2n_trainer_leases", "Bandits that this trainer leads; 0 on a standby.", registry=TRAINER)
+TRAINER_SECONDS = Histogram(
+    "h2n_trainer_step_seconds", "Time for one step.", ["step"], buckets=(*SECONDS[3:], 60, 600), registry=TRAINER
+)
+TRAINER_LABELS = Counter("h2n_trainer_labels_total", "Labels learned and committed.", ["bandit"], registry=TRAINER)
+TRAINER_ERRORS = Counter(
+    "h2n_trainer_errors_total", "Steps given up: fenced, damaged, database or other.", ["reason"], registry=TRAINER
+)
+
+
+def forget_bandit(name: str) -> None:
+    """Drops a deleted bandit's gauges, which would otherwise keep their last values and hold alerts open."""
+    served = (MODEL_VERSION, MODEL_AGE, CATALOG_ITEMS, NEWEST_MODEL_VERSION, MODEL_PINNED)
+    for gauge in (*served, TRAINING_LAG, LABELS_LEARNED, TRAINING_FAILURES, TRAINER_UP):
+        with suppress(KeyError):
+            gauge.remove(name)

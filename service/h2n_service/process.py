@@ -1,0 +1,54 @@
+"""What the server's process and the trainer's have in common."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import os
+import socket
+import sys
+from typing import TYPE_CHECKING, NoReturn
+
+from h2n_service.config import Config
+from h2n_service.errors import StartupError
+
+if TYPE_CHECKING:
+    import torch
+
+
+def start_torch(config: Config) -> torch.device:
+    """Imports torch, which takes seconds, so callers first do whatever can fail quickly."""
+    import torch
+
+    from h2n.device import cpu_quota, resolve_device
+
+    torch.set_num_threads(min(config.threads, cpu_quota()))
+    return resolve_device(config.device)
+
+
+def settle_memory() -> None:
+    """Spares the collector what start-up loaded: a full pass over torch's modules would stall requests for 0.1 s."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Bound but not yet listening: a port that is taken is reported at once, and nobody connects too early."""
+    try:
+        found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        family, kind, protocol, _, address = min(found)  # IPv4, for a name that has both
+        bound = socket.socket(family, kind, protocol)
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        bound.bind(address)
+    except OSError as error:
+        raise StartupError(
+            f"cannot listen on {host}:{port}: {error.strerror}; choose another --host or --port"
+        ) from None
+    return bound
+
+
+def leave(status: int) -> NoReturn:
+    """Ends the process without waiting for threads, as one may be stuck on a dead database."""
+    logging.shutdown()
+    sys.stdout.flush()
+    os._exit(status)

@@ -1,0 +1,165 @@
+"""A round as the log keeps it, and the rules by which its rewards become labels."""
+
+from __future__ import annotations
+
+import os
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from h2n.items import Item
+from h2n.records import Choice, Decision
+from h2n_service.storage.codec import dumps, loads
+
+BANDIT, HOLDOUT, IMPORTED = "bandit", "holdout", "imported"
+IMPORT_PREFIX = "import:"
+NOT_STARTED = 1e15  # the `closes_at` of a deferred round that nobody has seen yet
+_GENERATED_ID = re.compile(r"[0-9a-f]{32}")
+
+
+class RoundRow(NamedTuple):
+    """The columns of the `rounds` table, in its order. Readers that need no more leave off the last ones.
+
+    `record` is JSON: `context`, `k`, `model_version`, `catalog_version`, `selected_categories`, `eligible` and
+    `items`, each [categories, features, probability, explored, expected reward]. `split` (a holdout was on),
+    `implicit` and `debug` appear only when set.
+    """
+
+    bandit_id: int
+    id: str
+    logged_at: float
+    created_at: float
+    user_id: str | None
+    variant: str
+    aggregation: str
+    default_reward: float | None
+    window_seconds: float
+    closes_at: float
+    closed: bool
+    seen: bytes | None
+    item_ids: str
+    fingerprint: str | None = None
+    record: bytes = b""
+    trace: bytes = b""
+    pool: bytes | None = None
+
+    @property
+    def windowed(self) -> bool:
+        """Whether labels wait for the window's end. Otherwise a reward is final as soon as it comes."""
+        return self.default_reward is not None or self.aggregation != "first"
+
+    def is_over(self, now: float) -> bool:
+        return self.windowed and (self.closed or now >= self.closes_at)
+
+
+class RewardRow(NamedTuple):
+    """The columns of the `rewards` table, in its order."""
+
+    bandit_id: int
+    round_id: str
+    slot: int
+    event: str
+    reward: float
+    late: bool
+    created_at: float
+    claim: str | None
+
+
+@dataclass(slots=True)
+class Slot:
+    item: Item
+    probability: float | None
+    explored: bool
+    expected_reward: float | None
+
+
+class Round:
+    """A row with its JSON decoded."""
+
+    __slots__ = ("record", "row", "seen", "slots")
+
+    def __init__(self, row: RoundRow) -> None:
+        self.row = row
+        self.record: dict[str, Any] = loads(row.record)
+        self.slots = [
+            Slot(Item(item_id, tuple(categories), features), *choice)
+            for item_id, (categories, features, *choice) in zip(loads(row.item_ids), self.record["items"], strict=True)
+        ]
+        self.seen: Sequence[int] = range(len(self.slots)) if row.seen is None else loads(row.seen)
+
+    def decision(self) -> Decision:
+        """The decision of a round that was served, as it was answered."""
+        choices = [
+            Choice(slot.item.id, slot.expected_reward or 0.0, slot.probability or 0.0, slot.explored, slot.item)
+            for slot in self.slots
+        ]
+        record = self.record
+        return Decision(
+            choices, record["selected_categories"], record["model_version"], 0, record["eligible"], record.get("debug")
+        )
+
+    def reward(self, slot: int, rewards: Sequence[RewardRow], reward_range: tuple[float, float]) -> float | None:
+        values = [reward.reward for reward in rewards if reward.slot == slot and not reward.late]
+        if not values:
+            return None
+        if self.row.aggregation == "first":
+            return values[0]
+        return clip(sum(values) if self.row.aggregation == "sum" else max(values), reward_range)
+
+    def label(self, slot: int, rewards: Sequence[RewardRow], reward_range: tuple[float, float]) -> float | None:
+        """What the slot teaches if nothing more comes. One that nobody saw teaches nothing."""
+        reward = self.reward(slot, rewards, reward_range)
+        return self.row.default_reward if reward is None and slot in self.seen else reward
+
+
+def clip(reward: float, reward_range: tuple[float, float]) -> float:
+    return min(max(reward, reward_range[0]), reward_range[1])
+
+
+def new_round_id(now: float) -> str:
+    """Ids rise with time, so inserts touch only the end of the index however long the log is."""
+    return f"{int(now * 1000):012x}{next(_ID_SUFFIXES)}"
+
+
+def _random_suffixes() -> Iterator[str]:
+    """Drawn many at a time: each call of urandom gives up the GIL, and the event loop then waits to get it back."""
+    while True:
+        yield from os.urandom(2560).hex(" ", 10).split()
+
+
+_ID_SUFFIXES = _random_suffixes()
+
+
+def generated_at(round_id: str) -> float | None:
+    return int(round_id[:12], 16) / 1000 if _GENERATED_ID.fullmatch(round_id) else None
+
+
+def pack_pool(filters: dict[str, Any], candidates: Sequence[Item] | None) -> bytes | None:
+    """Deflated JSON, followed by the candidates' vectors in float32, which is all that a model sees of them."""
+    if not filters and candidates is None:
+        return None
+    described: list[Any] | None = None
+    vectors: list[list[float]] = []
+    if candidates is not None:
+        vectors = [item.features for item in candidates if isinstance(item.features, list)]
+        described = [(i.id, i.categories, True if isinstance(i.features, list) else i.features) for i in candidates]
+    head = zlib.compress(dumps([filters, described, len(vectors)]), 1)
+    return head + np.array(vectors, "<f4").tobytes() if vectors else head
+
+
+def unpack_pool(pool: bytes | None) -> tuple[dict[str, Any], list[dict[str, Any]] | None]:
+    if pool is None:
+        return {}, None
+    stream = zlib.decompressobj()
+    filters, described, count = loads(stream.decompress(pool))
+    if described is None:
+        return filters, None
+    vectors = iter(np.frombuffer(stream.unused_data, "<f4").reshape(count, -1).tolist() if count else [])
+    return filters, [
+        {"id": item_id, "categories": categories, "features": next(vectors) if features is True else features}
+        for item_id, categories, features in described
+    ]

@@ -1,0 +1,1 @@
+"""The bodies of requests and responses. They fix shapes and types; `h2n.checks` judges the values."""

@@ -1,0 +1,75 @@
+"""The body of /stats."""
+
+from __future__ import annotations
+
+from pydantic import BaseModel, Field
+
+
+class Lift(BaseModel):
+    """`lift` is the ratio of mean rewards minus 1, so 0.25 is 25% more; `low` and `high` are its 95% interval."""
+
+    enough_data: bool
+    lift: float | None
+    low: float | None
+    high: float | None
+    treated_mean: float | None
+    control_mean: float | None
+    treated_count: int
+    control_count: int
+    note: str | None
+
+
+class Period(BaseModel):
+    time: float = Field(description="The start, in Unix seconds.")
+    rounds: int
+    labels: int
+    mean_reward: float | None = Field(description="Of the bandit's labels, uniform draws included.")
+    random_reward: float | None
+    holdout_reward: float | None
+
+
+class Latency(BaseModel):
+    """Seconds from a request's arrival to its decision, on all replicas. The commit comes on top."""
+
+    p50: float | None
+    p95: float | None
+    p99: float | None
+
+
+class CategoryStats(BaseModel):
+    name: str
+    chosen: int = Field(description="Times an item of this category was shown.")
+    explored: int = Field(description="How many of those were uniform draws.")
+    mean_reward: float | None
+
+
+class ItemStats(BaseModel):
+    id: str
+    shown: int
+    total_reward: float
+    mean_reward: float | None
+
+
+class Stats(BaseModel):
+    bandit: str
+    items: int = Field(description="Stored items, inactive and expired ones included.")
+    rounds: int = Field(description="Lifetime count of rounds served.")
+    rewards: int = Field(description="Lifetime count of feedback answered `recorded`.")
+    imported: int = Field(description="Lifetime count of rows imported.")
+    learned: int = Field(description="Lifetime count of labels learned, imported ones included.")
+    model_version: int = Field(description="The newest version.")
+    serving_version: int = Field(description="The version that the answering replica serves.")
+    pinned_version: int | None
+    retraining: bool = Field(description="A rebuild is waiting or running.")
+    training_lag_seconds: float
+    unlearned: int = Field(description="Recorded rewards and imported rows that the trainer has yet to take up.")
+    window_seconds: float = Field(description="The span of `mean_reward`, the lifts, `latency` and `timeline`.")
+    mean_reward: float | None
+    lift_vs_random: Lift
+    lift_vs_holdout: Lift
+    latency: Latency
+    bucket_seconds: int
+    timeline: list[Period]
+    categories: list[CategoryStats] = Field(description="The most shown, in the bandit's lifetime.")
+    top_items: list[ItemStats] = Field(description="The most rewarded, in the bandit's lifetime.")
+    warnings: list[str]

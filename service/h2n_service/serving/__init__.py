@@ -1,0 +1,1 @@
+"""What one replica does between a request and the database."""

@@ -1,0 +1,131 @@
+"""Group commits: rounds and feedback are answered once SQL has them, and share a commit with their neighbours."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections import deque
+from contextlib import suppress
+from itertools import islice
+
+from sqlalchemy.exc import IntegrityError
+
+from h2n.errors import H2NError, InvalidInput
+from h2n_service import metrics
+from h2n_service.config import Config
+from h2n_service.errors import DatabaseUnavailable, Problem
+from h2n_service.rounds import RoundRow, generated_at
+from h2n_service.serving.batcher import Batcher
+from h2n_service.serving.sql import Sql
+from h2n_service.storage import feedback
+from h2n_service.storage import log as round_log
+from h2n_service.storage.cache import Cache
+from h2n_service.storage.codec import loads
+from h2n_service.storage.feedback import Impression, Receipt, Reward
+
+log = logging.getLogger(__name__)
+Served = tuple[RoundRow, float]
+
+_BATCH = 256
+_ROW_OVERHEAD = 600
+_RECOVERY_SECONDS = 30  # how long after an outage other replicas may still be writing their backlogs
+
+
+class Journal:
+    def __init__(self, sql: Sql, cache: Cache, config: Config) -> None:
+        self._sql, self._database, self._cache = sql, sql.database, cache
+        timeout = config.database_timeout_seconds
+        self._rounds = Batcher("commit_rounds", self._commit_rounds, _BATCH, timeout, DatabaseUnavailable, give_up=True)
+        self._feedback = Batcher(
+            "commit_feedback", self._commit_feedback, _BATCH, timeout, DatabaseUnavailable, give_up=True
+        )
+        self._backlog: deque[Served] = deque()
+        self._room = config.max_backlog_bytes
+        self._flushing = asyncio.Lock()
+        metrics.BACKLOG_ROUNDS.set_function(lambda: len(self._backlog))
+
+    async def add_round(self, row: RoundRow, seconds: float) -> bool:
+        """Says whether the round is new. While Postgres is down, one with a generated id waits in the backlog."""
+        commit = None
+        try:
+            self._sql.require_up()
+            commit = self._rounds.submit((row, seconds))
+            return await commit
+        except DatabaseUnavailable as error:
+            if commit is None:
+                error.applied = False
+            if self._database.embedded or row.fingerprint is not None:
+                raise
+        self._sql.failed_at = time.time()
+        if self._room < _size(row):
+            metrics.ROUNDS_DROPPED.inc()
+        else:
+            self._room -= _size(row)
+            self._backlog.append((row, seconds))
+        return True
+
+    async def add_feedback(self, event: Reward | Impression) -> Receipt:
+        self._sql.require_up()
+        try:
+            return await self._feedback.submit(event)
+        except Problem as problem:
+            if problem.code == "unknown_round" and self._may_be_in_a_backlog(event.round_id or ""):
+                raise DatabaseUnavailable from None
+            raise
+
+    async def flush_backlog(self) -> None:
+        async with self._flushing:
+            with suppress(DatabaseUnavailable):
+                while self._backlog:
+                    batch = list(islice(self._backlog, _BATCH))
+                    await self._sql.write(round_log.add_served, batch)
+                    self._room += sum(_size(self._backlog.popleft()[0]) for _ in batch)
+                    self._sql.failed_at = time.time()
+
+    async def close(self) -> None:
+        await self.flush_backlog()
+        if self._backlog:
+            log.error("Rounds are lost, as the database is still down", extra={"rounds": len(self._backlog)})
+
+    def _may_be_in_a_backlog(self, round_id: str) -> bool:
+        """Then its feedback gets a 503, to be retried, and not the 404 that would make a client drop the reward."""
+        created_at, failed_at = generated_at(round_id), self._sql.failed_at
+        return created_at is not None and created_at < failed_at + 2 and time.time() < failed_at + _RECOVERY_SECONDS
+
+    def _commit_rounds(self, batch: list[Served]) -> list[bool]:
+        fresh = self._database.write(round_log.add_served, batch)
+        rows = (row for (row, _), is_new in zip(batch, fresh, strict=True) if is_new)
+        # Feedback for any other round has to lock it in SQL, so a cached copy would spare nothing.
+        self._cache.put_rounds({row[:2]: row.item_ids for row in rows if row.seen is None and not row.windowed})
+        return fresh
+
+    def _commit_feedback(self, batch: list[Reward | Impression]) -> list[Receipt | H2NError]:
+        results: dict[int, Receipt | H2NError] = {}
+        if cached := self._cached_slots(batch):
+            with suppress(IntegrityError):  # a cached round was erased: the long path finds out which
+                fresh = self._database.write(feedback.add_first_rewards, list(cached.values()))
+                for (index, (reward, _)), is_new in zip(cached.items(), fresh, strict=True):
+                    if is_new:
+                        results[index] = Receipt(feedback.RECORDED, reward.round_id)
+        if rest := [index for index in range(len(batch)) if index not in results]:
+            results.update(zip(rest, self._database.write(feedback.apply, [batch[i] for i in rest]), strict=True))
+        return [results[index] for index in range(len(batch))]
+
+    def _cached_slots(self, batch: list[Reward | Impression]) -> dict[int, tuple[Reward, int]]:
+        plain = [(i, e) for i, e in enumerate(batch) if isinstance(e, Reward) and e.round_id and e.user_id is None]
+        found = self._cache.get_rounds([(reward.bandit_id, reward.round_id or "") for _, reward in plain])
+        slots = {}
+        for (index, reward), item_ids in zip(plain, found, strict=True):
+            if item_ids is not None:
+                try:
+                    slots[index] = reward, feedback.slot_of(loads(item_ids), reward.item_id)
+                except (InvalidInput, ValueError, TypeError):
+                    continue
+        metrics.CACHE_LOOKUPS.labels("round", "hit").inc(len(slots))
+        metrics.CACHE_LOOKUPS.labels("round", "miss").inc(len(plain) - len(slots))
+        return slots
+
+
+def _size(row: RoundRow) -> int:
+    return _ROW_OVERHEAD + len(row.item_ids) + len(row.record) + len(row.trace) + len(row.pool or b"")

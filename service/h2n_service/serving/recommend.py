@@ -1,0 +1,195 @@
+"""One call of /recommend: check, decide, log, answer."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from typing import Any
+
+from h2n.checks import check_length
+from h2n.records import Decision, Request
+from h2n_service import metrics
+from h2n_service.errors import Problem
+from h2n_service.rounds import BANDIT, HOLDOUT, NOT_STARTED, Round, RoundRow, new_round_id, pack_pool
+from h2n_service.schemas.rounds import HistoryFilter, RecommendBody
+from h2n_service.serving.checked import checked_request, optional_id
+from h2n_service.serving.replica import Replica
+from h2n_service.serving.served import ServedBandit
+from h2n_service.storage import bandits, log
+from h2n_service.storage.bandits import BanditState
+from h2n_service.storage.codec import digest, dumps
+
+
+async def recommend(replica: Replica, bandit: ServedBandit, body: RecommendBody) -> dict[str, Any]:
+    started = time.perf_counter()
+    request = checked_request(body, replica.config)
+    named = optional_id(body.round_id, "round_id", replica.config.limits)
+    fingerprint = None if named is None else _fingerprint(request, body)
+    lengths = _vector_lengths(request, bandit.state)
+    if request.candidates is None and not len(bandit.copy.catalog) and await _has_no_items(replica, bandit):
+        if named is not None and (answer := await _first_answer(replica, bandit.state, named, fingerprint)):
+            return answer
+        raise Problem("empty_catalog", 'The catalogue is empty. Add items with PUT /items, or send "candidates".')
+    if lengths != (bandit.state.context_length, bandit.state.item_length) and not body.preview:
+        _vector_lengths(
+            request, await replica.sql.write(bandits.fix_lengths, bandit.state.id, *lengths, replica.check_size)
+        )
+        await replica.poll()
+    if body.exclude_history is not None and request.user_id is not None:
+        history = await _read_history(replica, bandit.state, request.user_id, body.exclude_history)
+        request.exclude = sorted(history.union(request.exclude or ()))
+
+    state, now = bandit.state, time.time()
+    round_id = named or new_round_id(now)
+    if _is_held_out(state, request.user_id or round_id):
+        request.ranking = bandit.ranking
+    variant = BANDIT if request.ranking is None else HOLDOUT
+    decision = await replica.worker.decide(bandit.scorer, request)
+    if body.preview:
+        return _answer(None, variant, decision)
+
+    row = _row(bandit, round_id, now, variant, fingerprint, body, request, decision)
+    if not await replica.journal.add_round(row, time.perf_counter() - started):
+        if answer := await _first_answer(replica, state, round_id, fingerprint):
+            return answer
+        raise _conflict(round_id)
+    bandit.arms_scored.observe(decision.arms_scored)
+    metrics.ROUNDS.labels(state.name, variant).inc()
+    return _answer(round_id, variant, decision)
+
+
+def _vector_lengths(request: Request, state: BanditState) -> tuple[int, int]:
+    item_length = state.item_length
+    for index, item in enumerate(request.candidates or ()):
+        if isinstance(item.features, list) and len(item.features) != item_length:
+            item_length = check_length(item.features, item_length, f"candidates[{index}].features")
+    return check_length(request.context, state.context_length, "context"), item_length
+
+
+async def _has_no_items(replica: Replica, bandit: ServedBandit) -> bool:
+    """Asks SQL first: another replica may have stored the first items a moment ago."""
+    if replica.sql.up and not bandit.state.item_count:
+        await replica.poll()
+    if replica.sql.up and bandit.catalog_is_behind:
+        await bandit.sync_catalog()
+    return not bandit.state.item_count
+
+
+async def _read_history(replica: Replica, state: BanditState, user_id: str, history: HistoryFilter) -> set[str]:
+    since = -NOT_STARTED if history.within_seconds is None else time.time() - history.within_seconds
+    if history.event == "shown":
+        return await replica.sql.read(log.read_shown, state.id, user_id, since)
+    learning = state.settings.learning
+    silence = learning.reward_range[0] if learning.default_reward is None else learning.default_reward
+    return await replica.sql.read(log.read_rewarded, state.id, user_id, since, silence)
+
+
+def _is_held_out(state: BanditState, unit: str) -> bool:
+    """A user stays on one side for good, and raising the fraction only adds users."""
+    if state.settings.holdout is None:
+        return False
+    hashed = hashlib.blake2b(f"{state.name}\0{unit}".encode(), digest_size=8, person=b"h2n-holdout").digest()
+    return int.from_bytes(hashed) < state.settings.holdout_fraction * 2**64
+
+
+def _fingerprint(request: Request, body: RecommendBody) -> str:
+    """Of what the request means, so that the order of keys and omitted defaults make no difference."""
+    candidates = None
+    if request.candidates is not None:
+        candidates = [(i.id, i.categories, i.features, i.active, i.expires_at) for i in request.candidates]
+    filters = _filters(request, body)
+    return digest(request.context, request.user_id, request.k, candidates, filters, body.defer, body.debug)
+
+
+def _filters(request: Request, body: RecommendBody) -> dict[str, Any]:
+    history = body.exclude_history and body.exclude_history.model_dump()
+    named = {
+        "only": request.only,
+        "exclude": request.exclude,
+        "categories": request.categories,
+        "exclude_history": history,
+    }
+    return {name: value for name, value in named.items() if value is not None}
+
+
+def _row(
+    bandit: ServedBandit,
+    round_id: str,
+    now: float,
+    variant: str,
+    fingerprint: str | None,
+    body: RecommendBody,
+    request: Request,
+    decision: Decision,
+) -> RoundRow:
+    settings = bandit.state.settings
+    record = {
+        "context": request.context,
+        "k": request.k,
+        "model_version": decision.model_version,
+        "catalog_version": bandit.copy.version,
+        "selected_categories": decision.selected_categories,
+        "eligible": decision.eligible,
+        "items": [
+            (choice.item.categories, choice.item.features, choice.probability, choice.explored, choice.expected_reward)
+            for choice in decision.items
+        ],
+    }
+    if settings.holdout_fraction:
+        record["split"] = True
+    if fingerprint is not None and decision.debug is not None:
+        record["debug"] = decision.debug
+    candidates = request.candidates and [
+        item
+        for item in request.candidates
+        if item.active is not False and (item.expires_at is None or item.expires_at > now)
+    ]
+    return RoundRow(
+        bandit_id=bandit.state.id,
+        id=round_id,
+        logged_at=now,
+        created_at=now,
+        user_id=request.user_id,
+        variant=variant,
+        aggregation=settings.reward_aggregation,
+        default_reward=settings.learning.default_reward,
+        window_seconds=settings.reward_window_seconds,
+        closes_at=NOT_STARTED if body.defer else now + settings.reward_window_seconds,
+        closed=False,
+        seen=b"[]" if body.defer else None,
+        item_ids=dumps([choice.id for choice in decision.items]).decode(),
+        fingerprint=fingerprint,
+        record=dumps(record),
+        trace=decision.trace,
+        pool=pack_pool(_filters(request, body), candidates),
+    )
+
+
+def _answer(round_id: str | None, variant: str, decision: Decision) -> dict[str, Any]:
+    answer = {
+        "round_id": round_id,
+        "model_version": decision.model_version,
+        "variant": variant,
+        "selected_categories": decision.selected_categories,
+        "items": [
+            {"id": c.id, "expected_reward": c.expected_reward, "probability": c.probability, "explored": c.explored}
+            for c in decision.items
+        ],
+    }
+    return answer if decision.debug is None else answer | {"debug": decision.debug}
+
+
+async def _first_answer(
+    replica: Replica, state: BanditState, round_id: str, fingerprint: str | None
+) -> dict[str, Any] | None:
+    row = (await replica.sql.read(log.read_rounds, state.id, [round_id], log.LESSON)).get(round_id)
+    if row is None:
+        return None
+    if row.fingerprint != fingerprint:
+        raise _conflict(round_id)
+    return _answer(round_id, row.variant, Round(row).decision())
+
+
+def _conflict(round_id: str) -> Problem:
+    detail = f"The round {round_id!r} exists with another body. Repeat that body, or use a new round_id."
+    return Problem("round_conflict", detail, "round_id")

@@ -1,0 +1,170 @@
+"""A replica: the bandits it serves, kept in step with SQL by polling. It holds no state of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import torch
+
+from h2n.errors import InvalidInput
+from h2n.policy import snapshot_bytes_bound
+from h2n_service import metrics
+from h2n_service.config import MIB, Config
+from h2n_service.errors import DatabaseUnavailable, Problem
+from h2n_service.serving.journal import Journal
+from h2n_service.serving.served import Resources, ServedBandit
+from h2n_service.serving.sql import Sql
+from h2n_service.serving.worker import ModelWorker
+from h2n_service.settings import BanditSettings
+from h2n_service.snapshots import SnapshotLoader
+from h2n_service.storage import bandits
+from h2n_service.storage.cache import Cache
+from h2n_service.storage.database import Database
+
+log = logging.getLogger(__name__)
+Chore = Callable[[], Awaitable[None]]
+
+_LOADING_SECONDS = 5.0
+_SWAP_SECONDS = 2.0  # how long a request waits for its change to apply here; a new catalogue may take longer
+
+
+class Replica:
+    def __init__(self, config: Config, database: Database, cache: Cache, device: torch.device) -> None:
+        self.config, self.cache = config, cache
+        self.sql = Sql(database, config.database_timeout_seconds)
+        self.journal = Journal(self.sql, cache, config)
+        self.worker = ModelWorker(config.max_queue_seconds)
+        self.loader = SnapshotLoader(database, cache, device)
+        self.bandits: dict[str, ServedBandit] = {}
+        self._resources = Resources(self.sql, self.worker, self.loader, device)
+        self._poll_lock = asyncio.Lock()
+        self._polled_at = 0.0
+        self._chores: dict[Chore, asyncio.Task[None]] = {}
+
+    async def start(self) -> None:
+        """Returns when every catalogue and model is loaded."""
+        await self.sql.write(bandits.ensure, bandits.DEFAULT)
+        await self.poll()
+        for bandit in self.bandits.values():
+            await bandit.sync_model()
+        self._spawn(self._follow_database)
+        self._spawn(self._watch_cache)
+
+    async def close(self) -> None:
+        with suppress(DatabaseUnavailable):
+            await self.poll()
+        await self.journal.close()
+        for task in self._chores.values():
+            task.cancel()
+
+    async def find(self, name: str) -> ServedBandit:
+        """Asks SQL before saying no, so a bandit that was just created on another replica is found."""
+        if name not in self.bandits:
+            self.sql.require_up()
+            await self.poll()
+        bandit = self._named(name)
+        if not bandit.loaded:
+            await asyncio.wait([self._spawn(bandit.sync_model)], timeout=_LOADING_SECONDS)
+            if not bandit.loaded:
+                raise Problem("not_ready", "This replica is still loading the bandit's catalogue. Retry shortly.")
+        return bandit
+
+    async def read_state(self, name: str) -> bandits.BanditState:
+        """As it is in SQL now, whether or not this replica has loaded the bandit."""
+        self.sql.require_up()
+        await self.poll()
+        return self._named(name).state
+
+    async def poll(self) -> None:
+        """Callers that wait together share one query, begun after each of them asked."""
+        asked_at = time.monotonic()
+        async with self._poll_lock:
+            if self._polled_at > asked_at:
+                return self.sql.require_up()
+            self._polled_at = time.monotonic()
+            states = await self.sql.poll()
+            known = {bandit.state.id: bandit for bandit in self.bandits.values()}
+            for name in self.bandits.keys() - {state.name for state in states}:
+                metrics.forget_bandit(name)
+            self.bandits = {state.name: known.get(state.id) or ServedBandit(state, self._resources) for state in states}
+            for state in states:
+                self.bandits[state.name].state = state
+
+    async def adopt_change(self, name: str) -> None:
+        """Makes a change that was just committed hold for this replica's next request."""
+        with suppress(DatabaseUnavailable):
+            await self.poll()
+        deadline = time.monotonic() + _SWAP_SECONDS
+        # Twice, as a swap that was already running began from the state before the change.
+        for _ in range(2):
+            if (bandit := self.bandits.get(name)) and bandit.model_is_behind:
+                await asyncio.wait([self._spawn(bandit.sync_model)], timeout=max(0, deadline - time.monotonic()))
+
+    def check_size(self, settings: BanditSettings, context_length: int, item_length: int) -> None:
+        size, limit = snapshot_bytes_bound(settings.learning, context_length, item_length), self.config.max_model_bytes
+        if size > limit:
+            problem = f"gives a model of up to {size / MIB:,.0f} MiB, and H2N_MAX_MODEL_BYTES allows {limit / MIB:,.0f}"
+            raise InvalidInput("advanced", f"{problem}; use a diagonal covariance, or a smaller network or vectors")
+
+    def update_gauges(self) -> None:
+        now = time.time()
+        for name, bandit in self.bandits.items():
+            state = bandit.state
+            metrics.NEWEST_MODEL_VERSION.labels(name).set(state.model_version)
+            metrics.MODEL_PINNED.labels(name).set(state.pinned_version is not None)
+            metrics.TRAINING_LAG.labels(name).set(state.training_lag)
+            metrics.LABELS_LEARNED.labels(name).set(state.learned)
+            metrics.TRAINING_FAILURES.labels(name).set(state.failures)
+            metrics.TRAINER_UP.labels(name).set(state.lease_until > now)
+            if bandit.loaded:
+                metrics.MODEL_VERSION.labels(name).set(bandit.scorer.snapshot.version)
+                metrics.MODEL_AGE.labels(name).set(now - bandit.published_at)
+                metrics.CATALOG_ITEMS.labels(name).set(len(bandit.copy.catalog))
+
+    def _named(self, name: str) -> ServedBandit:
+        if name not in self.bandits:
+            raise Problem("unknown_bandit", f"There is no bandit {name!r}. PUT /bandits/NAME creates one.", "bandit")
+        return self.bandits[name]
+
+    async def _follow_database(self) -> None:
+        while True:
+            await asyncio.sleep(self.config.poll_seconds)
+            await _logging_failure(self._sync_all)
+
+    async def _sync_all(self) -> None:
+        await self.poll()
+        self._spawn(self.journal.flush_backlog)
+        for bandit in self.bandits.values():
+            if bandit.catalog_is_behind:
+                self._spawn(bandit.sync_catalog)
+            elif bandit.catalog_has_settled:
+                self._spawn(bandit.file_catalog)
+            if bandit.model_is_behind:
+                self._spawn(bandit.sync_model)
+
+    async def _watch_cache(self) -> None:
+        while True:
+            metrics.CACHE_UP.set(await asyncio.to_thread(self.cache.is_up))
+            await asyncio.sleep(1)
+
+    def _spawn(self, chore: Chore) -> asyncio.Task[None]:
+        """Starts a chore in the background, unless it is running."""
+        task = self._chores.get(chore)
+        if task is None or task.done():
+            task = self._chores[chore] = asyncio.create_task(_logging_failure(chore))
+            task.add_done_callback(lambda done: self._chores.get(chore) is done and self._chores.pop(chore))
+        return task
+
+
+async def _logging_failure(chore: Chore) -> None:
+    try:
+        await chore()
+    except DatabaseUnavailable:
+        pass  # the poll reports it, and starts the chore again
+    except Exception:
+        log.exception("Could not follow the database; the last good state goes on serving")
+        await asyncio.sleep(1)

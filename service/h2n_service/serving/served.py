@@ -1,0 +1,138 @@
+"""One bandit on one replica: its copy of the catalogue and its model, each following SQL."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+
+from h2n.policy import Policy, Snapshot
+from h2n_service import metrics
+from h2n_service.catalog_copy import CatalogCopy
+from h2n_service.serving.sql import Sql
+from h2n_service.serving.worker import ModelWorker, Scorer
+from h2n_service.snapshots import SnapshotLoader
+from h2n_service.storage import catalog, summaries
+from h2n_service.storage.bandits import BanditState
+from h2n_service.storage.feedback import DUPLICATE, LATE, RECORDED, UNMATCHED
+
+_SYNC_PAGE = 2000  # small enough that decisions are not held up for long behind a bulk load
+_SETTLING_SECONDS = 3.0
+_RANKED = 2000
+_RANKING_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Resources:
+    sql: Sql
+    worker: ModelWorker
+    loader: SnapshotLoader
+    device: torch.device
+
+
+class ServedBandit:
+    """`scorer` and `copy` exist once `loaded` is true."""
+
+    scorer: Scorer
+    copy: CatalogCopy
+
+    def __init__(self, state: BanditState, resources: Resources) -> None:
+        self.state = state
+        self.loaded = False
+        self.ranking: list[str] = []
+        self.published_at = state.created_at
+        self._resources = resources
+        self._catalog_lock, self._model_lock = asyncio.Lock(), asyncio.Lock()
+        self._followed: tuple[object, ...] = ()
+        self._wanted_version = self._synced_version = 0
+        self._changed_at = math.inf
+        self._ranked_version, self._ranked_at = 0, 0.0
+        self.arms_scored = metrics.ARMS_SCORED.labels(state.name)
+        statuses = (RECORDED, DUPLICATE, LATE, UNMATCHED)
+        self.rewards = {status: metrics.REWARDS.labels(state.name, status) for status in statuses}
+        metrics.MODELS_REJECTED.labels(state.name)
+
+    @property
+    def catalog_is_behind(self) -> bool:
+        return self.loaded and self._synced_version < self.state.catalog_version
+
+    @property
+    def model_is_behind(self) -> bool:
+        return self._followed != _model_inputs(self.state) or self._ranking_is_stale
+
+    @property
+    def catalog_has_settled(self) -> bool:
+        return time.monotonic() > self._changed_at + _SETTLING_SECONDS
+
+    async def file_catalog(self) -> None:
+        """Builds the tree after a bulk load that met no traffic. Otherwise the first request would have to."""
+        self._changed_at = math.inf
+        if len(self.copy.catalog):
+            await self._resources.worker.call(self.copy.catalog.refresh)
+
+    async def sync_catalog(self) -> None:
+        async with self._catalog_lock:
+            if self.loaded:
+                polled = self.state.catalog_version
+                self.copy.notice_floor(self.state)
+                await self._catch_up(self.copy)
+                self._synced_version, self._changed_at = max(polled, self.copy.version), time.monotonic()
+
+    async def sync_model(self) -> None:
+        async with self._model_lock:
+            state = self.state
+            if self._ranking_is_stale:
+                self.ranking = await self._resources.sql.read(summaries.read_ranking, state.id, _RANKED)
+                self._ranked_version, self._ranked_at = state.model_version, time.monotonic()
+            if self._followed != _model_inputs(state):
+                await self._follow(state)
+                self._followed, self._wanted_version = _model_inputs(state), state.serving_version
+
+    @property
+    def _ranking_is_stale(self) -> bool:
+        due = self._ranked_version != self.state.model_version and time.monotonic() > self._ranked_at + _RANKING_SECONDS
+        return due and self.state.settings.holdout is not None
+
+    async def _follow(self, state: BanditState) -> None:
+        snapshot, published_at = await asyncio.to_thread(self._choose_snapshot, state)
+        settings = state.settings.for_model(snapshot.settings)
+        if self.loaded and self.copy.is_usable(state, settings):
+            self.scorer = Scorer(self.scorer.policy, snapshot, settings)
+        else:
+            # Built aside, on another thread, while the old copy serves and goes on following changes.
+            copy = CatalogCopy(state, settings, self._resources.device)
+            await asyncio.to_thread(copy.catch_up, self._resources.sql.database)
+            async with self._catalog_lock:
+                await self._catch_up(copy)
+                # What was loaded is not new. What comes next is, even if this replica has had no request yet.
+                copy.catalog.is_serving = snapshot.version > 0
+                self.copy, self.scorer = copy, Scorer(Policy(settings, copy.catalog, settings.seed), snapshot, settings)
+        self.loaded, self.published_at = True, published_at
+
+    def _choose_snapshot(self, state: BanditState) -> tuple[Snapshot, float]:
+        current = self.scorer.snapshot if self.loaded else None
+        if state.serving_version != self._wanted_version:
+            found = self._resources.loader.last_good(
+                state, state.serving_version, keep=lambda version: current is not None and version == current.version
+            )
+            if found:
+                return found[0], found[1].created_at
+        if current and (current.version or not current.settings.needs_new_network(state.settings.learning)):
+            return current, self.published_at
+        return Snapshot.initial(state.settings.learning, self._resources.device), state.created_at
+
+    async def _catch_up(self, copy: CatalogCopy) -> None:
+        """Reads at least once, so the caller's own write is seen even if the last poll did not see it."""
+        complete = False
+        while not complete:
+            changes = await self._resources.sql.read(catalog.read_changes, self.state.id, copy.version, _SYNC_PAGE)
+            await self._resources.worker.call(partial(copy.apply, changes))
+            complete = changes.complete
+
+
+def _model_inputs(state: BanditState) -> tuple[object, ...]:
+    return state.serving_version, state.settings, state.catalog_floor

@@ -1,0 +1,71 @@
+"""The database as the event loop sees it: calls run on threads, have deadlines, and fail at once in an outage."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Connection
+
+from h2n_service import metrics
+from h2n_service.errors import DatabaseUnavailable
+from h2n_service.storage import bandits
+from h2n_service.storage.database import Database
+
+log = logging.getLogger(__name__)
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_BULK_FACTOR = 12  # a write of 10,000 items may take this many times longer than a read
+
+
+class Sql:
+    def __init__(self, database: Database, timeout: float) -> None:
+        self.database = database
+        self.up = True
+        self.failed_at = 0.0
+        self._timeout = timeout
+        # Apart, so that neither bulk writes nor reads can delay the poll that tells whether the database is up.
+        self._readers, self._writers = ThreadPoolExecutor(4, "read"), ThreadPoolExecutor(2, "write")
+        self._poller = ThreadPoolExecutor(1, "poll")
+
+    async def read(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        self.require_up()
+        return await self._run(self._readers, partial(self.database.read, work, *args, **kwargs), 2 * self._timeout)
+
+    async def write(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        self.require_up()
+        call = partial(self.database.write, work, *args, **kwargs)
+        return await self._run(self._writers, call, _BULK_FACTOR * self._timeout)
+
+    async def poll(self) -> list[bandits.BanditState]:
+        try:
+            states = await self._run(self._poller, partial(self.database.read, bandits.read_all), self._timeout)
+        except DatabaseUnavailable:
+            if self.up:
+                log.error("The database is unavailable", extra={"cause": self.database.cause or "no answer"})
+            self.up, self.failed_at = False, time.time()
+            raise
+        else:
+            if not self.up:
+                log.info("The database is back")
+            self.up = True
+            return states
+        finally:
+            metrics.DATABASE_UP.set(self.up)
+
+    def require_up(self) -> None:
+        if not self.up:
+            raise DatabaseUnavailable
+
+    async def _run(self, threads: ThreadPoolExecutor, call: Callable[[], T], timeout: float) -> T:
+        try:
+            async with asyncio.timeout(timeout):
+                return await asyncio.get_running_loop().run_in_executor(threads, call)
+        except TimeoutError:
+            raise DatabaseUnavailable from None

@@ -1,0 +1,61 @@
+"""The model worker: the one thread that owns the serving catalogues, and scores waiting requests as a batch."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from h2n.policy import Policy, Snapshot
+from h2n.records import Decision, Request
+from h2n.settings import Settings
+from h2n_service import metrics
+from h2n_service.errors import Overloaded
+from h2n_service.serving.batcher import Batcher
+
+T = TypeVar("T")
+_BATCH = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """What decides for a bandit. It is replaced as a whole, so a request never meets half of a change."""
+
+    policy: Policy
+    snapshot: Snapshot
+    settings: Settings
+
+
+class ModelWorker:
+    def __init__(self, patience: float) -> None:
+        # A request that was admitted is answered, even the one that pays for filing a bulk load into the tree.
+        self._batcher = Batcher("decide", _decide_all, _BATCH, patience, Overloaded, give_up=False)
+
+    def decide(self, scorer: Scorer, request: Request) -> asyncio.Future[Decision]:
+        return self._batcher.submit((scorer, request))
+
+    async def call(self, work: Callable[[], T]) -> T:
+        """Runs between two batches."""
+        return await asyncio.get_running_loop().run_in_executor(self._batcher.thread, work)
+
+
+def _decide_all(jobs: list[tuple[Scorer, Request]]) -> list[Decision | Exception]:
+    requests = defaultdict(list)
+    for scorer, request in jobs:
+        requests[scorer].append(request)
+    decisions = {scorer: iter(_decide(scorer, batch)) for scorer, batch in requests.items()}
+    return [next(decisions[scorer]) for scorer, _ in jobs]
+
+
+def _decide(scorer: Scorer, requests: list[Request]) -> list[Decision | Exception]:
+    scorer.policy.settings = scorer.settings
+    try:
+        decisions = scorer.policy.decide(scorer.snapshot, requests)
+    except Exception as error:
+        # One request must not fail its neighbours.
+        return [error] if len(requests) == 1 else [_decide(scorer, [request])[0] for request in requests]
+    for stage, seconds in scorer.policy.stage_seconds.items():
+        metrics.STAGE_SECONDS.labels(stage).observe(seconds)
+    return list(decisions)

@@ -1,0 +1,46 @@
+"""One bandit's settings: the library's learning settings, and those that only the service needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from h2n.settings import Settings
+
+DAY = 86_400
+_SERVICE_FIELDS = ("reward_window_seconds", "reward_aggregation", "holdout", "retention_days")
+
+
+@dataclass(frozen=True)
+class BanditSettings:
+    learning: Settings = field(default_factory=Settings)
+    reward_window_seconds: float = 600.0
+    reward_aggregation: str = "first"
+    holdout: Mapping[str, Any] | None = None
+    retention_days: float = 90.0
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """A null takes the default."""
+        given = {name: value for name, value in values.items() if value is not None}
+        own = {name: given.pop(name) for name in _SERVICE_FIELDS if name in given}
+        return cls(Settings.from_dict(given), **own)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.learning.to_dict() | {name: getattr(self, name) for name in _SERVICE_FIELDS}
+
+    @property
+    def holdout_fraction(self) -> float:
+        return float(self.holdout["fraction"]) if self.holdout else 0.0
+
+    @property
+    def retention_seconds(self) -> float:
+        return self.retention_days * DAY
+
+    def for_model(self, trained_under: Settings) -> Settings:
+        """What to serve a model with: while its successor trains, or it is pinned, it keeps its own encoding."""
+        now = self.learning
+        if not now.needs_new_network(trained_under):
+            return now
+        return replace(trained_under, alpha=now.alpha, epsilon=now.epsilon, top_categories=now.top_categories)

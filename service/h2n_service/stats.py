@@ -1,0 +1,178 @@
+"""The figures of /stats: what the trainer adds up as it learns, and how a report reads those sums."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import Connection
+
+from h2n.evaluation.lift import BUCKETS, bucket_of, estimate_lift
+from h2n_service.rounds import HOLDOUT, IMPORTED, Round
+from h2n_service.storage import summaries
+from h2n_service.storage.bandits import BanditState
+from h2n_service.storage.summaries import CATEGORY, COARSEST, FINEST, ITEM, RESOLUTIONS, Sums, merge
+
+# The arms that labels are summed under. TREATED repeats the bandit's labels while a holdout is on.
+CHOSEN, RANDOM, TREATED = "chosen", "random", "treated"
+CLICK_ONLY = (
+    "Only positive rewards arrive and most items get none, so the model cannot tell good items from bad. "
+    "If silence means no click, set default_reward (usually to 0)."
+)
+_LATENCY_STEP = 1.2  # the ratio between two bins of the latency histogram
+_POINTS = 60
+_TOP = 20
+_ENOUGH_LABELS = 20
+_LAGGING_SECONDS = 30
+
+
+class Tally:
+    """What one training step adds to the sums."""
+
+    def __init__(self, floor: float) -> None:
+        self.periods = defaultdict[int, Sums](lambda: Sums(float))
+        self.counts = defaultdict[tuple[str, str], list[float]](lambda: [0, 0, 0, 0.0])
+        self._floor = floor
+
+    def add_round(self, round_: Round, seconds: float) -> None:
+        sums = self._period(round_)
+        sums["rounds"] += 1
+        sums[f"latency {round(math.log(max(seconds, 1e-5), _LATENCY_STEP))}"] += 1
+
+    def add_shown(self, round_: Round, slot: int) -> None:
+        self._period(round_)["shown"] += 1
+        for count in self._counts(round_, slot):
+            count[0] += 1
+            count[1] += round_.slots[slot].explored
+
+    def add_label(self, round_: Round, slot: int, reward: float) -> None:
+        for count in self._counts(round_, slot):
+            count[2] += 1
+            count[3] += reward
+        row = round_.row
+        if row.variant == IMPORTED:
+            return
+        sums = self._period(round_)
+        sums["labels"] += 1
+        sums["positive"] += reward > self._floor
+        arms = [HOLDOUT] if row.variant == HOLDOUT else [RANDOM if round_.slots[slot].explored else CHOSEN]
+        if row.variant != HOLDOUT and "split" in round_.record:
+            arms.append(TREATED)
+        bucket = bucket_of(row.user_id or row.id)
+        for arm in arms:
+            sums[f"{arm} labels {bucket}"] += 1
+            sums[f"{arm} reward {bucket}"] += reward
+
+    def _period(self, round_: Round) -> Sums:
+        return self.periods[int(round_.row.created_at) // FINEST * FINEST]
+
+    def _counts(self, round_: Round, slot: int) -> list[list[float]]:
+        item = round_.slots[slot].item
+        categories = () if round_.row.variant == IMPORTED else item.categories
+        return [self.counts[ITEM, item.id], *(self.counts[CATEGORY, path] for path in categories)]
+
+
+def report(connection: Connection, state: BanditState, window: float | None) -> dict[str, Any]:
+    now = time.time()
+    window = window or max(60.0, min(now - state.created_at, state.settings.retention_seconds))
+    seconds = next(seconds for seconds, kept in RESOLUTIONS.items() if window <= kept)
+    step = seconds * math.ceil(window / _POINTS / seconds)
+    points = {start: Sums(float) for start in range(int(now - window) // step * step, int(now) + 1, step)}
+    total = Sums(float)
+    for start, sums in summaries.read_periods(connection, state.id, seconds, now - window).items():
+        merge(total, sums)
+        merge(points.get(start - start % step, Sums(float)), sums)
+    floor = state.settings.learning.reward_range[0]
+    return summaries.read_counts(connection, state.id) | {
+        "bandit": state.name,
+        "items": state.item_count,
+        "pinned_version": state.pinned_version,
+        "retraining": state.rebuilding,
+        "training_lag_seconds": state.training_lag,
+        "window_seconds": window,
+        "mean_reward": _mean(total, CHOSEN, RANDOM),
+        "lift_vs_random": asdict(estimate_lift(_arm(total, CHOSEN), _arm(total, RANDOM), floor)),
+        "lift_vs_holdout": asdict(estimate_lift(_arm(total, TREATED), _arm(total, HOLDOUT), floor)),
+        "latency": {f"p{percent}": _latency(total, percent / 100) for percent in (50, 95, 99)},
+        "bucket_seconds": step,
+        "timeline": [_point(start, sums) for start, sums in points.items()],
+        "categories": [
+            {
+                "name": row.name,
+                "chosen": row.shown,
+                "explored": row.explored,
+                "mean_reward": _ratio(row.reward, row.labels),
+            }
+            for row in summaries.read_tallies(connection, state.id, CATEGORY, _TOP)
+        ],
+        "top_items": [
+            {
+                "id": row.name,
+                "shown": row.shown,
+                "total_reward": row.reward,
+                "mean_reward": _ratio(row.reward, row.labels),
+            }
+            for row in summaries.read_tallies(connection, state.id, ITEM, _TOP)
+        ],
+        "warnings": _warnings(connection, state),
+    }
+
+
+def looks_click_only(connection: Connection, state: BanditState) -> bool:
+    if state.settings.learning.default_reward is not None:
+        return False
+    total = Sums(float)
+    for sums in summaries.read_periods(connection, state.id, COARSEST, time.time() - COARSEST).values():
+        merge(total, sums)
+    return _ENOUGH_LABELS <= total["labels"] == total["positive"] < 0.9 * total["shown"]
+
+
+def _warnings(connection: Connection, state: BanditState) -> list[str]:
+    lag = state.training_lag
+    checks = {
+        CLICK_ONLY: looks_click_only(connection, state),
+        f"Training is {lag:,.0f} seconds behind. Is a trainer running?": lag > _LAGGING_SECONDS,
+        "Training fails, so the last good model is served. The trainer's log has the cause.": state.failures > 0,
+        f"Version {state.pinned_version} is pinned, so what is learned is not served.": state.pinned_version
+        is not None,
+    }
+    return [warning for warning, applies in checks.items() if applies]
+
+
+def _point(start: int, sums: Sums) -> dict[str, Any]:
+    return {
+        "time": start,
+        "rounds": round(sums["rounds"]),
+        "labels": round(sums["labels"]),
+        "mean_reward": _mean(sums, CHOSEN, RANDOM),
+        "random_reward": _mean(sums, RANDOM),
+        "holdout_reward": _mean(sums, HOLDOUT),
+    }
+
+
+def _arm(sums: Mapping[str, float], arm: str) -> dict[int, tuple[float, float]]:
+    counted = (bucket for bucket in range(BUCKETS) if f"{arm} labels {bucket}" in sums)
+    return {bucket: (sums[f"{arm} labels {bucket}"], sums[f"{arm} reward {bucket}"]) for bucket in counted}
+
+
+def _mean(sums: Mapping[str, float], *arms: str) -> float | None:
+    cells = [cell for arm in arms for cell in _arm(sums, arm).values()]
+    return _ratio(sum(reward for _, reward in cells), sum(count for count, _ in cells))
+
+
+def _ratio(total: float, count: float) -> float | None:
+    return total / count if count else None
+
+
+def _latency(sums: Mapping[str, float], share: float) -> float | None:
+    bins = sorted((int(name.split()[1]), count) for name, count in sums.items() if name.startswith("latency "))
+    remaining = share * sum(count for _, count in bins)
+    for exponent, count in bins:
+        remaining -= count
+        if remaining <= 0:
+            return float(_LATENCY_STEP**exponent)
+    return None

@@ -1,0 +1,173 @@
+"""One bandit's training. SQL holds all that matters: after any doubt the learner is dropped and resumed from there."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+
+import torch
+from sqlalchemy import Connection
+
+from h2n.catalog import Catalog
+from h2n.learning import Learner
+from h2n.records import Label
+from h2n_service import metrics, stats
+from h2n_service.catalog_copy import CatalogCopy
+from h2n_service.rounds import Round
+from h2n_service.snapshots import SnapshotLoader
+from h2n_service.storage import leases, models, retention
+from h2n_service.storage.bandits import BanditState
+from h2n_service.storage.cache import Cache
+from h2n_service.storage.database import Database, insert_rows
+from h2n_service.storage.tables import models as models_table
+from h2n_service.storage.tables import training
+from h2n_service.storage.tasks import Kind
+from h2n_service.training.lesson import Lesson, take_lesson, to_label
+
+log = logging.getLogger(__name__)
+
+_PAGE = 5000
+# A young, small model is published five times a second. One that is large, or has seen so many rounds that a moment
+# changes it little, is published once: each swap costs every replica time.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 1.0
+_LARGE_BYTES, _MATURE_ROUNDS = 8 << 20, 50_000
+_CATALOG_IDLE_SECONDS, _LEARNER_IDLE_SECONDS = 60, 3600
+_PRUNING_SECONDS = 0.5
+_HOUR = 3600
+
+
+class Trainee:
+    def __init__(self, database: Database, cache: Cache, device: torch.device) -> None:
+        self.progress_at = time.monotonic()
+        self._database, self._cache, self._device = database, cache, device
+        self._loader = SnapshotLoader(database, cache, device)
+        self._learner: Learner | None = None
+        self._learner_version = 0
+        self._copy: CatalogCopy | None = None
+        self._learned_at = self._copy_used_at = self._warned_at = self._tallies_pruned_at = -math.inf
+
+    def learn(self, state: BanditState) -> float:
+        """Takes one step, and returns the seconds until the next is worth taking."""
+        started = self._learned_at = time.monotonic()
+        lesson = take_lesson(self._database, state, in_doubt=self._learner is None)
+        if not lesson.tasks:
+            return _SHORTEST_PAUSE
+        if not (lesson.shown or lesson.labels or lesson.imported):
+            self._database.write(_commit, state, lesson, None)
+            return _SHORTEST_PAUSE
+        learner = self._take_learner(state)
+        if lesson.imported:
+            learner.fit(lesson.imported, self._catalog(state))
+        if lesson.shown:
+            learner.observe(lesson.shown)
+        if lesson.labels:
+            learner.learn(lesson.labels)
+        size = self._publish(state, learner, lesson, rebuilt=False)
+        metrics.TRAINER_LABELS.labels(state.name).inc(lesson.learned)
+        self._warn_if_click_only(state)
+        pause = max(_SHORTEST_PAUSE, _LONGEST_PAUSE * min(1, max(size / _LARGE_BYTES, state.rounds / _MATURE_ROUNDS)))
+        return 0.0 if lesson.is_full else started + pause - time.monotonic()
+
+    def rebuild(self, state: BanditState) -> None:
+        """Trains a new network from the retained log. Until it is published the old one serves."""
+        self._learner, self._learned_at = None, time.monotonic()
+        if state.learned or state.model_version:
+            self._publish(state, self._fit_log(state), Lesson(state, []), rebuilt=True)
+            log.info("Rebuilt the model from the log", extra={"bandit": state.name, "version": self._learner_version})
+        else:
+            self._database.write(leases.advance, state.id, state.epoch, 0, rebuilds_done=state.rebuilds_requested)
+
+    def prune(self, state: BanditState) -> bool:
+        """Applies the retention rules for a moment, and says whether more is left."""
+        now, write = time.monotonic(), self._database.write
+        if now > self._copy_used_at + _CATALOG_IDLE_SECONDS:
+            self._copy = None
+        if now > self._learned_at + _LEARNER_IDLE_SECONDS:
+            self._learner = None
+        write(retention.prune_models, state.id)
+        write(retention.prune_summaries, state)
+        # Seldom, because it reads every tally.
+        if now > self._tallies_pruned_at + _HOUR and not write(retention.prune_tallies, state):
+            self._tallies_pruned_at = now
+        while write(retention.prune_rounds, state) or write(retention.prune_tombstones, state.id):
+            if time.monotonic() > now + _PRUNING_SECONDS:
+                return True
+        return False
+
+    def _take_learner(self, state: BanditState) -> Learner:
+        """The learner is given back only by a publication that is known to have been committed."""
+        learner, self._learner = self._learner, None
+        if learner is None or self._learner_version != state.model_version:
+            return self._resume(state)
+        learner.settings = state.settings.learning
+        return learner
+
+    def _resume(self, state: BanditState) -> Learner:
+        settings = state.settings.learning
+        found = self._loader.last_good(state, state.model_version)
+        if found is None or found[0].settings.needs_new_network(settings):
+            return self._fit_log(state) if state.learned else Learner(settings, self._device)
+        snapshot, model = found
+        learner = Learner(settings, self._device, snapshot)
+        learner.remember(list(self._labels(state, model.learned - learner.replay_size, model.learned)))
+        if model.learned < state.learned:  # newer models are damaged, so what they learned is learned again
+            learner.fit(self._labels(state, model.learned, state.learned), self._catalog(state))
+        return learner
+
+    def _fit_log(self, state: BanditState) -> Learner:
+        learner = Learner(state.settings.learning, self._device)
+        learner.fit(self._labels(state, 0, state.learned), self._catalog(state))
+        return learner
+
+    def _labels(self, state: BanditState, after: int, up_to: int) -> Iterator[Label]:
+        while after < up_to and (page := self._database.read(models.read_labels, state.id, after, _PAGE)):
+            self.progress_at, after = time.monotonic(), page[-1][0].position
+            for row, round_row in page:
+                if row.position <= up_to and (label := to_label(row, Round(round_row), state)):
+                    yield label
+
+    def _catalog(self, state: BanditState) -> Catalog:
+        """Only imports and rebuilds need it, so the trainer does not hold a second copy for long."""
+        copy, self._copy = self._copy, None
+        if copy is None or not copy.is_usable(state, state.settings.learning):
+            copy = CatalogCopy(state, state.settings.learning, self._device)
+        copy.catch_up(self._database)
+        self._copy, self._copy_used_at = copy, time.monotonic()
+        return copy.catalog
+
+    def _publish(self, state: BanditState, learner: Learner, lesson: Lesson, rebuilt: bool) -> int:
+        version = state.model_version + 1
+        data = learner.snapshot(version).to_bytes()
+        earlier = (model.trained_until for model in self._database.read(models.describe, state.id, None, 1))
+        until = max([lesson.newest_round, *(moment for moment in earlier if moment is not None)])
+        learned = state.learned + lesson.learned
+        model = models.ModelRow(
+            state.id, version, time.time(), learned, until if math.isfinite(until) else None, rebuilt, len(data), data
+        )
+        self._database.write(_commit, state, lesson, model)
+        self._learner, self._learner_version = learner, version
+        if self._cache.is_up():
+            self._cache.put_model(state.id, version, data)
+        return len(data)
+
+    def _warn_if_click_only(self, state: BanditState) -> None:
+        if time.monotonic() > self._warned_at + _HOUR and self._database.read(stats.looks_click_only, state):
+            self._warned_at = time.monotonic()
+            log.warning(stats.CLICK_ONLY, extra={"bandit": state.name})
+
+
+def _commit(connection: Connection, state: BanditState, lesson: Lesson, model: models.ModelRow | None) -> None:
+    """The model and the fact that it has learned these rewards become true together, or neither does."""
+    counts = {"rounds": Kind.SERVED, "rewards": Kind.REWARDED, "imported": Kind.IMPORTED}
+    values: dict[str, object] = {name: training.c[name] + lesson.size(kind) for name, kind in counts.items()}
+    values["learned"] = training.c.learned + lesson.learned
+    if model:
+        values |= {"model_version": model.version, "failures": 0}
+        if model.rebuilt:
+            values["rebuilds_done"] = state.rebuilds_requested
+    leases.advance(connection, state.id, state.epoch, state.model_version, **values)
+    lesson.write(connection)
+    if model:
+        insert_rows(connection, models_table, [model])

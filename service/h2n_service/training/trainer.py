@@ -1,0 +1,142 @@
+"""The trainer: keeps its leases, and gives each bandit that has work a turn on one of a few threads."""
+
+from __future__ import annotations
+
+import logging
+import secrets
+import socket
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass
+
+import torch
+from sqlalchemy.exc import IntegrityError
+
+from h2n.errors import DamagedModel, H2NError
+from h2n_service import metrics
+from h2n_service.config import Config
+from h2n_service.errors import DatabaseUnavailable, Problem
+from h2n_service.storage import bandits, leases, retention
+from h2n_service.storage.bandits import BanditState
+from h2n_service.storage.cache import Cache
+from h2n_service.storage.database import Database
+from h2n_service.training.trainee import Trainee
+
+log = logging.getLogger(__name__)
+
+_THREADS = 3  # so that one bandit's rebuild does not stop the others from learning
+_LONGEST_BACKOFF = 30.0
+_FINISHING_SECONDS = 3.0
+
+
+@dataclass
+class _Turn:
+    trainee: Trainee
+    prune_at: float
+    step_at: float = 0.0
+    queued: Future[None] | None = None
+    failed_under: object = None
+
+
+class Trainer:
+    def __init__(self, config: Config, database: Database, cache: Cache, device: torch.device) -> None:
+        self._config, self._database, self._cache, self._device = config, database, cache, device
+        self._owner = f"{socket.gethostname()}-{secrets.token_hex(6)}"
+        self._threads = ThreadPoolExecutor(_THREADS, "train")
+        self._turns: dict[int, _Turn] = {}
+        self._renew_at = self._sweep_at = 0.0
+        # SQLite serves one host, where a lease that is still running belongs to a server that was just killed.
+        self._seize = database.embedded
+        for reason in ("fenced", "damaged", "database", "other"):
+            metrics.TRAINER_ERRORS.labels(reason)
+
+    def run(self, stop: threading.Event) -> None:
+        up = True
+        try:
+            while True:
+                try:
+                    self._tick()
+                    up = True
+                except DatabaseUnavailable:
+                    if up:
+                        log.error("The database is unavailable", extra={"cause": self._database.cause})
+                    up = False
+                if stop.wait(self._config.poll_seconds):
+                    return
+        finally:
+            self._threads.shutdown(wait=False, cancel_futures=True)
+            wait([t.queued for t in self._turns.values() if t.queued and t.queued.running()], _FINISHING_SECONDS)
+            with suppress(DatabaseUnavailable):
+                self._database.write(leases.release, self._owner)
+
+    def _tick(self) -> None:
+        now, config = time.monotonic(), self._config
+        states = self._database.read(bandits.read_all)
+        if now > self._renew_at or any(state.owner is None for state in states):
+            self._database.write(leases.renew, self._owner, config.lease_seconds, self._seize)
+            self._renew_at, self._seize = now + config.lease_seconds / 4, False
+            states = self._database.read(bandits.read_all)
+        led = {state.id: state for state in states if state.owner == self._owner}
+        if led.keys() != self._turns.keys():
+            log.info("The leases changed", extra={"bandits": len(led), "trainer": self._owner})
+        self._turns = {key: self._turns.get(key) or self._new_turn() for key in led}
+        metrics.LEASES.set(len(led))
+        for key, turn in self._turns.items():
+            self._schedule(led[key], turn, now)
+        if led and now > self._sweep_at and not self._database.write(retention.sweep_deleted):
+            self._sweep_at = now + config.prune_seconds
+
+    def _new_turn(self) -> _Turn:
+        return _Turn(Trainee(self._database, self._cache, self._device), time.monotonic() + self._config.prune_seconds)
+
+    def _schedule(self, state: BanditState, turn: _Turn, now: float) -> None:
+        if turn.queued and not turn.queued.done():
+            if turn.queued.running() and now > turn.trainee.progress_at + self._config.stall_seconds:
+                raise H2NError(f"training {state.name!r} hangs; stopping, so that a standby or a restart takes over")
+            return
+        reconfigured = turn.failed_under not in (None, (state.settings, state.rebuilds_requested))
+        if (now >= turn.step_at or reconfigured) and (state.rebuilding or state.training_lag or now >= turn.prune_at):
+            turn.trainee.progress_at = now
+            turn.queued = self._threads.submit(self._take_turn, state, turn)
+
+    def _take_turn(self, state: BanditState, turn: _Turn) -> None:
+        turn.trainee.progress_at, turn.failed_under = time.monotonic(), None
+        details = {"bandit": state.name}
+        try:
+            state = self._database.read(bandits.read, state.id)
+            if state.owner == self._owner:
+                self._step(state, turn)
+        except leases.Fenced:
+            metrics.TRAINER_ERRORS.labels("fenced").inc()
+            log.warning("Publishing was refused: another trainer leads, or the bandit is gone", extra=details)
+        except (Problem, IntegrityError) as error:  # an outage, or a bandit or a user that was just deleted
+            metrics.TRAINER_ERRORS.labels("database").inc()
+            cause = (
+                self._database.cause if isinstance(error, DatabaseUnavailable) else str(getattr(error, "orig", error))
+            )
+            log.warning("A training step will be repeated", extra=details | {"cause": cause})
+            turn.step_at = time.monotonic() + 0.5
+        except Exception as error:
+            metrics.TRAINER_ERRORS.labels("damaged" if isinstance(error, DamagedModel) else "other").inc()
+            log.exception("Training failed. The last good model stays, and its rewards wait", extra=details)
+            turn.step_at = time.monotonic() + min(2.0 ** min(state.failures, 10), _LONGEST_BACKOFF)
+            turn.failed_under = state.settings, state.rebuilds_requested
+            with suppress(H2NError):
+                self._database.write(
+                    leases.advance, state.id, state.epoch, state.model_version, failures=state.failures + 1
+                )
+
+    def _step(self, state: BanditState, turn: _Turn) -> None:
+        if time.monotonic() >= turn.prune_at:
+            with metrics.TRAINER_SECONDS.labels("prune").time():
+                more = turn.trainee.prune(state)
+            turn.prune_at = time.monotonic() + (0.5 if more else self._config.prune_seconds)
+        if state.rebuilding:
+            with metrics.TRAINER_SECONDS.labels("rebuild").time():
+                turn.trainee.rebuild(state)
+        elif state.training_lag:
+            with metrics.TRAINER_SECONDS.labels("learn").time():
+                pause = turn.trainee.learn(state)
+            turn.step_at = time.monotonic() + pause
