@@ -1,0 +1,167 @@
+"""An item's categories, from cells that list them and from columns that form a path."""
+
+import re
+from collections.abc import Callable, Sequence
+from itertools import islice, product
+from typing import Any
+
+from h2n.checks import DEFAULT_LIMITS
+from h2n.items import PATH_SEPARATOR
+from h2n_service.files.columns import Columns
+from h2n_service.files.features import clean_text, is_structure, read_structure
+from h2n_service.files.numbers import is_missing
+from h2n_service.files.rows import BadValue, Row, fold, shown
+
+MISSING_LEVEL = "(none)"
+# One past the limit, so that a row with too many is reported and not cut short.
+MAX_PATHS = DEFAULT_LIMITS.item_categories + 1
+
+LIST_NAMES = (
+    "categories categorypath categorypaths",
+    "category categoryname productcategory itemcategory genres genre kategorie categorie catégorie categoria categoría",
+    "section topic topics department producttype aisle",
+    "categoryid categoryids",
+)
+# The levels of a tree, from the top. Two or more of them in a file form a path.
+LEVEL_NAMES = (
+    "department division maincategory mastercategory",
+    "category productcategory itemcategory section aisle",
+    "subcategory productsubcategory subsection",
+    "producttype articletype subsubcategory",
+)
+
+_NUMBERED_LEVEL = re.compile(r"(?:category|cat)(?:level|lvl|l)(\d)|(?:level|l)(\d)(?:category)?")
+_NUMBERED_CATEGORY = re.compile(r"(?:category|genre)(\d)")
+_NO_CATEGORY = frozenset({"", "(no genres listed)", "NULL", "\\N", "#N/A", "N/A", "n/a"})
+
+
+class Categories:
+    """Create it before any role is detected, to set aside the columns that flags name; then call `detect`."""
+
+    def __init__(
+        self,
+        columns: Columns,
+        lists: Sequence[str],
+        paths: Sequence[str],
+        separator: str | None,
+        level_separator: str | None,
+    ) -> None:
+        self._columns = columns
+        self._separator = separator
+        self._level_separator = level_separator or ">"
+        self._lists: dict[str, Callable[[Any], list[Any]]] = {}
+        self._paths: list[list[str]] = []
+        for column in columns.resolve_all(lists, "--category"):
+            self._claim_list(column)
+        for path in paths:
+            self._claim_path(columns.resolve_all([path], "--path"))
+
+    def detect(self) -> None:
+        if self._lists or self._paths:
+            return
+        columns = self._columns
+        folded = {column: fold(column) for column in columns.free}
+        numbered = {column: _NUMBERED_LEVEL.fullmatch(name) for column, name in folded.items()}
+        levels = sorted((found[1] or found[2], column) for column, found in numbered.items() if found)
+        named = [[column for column, name in folded.items() if name in level.split()] for level in LEVEL_NAMES]
+        if any(self._holds_paths(column) for found in named for column in found):
+            named = []
+        several = sorted(column for column, name in folded.items() if _NUMBERED_CATEGORY.fullmatch(name))
+        if column := columns.detect("the categories", "--category", LIST_NAMES[:1]):
+            self._claim_list(column)
+        elif len(levels) > 1:
+            self._claim_path([column for _, column in levels])
+        elif sum(map(bool, named)) > 1:
+            self._claim_path([columns.choose(found, "a level of the tree", "--path") for found in named if found])
+        elif column := columns.detect("the categories", "--category", LIST_NAMES):
+            self._claim_list(column)
+        elif several:
+            for column in several:
+                self._claim_list(column)
+            columns.notes.append(f"If the numbered categories are levels of one tree, pass --path {','.join(several)}.")
+        else:
+            columns.notes.append(
+                "No column holds categories, so H2N groups the items itself. Name one with --category."
+            )
+
+    def _holds_paths(self, column: str) -> bool:
+        """A column of whole paths, or of lists, is not one level of a tree."""
+        values = [value for _, value in self._columns.sample[column]]
+        return 2 * sum(isinstance(value, list) or PATH_SEPARATOR in str(value) for value in values) > len(values)
+
+    def _claim_path(self, path: list[str]) -> None:
+        self._paths.append(path)
+        for level, column in enumerate(path, 1):
+            self._columns.readings[column] = f"level {level} of {len(path)} of the category path"
+
+    def _claim_list(self, column: str) -> None:
+        values = [value for _, value in self._columns.sample[column]]
+        texts = {value for value in values if isinstance(value, str) and not is_structure(value)}
+        separator = self._separator or self._detect_separator(column, texts)
+        how = f", split at {separator!r}" if separator else ""
+        self._columns.readings[column] = f"the categories{how}"
+
+        def read(value: Any) -> list[Any]:
+            if isinstance(value, list) or is_structure(value):
+                # A list is already taken apart, so its texts are kept to the letter.
+                names = read_structure(value)
+                if not isinstance(names, list):
+                    raise BadValue(f"{shown(value)} is not a category or a list of them")
+                return [self._from_list(name) for name in names if name]
+            text = _name(value)
+            if re.match(r"""\[\s*["']""", text):
+                raise BadValue(f"{shown(value)} is not a valid JSON list")
+            parts = text.split(separator) if separator else [text]
+            return [path for path in map(self._path_in, parts) if path]
+
+        self._lists[column] = read
+
+    def _detect_separator(self, column: str, texts: set[str]) -> str | None:
+        for mark in "|;\n":
+            if mark != self._level_separator and any(mark in re.sub(r"&#?\w+;", "", text) for text in texts):
+                return mark
+        listed = sorted(text for text in texts if "," in text)
+        # "Comedy, Drama" is a list if Drama also comes first, or Comedy last. "Home, Garden & Tools" is one name.
+        parts = {text: [part.strip() for part in text.split(",")] for text in texts}
+        whole_names = {names[0] for names in parts.values()} & {names[-1] for names in parts.values()}
+        convincing = [text for text in listed if whole_names.intersection(parts[text])]
+        if 2 * len(convincing) > len(listed):
+            return ","
+        if listed:
+            self._columns.notes.append(
+                f"{shown(listed[0])} in {shown(column)} is read as one category. If commas separate several, pass "
+                "--separator ','."
+            )
+        return None if self._columns.table.typed or self._level_separator == "|" else "|"
+
+    def _path_in(self, text: str) -> str:
+        # ">100 cm" is a name: a level separator has text on both sides.
+        levels = re.split(rf"(?<=\S)\s*{re.escape(self._level_separator.strip())}\s*(?=\S)", text.strip())
+        return PATH_SEPARATOR.join(filter(None, levels))
+
+    def _from_list(self, name: Any) -> Any:
+        if isinstance(name, list):
+            return PATH_SEPARATOR.join(filter(None, map(_name, name)))
+        return self._path_in(name) if isinstance(name, str) and self._level_separator != ">" else name
+
+    def of(self, row: Row) -> list[Any]:
+        found: list[Any] = []
+        for column, read in self._lists.items():
+            found += self._columns.cell(row, column, read) or []
+        for path in self._paths:
+            levels = [self._columns.cell(row, column, _name) for column in path]
+            while levels and not levels[-1]:
+                levels.pop()
+            names = [(level or MISSING_LEVEL).split(self._separator or "|") for level in levels]
+            paths = islice(product(*([name.strip() for name in level if name.strip()] for level in names)), MAX_PATHS)
+            found += [PATH_SEPARATOR.join(levels) for levels in paths if levels]
+        return found
+
+
+def _name(value: Any) -> str:
+    if isinstance(value, list | dict):
+        raise BadValue(f"{shown(value)} is not the name of one category")
+    if isinstance(value, float):
+        value = "" if is_missing(value) else f"{value:.15g}"
+    text = clean_text(str(value))
+    return "" if text in _NO_CATEGORY else text

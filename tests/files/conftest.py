@@ -1,0 +1,37 @@
+import contextlib
+import io
+import sys
+import uuid
+from types import SimpleNamespace
+
+import pytest
+
+from h2n_service.cli import main
+from h2n_service.client import Client
+
+
+@pytest.fixture
+def bandits(embedded_server, monkeypatch):
+    """Makes bandits, each with a `client` and an `h2n(*arguments)` that runs the command line against it."""
+
+    def h2n(*arguments):
+        monkeypatch.setattr(sys, "argv", ["h2n", *map(str, arguments)])
+        output = io.StringIO()
+        with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output), pytest.raises(SystemExit) as end:
+            main()
+        return SimpleNamespace(status=end.value.code, text=output.getvalue())
+
+    def create(url=embedded_server.url, **settings):
+        client = stack.enter_context(Client(url, bandit=f"files-{uuid.uuid4().hex[:8]}", timeout=120))
+        client.configure(**settings)
+        stack.callback(client.delete_bandit)
+        flags = ["--url", url, "--bandit", client.bandit]
+        return SimpleNamespace(client=client, h2n=lambda *arguments: h2n(*arguments[:2], *flags, *arguments[2:]))
+
+    with contextlib.ExitStack() as stack:
+        yield create
+
+
+@pytest.fixture
+def shop(bandits):
+    return bandits()

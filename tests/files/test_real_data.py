@@ -1,0 +1,58 @@
+"""Public data sets import as they are downloaded."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from h2n import Item
+from tests.files.reading import read_log
+from tests.support import Server
+
+DATA = Path(os.environ.get("H2N_TEST_DATA", ""))
+pytestmark = pytest.mark.skipif(not DATA.name, reason="H2N_TEST_DATA does not name a folder with the public data sets")
+
+
+@pytest.fixture(scope="module")
+def untrained_server(tmp_path_factory):
+    """Its own and with no trainer, so that learning 100,000 rows slows no other test."""
+    with Server(tmp_path_factory.mktemp("real-data"), trainer=False) as started:
+        yield started
+
+
+@pytest.fixture
+def shop(bandits, untrained_server):
+    return bandits(untrained_server.url)
+
+
+def test_movielens_films_import_with_no_flags_and_its_ratings_as_a_log(shop):
+    assert shop.h2n("import", "items", DATA / "movielens/movies.csv").status == 0
+    films = {item.id: item for item in shop.client.items()}
+    assert len(films) == 9742
+    assert len({genre for film in films.values() for genre in film.categories}) == 19
+    assert films["11"] == Item("11", ("Comedy", "Drama", "Romance"), {"title": "American President, The (1995)"}, True)
+
+    result = shop.h2n("import", "log", DATA / "movielens/ratings.csv", "--reward-scale", "0,5")
+    assert "Imported 100,836 rows" in result.text
+    assert "not in the catalogue" not in result.text
+    oldest = next(shop.client.log())
+    assert (oldest.user_id, oldest.created_at, oldest.items[0].id, oldest.items[0].label) == (
+        "429",
+        828124615,
+        "22",
+        0.8,
+    )
+
+
+def test_groceries_import_with_their_three_levels(shop):
+    assert "Imported 92,331 items" in shop.h2n("import", "items", DATA / "groceries/products.parquet").text
+    assert shop.client.stats().items == 92331
+    features = {"manufacturer_id": "2", "brand": "National", "package_size": "22 LB"}
+    assert shop.client.item(25671) == Item("25671", ("GROCERY > FRZN ICE > ICE - CRUSHED/CUBED",), features, True)
+    assert shop.client.item(26081).categories == ("MISCELLANEOUS",)
+
+
+def test_the_open_bandit_log_is_read_with_its_clicks_and_propensities():
+    result = read_log(DATA / "open-bandit/bts/men.csv", context=["user_feature_0"])
+    assert (len(result.rows), sum(row["reward"] for row in result.rows), result.bad) == (10_000, 69, [])
+    assert result.rows[0]["probability"] == 0.045525
