@@ -1,0 +1,320 @@
+"""The verbs."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from itertools import count
+from typing import Any, Self, TypeVar
+from uuid import uuid4
+
+import httpx
+from pydantic import ValidationError
+
+from h2n.errors import InvalidInput
+from h2n.items import Item
+from h2n_service.client._errors import NoAnswer, Refused
+from h2n_service.client._results import (
+    BanditInfo,
+    Feedback,
+    Imported,
+    Model,
+    Recommendation,
+    Result,
+    Round,
+    Stats,
+    StoredItem,
+)
+from h2n_service.client._transport import Transport, batched_bodies, encode, given, segment, unix_seconds
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+DATABASE_DOWN = "database_unavailable"
+PAGE_SIZE = 1000
+
+Id = str | int
+ItemLike = Item | Mapping[str, Any]
+Moment = datetime | float
+R = TypeVar("R", bound=Result)
+
+
+class Client:
+    """One bandit of an H2N server. Threads may share it.
+
+    `timeout` bounds, in seconds, each wait for the network. A call is tried up to `retries` more times, and only in
+    ways that cannot count twice. It pauses between tries as `Retry-After` asks, for at most `max_wait` seconds in all.
+    """
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        api_key: str | None = None,
+        bandit: str = "default",
+        timeout: float = 5.0,
+        retries: int = 3,
+        max_wait: float = 10.0,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise InvalidInput("url", f"must start with http:// or https://, got {url!r}")
+        if api_key and not (api_key.isascii() and api_key.isprintable()):
+            raise InvalidInput("api_key", "must be printable ASCII, with no line break")
+        headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        try:
+            http = httpx.Client(base_url=url, headers=headers, timeout=timeout, transport=transport)
+        except httpx.InvalidURL as error:
+            raise InvalidInput("url", f"is not valid: {error}") from error
+        self.bandit = bandit
+        self._transport = Transport(http, retries, max_wait)
+
+    def close(self) -> None:
+        self._transport.http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # Serving and learning
+
+    def recommend(
+        self,
+        context: Iterable[float] | Mapping[str, Any] | None = None,
+        *,
+        user_id: Id | None = None,
+        k: int = 1,
+        candidates: Iterable[ItemLike] | None = None,
+        only: Iterable[Id] | None = None,
+        exclude: Iterable[Id] | None = None,
+        categories: Iterable[str] | None = None,
+        exclude_history: Mapping[str, Any] | None = None,
+        defer: bool = False,
+        round_id: str | None = None,
+        preview: bool = False,
+        debug: bool = False,
+    ) -> Recommendation:
+        """Choose items and open a round. Without a `round_id` one is made up, so that a retry opens no second round."""
+        fields = {
+            "context": context,
+            "user_id": user_id,
+            "k": k,
+            "candidates": _reusable(candidates),
+            "only": _reusable(only),
+            "exclude": _reusable(exclude),
+            "categories": _reusable(categories),
+            "exclude_history": exclude_history,
+            "defer": defer or None,
+            "round_id": round_id,
+            "preview": preview or None,
+            "debug": debug or None,
+        }
+        body = given(fields)
+        if round_id is not None or preview:
+            return _read(Recommendation, self._send("POST", "/recommend", encode(body)))
+        try:
+            named = encode(body | {"round_id": uuid4().hex})
+            response = self._send("POST", "/recommend", named, final_code=DATABASE_DOWN)
+        except Refused as refusal:
+            if refusal.code != DATABASE_DOWN or refusal.maybe_applied:
+                raise
+            # Without its database the server cannot check a round id, but it still serves requests that have none.
+            response = self._send("POST", "/recommend", encode(body), idempotent=False)
+        return _read(Recommendation, response)
+
+    def impressions(self, round_id: Recommendation | str, item_ids: Iterable[Id]) -> None:
+        """Say which items of a deferred round were really seen."""
+        self._send("POST", f"/rounds/{segment(_round_id(round_id))}/impressions", encode({"item_ids": item_ids}))
+
+    def feedback(
+        self,
+        round_id: Recommendation | str | None = None,
+        *,
+        reward: float,
+        item_id: Id | None = None,
+        user_id: Id | None = None,
+        event_id: str | None = None,
+    ) -> Feedback:
+        """Record a reward, for a round or for `user_id` and `item_id`.
+
+        Without an `event_id` one is made up, so that a retry is a duplicate. Pass your own if your code may repeat.
+        """
+        fields = {
+            "round_id": None if round_id is None else _round_id(round_id),
+            "item_id": item_id,
+            "user_id": user_id,
+            "reward": reward,
+            "event_id": uuid4().hex if event_id is None else event_id,
+        }
+        return _read(Feedback, self._send("POST", "/feedback", encode(given(fields))))
+
+    def learn(
+        self, decision: Recommendation, reward: float | None = None, *, rewards: Mapping[str, float] | None = None
+    ) -> list[Feedback]:
+        """As `Bandit.learn`: one `reward` for a single item, or `rewards` by item id."""
+        if reward is not None and rewards is None:
+            return [self.feedback(decision, reward=reward)]
+        if rewards is not None and reward is None:
+            return [self.feedback(decision, item_id=item_id, reward=value) for item_id, value in rewards.items()]
+        raise InvalidInput("reward", "or rewards is required, and not both")
+
+    def fit(self, rows: Iterable[Mapping[str, Any]]) -> Imported:
+        """Warm-start from past interactions: rows of `POST /log`, or a pandas data frame of them.
+
+        A row with a `key` is learned once however often it is sent. Others get a key that covers this call's retries.
+        """
+        if hasattr(rows, "to_dict"):
+            rows = [{name: cell for name, cell in row.items() if _present(cell)} for row in rows.to_dict("records")]
+        call, numbers = uuid4().hex, count()
+        keyed = ({"key": f"{call}-{next(numbers):09}"} | given(row) for row in rows)
+        imported = duplicates = 0
+        for body in batched_bodies("rows", keyed):
+            answer = _read(Imported, self._send("POST", "/log", body))
+            imported += answer.imported
+            duplicates += answer.duplicates
+        return Imported(imported=imported, duplicates=duplicates)
+
+    # The catalogue
+
+    def upsert(self, items: Iterable[ItemLike]) -> None:
+        """Add or replace any number of items. They go in batches of up to 1,000, each all or nothing."""
+        for body in batched_bodies("items", items):
+            self._send("PUT", "/items", body)
+
+    def patch(self, changes: Iterable[Mapping[str, Any]]) -> None:
+        """Merge each change, such as `{"id": "m1", "active": False}`, into its item."""
+        for body in batched_bodies("items", changes):
+            self._send("PATCH", "/items", body)
+
+    def remove(self, ids: Iterable[Id]) -> None:
+        """Delete items. Unknown ids are ignored."""
+        if isinstance(ids, str):
+            raise InvalidInput("ids", "must be a list of ids, not one id")
+        for body in batched_bodies("ids", ids):
+            self._send("POST", "/items/delete", body)
+
+    def item(self, item_id: Id) -> Item:
+        return _item(_read(StoredItem, self._send("GET", f"/items/{segment(item_id)}")))
+
+    def items(self) -> Iterator[Item]:
+        """The whole catalogue, inactive items included, fetched a page at a time."""
+        return map(_item, self._pages(StoredItem, "/items", "items", {}))
+
+    # The log
+
+    def round(self, round_id: Recommendation | str) -> Round:
+        return _read(Round, self._send("GET", f"/rounds/{segment(_round_id(round_id))}"))
+
+    def log(self, *, since: Moment | None = None, until: Moment | None = None) -> Iterator[Round]:
+        """The retained rounds, oldest first, fetched a page at a time."""
+        return self._pages(Round, "/log", "rounds", {"since": unix_seconds(since), "until": unix_seconds(until)})
+
+    def delete_user(self, user_id: Id) -> None:
+        """Erase a user's rounds and rewards."""
+        self._delete(f"/users/{segment(user_id)}")
+
+    def stats(self) -> Stats:
+        return _read(Stats, self._send("GET", "/stats"))
+
+    # Bandits and their models
+
+    def configure(self, **settings: Any) -> BanditInfo:
+        """Create this client's bandit, or change its settings. Those left out keep their values."""
+        return _read(BanditInfo, self._send("PUT", f"/bandits/{segment(self.bandit)}", encode(settings)))
+
+    def info(self) -> BanditInfo:
+        return _read(BanditInfo, self._send("GET", f"/bandits/{segment(self.bandit)}"))
+
+    def bandits(self) -> list[BanditInfo]:
+        return list(self._pages(BanditInfo, "/bandits", "bandits", None))
+
+    def delete_bandit(self) -> None:
+        """Delete this client's bandit, with its catalogue, log and models."""
+        self._delete(f"/bandits/{segment(self.bandit)}")
+
+    def models(self) -> list[Model]:
+        return list(self._pages(Model, "/models", "models", None))
+
+    def model_file(self, version: int) -> bytes:
+        return self._send("GET", f"/models/{segment(version)}/file").content
+
+    def pin(self, version: int) -> None:
+        """Serve this model version on every replica, while training goes on."""
+        self._send("PUT", "/models/pin", encode({"version": version}))
+
+    def unpin(self) -> None:
+        self._delete("/models/pin")
+
+    def retrain(self, *, exclude: Iterable[tuple[Moment, Moment]] | None = None) -> None:
+        """Start to rebuild the model from the retained log, leaving out the `(since, until)` ranges of bad data."""
+        ranges = None if exclude is None else [{"since": since, "until": until} for since, until in exclude]
+        self._send("POST", "/retrain", encode(given({"exclude": ranges})), idempotent=False)
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        params: Mapping[str, Any] | None = None,
+        *,
+        idempotent: bool = True,
+        final_code: str = "",
+    ) -> httpx.Response:
+        # The routes under /bandits name theirs in the path, and it may not exist yet.
+        query = {"bandit": None if path.startswith("/bandits") else self.bandit, **(params or {})}
+        return self._transport.send(method, path, body, query, idempotent=idempotent, final_code=final_code)
+
+    def _delete(self, path: str) -> None:
+        try:
+            self._send("DELETE", path)
+        except Refused as refusal:
+            # A retry finds nothing to delete when the attempt whose answer was lost did the work.
+            if not (refusal.status == 404 and refusal.maybe_applied):
+                raise
+
+    def _pages(self, kind: type[R], path: str, field: str, filters: Mapping[str, Any] | None) -> Iterator[R]:
+        """The entries under `field` of every page. A listing without `filters` comes whole."""
+        params = {} if filters is None else {"limit": PAGE_SIZE, **filters}
+        while True:
+            response = self._send("GET", path, params=params)
+            try:
+                page = response.json()
+                entries = [kind.model_validate(entry) for entry in page[field]]
+            except (KeyError, TypeError, ValueError) as error:
+                raise _not_understood(response) from error
+            yield from entries
+            params["cursor"] = page.get("next_cursor")
+            if params["cursor"] is None:
+                return
+
+
+def _read(kind: type[R], response: httpx.Response) -> R:
+    try:
+        return kind.model_validate_json(response.content)
+    except ValidationError as error:
+        raise _not_understood(response) from error
+
+
+def _not_understood(response: httpx.Response) -> NoAnswer:
+    failure = NoAnswer(f"The answer to {response.url.path} is not one of H2N's. Is the URL that of an H2N server?")
+    failure.maybe_applied = True
+    return failure
+
+
+def _item(stored: StoredItem) -> Item:
+    return Item(stored.id, tuple(stored.categories), stored.features, stored.active, stored.expires_at)
+
+
+def _round_id(source: Recommendation | str) -> str:
+    round_id = source.round_id if isinstance(source, Recommendation) else source
+    if round_id is None:
+        raise InvalidInput("round_id", "is missing: a preview opens no round")
+    return round_id
+
+
+def _reusable(values: Iterable[object] | None) -> Iterable[object] | None:
+    """A request may be encoded twice, and a generator would be empty the second time."""
+    return list(values) if isinstance(values, Iterator) else values
+
+
+def _present(cell: Any) -> bool:
+    """False for the marks that pandas puts in an empty cell."""
+    return str(cell) not in ("nan", "NaT", "<NA>") or isinstance(cell, str)

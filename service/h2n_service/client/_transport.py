@@ -1,0 +1,154 @@
+"""One HTTP call, with its encoding, retries and errors."""
+
+import json
+import math
+import random
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from h2n.errors import InvalidInput
+from h2n.items import Item
+from h2n_service.client._errors import ClientError, NoAnswer, Refused
+
+FIRST_BACKOFF_SECONDS = 0.05
+BATCH_ROWS = 1000
+BATCH_BYTES = 4 * 2**20
+
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.UnsupportedProtocol)
+_PASSING_STATUSES = frozenset({408, 429, 502, 503, 504})
+
+
+class Transport:
+    """Sends a request again only when that cannot apply it twice."""
+
+    def __init__(self, http: httpx.Client, retries: int, max_wait: float) -> None:
+        self.http = http
+        self._retries = retries
+        self._max_wait = max_wait
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        params: Mapping[str, Any] | None = None,
+        *,
+        idempotent: bool = True,
+        final_code: str = "",
+    ) -> httpx.Response:
+        """The successful response. A refusal whose code is `final_code` is not retried if nothing was applied."""
+        maybe_applied = False
+        waited = 0.0
+        attempt = 0
+        while True:
+            try:
+                return self._attempt(method, path, body, params)
+            except ClientError as error:
+                maybe_applied = error.maybe_applied = maybe_applied or error.maybe_applied
+                wait = FIRST_BACKOFF_SECONDS * 2**attempt * random.uniform(0.5, 1.5)
+                if isinstance(error, Refused):
+                    if error.status not in _PASSING_STATUSES or (error.code == final_code and not maybe_applied):
+                        raise
+                    wait += error.retry_after or 0.0
+                if attempt >= self._retries or waited + wait > self._max_wait or (maybe_applied and not idempotent):
+                    raise
+            time.sleep(wait)
+            waited += wait
+            attempt += 1
+
+    def _attempt(self, method: str, path: str, body: bytes | None, params: Mapping[str, Any] | None) -> httpx.Response:
+        headers = None if body is None else {"Content-Type": "application/json"}
+        failure: ClientError
+        try:
+            response = self.http.request(method, path, content=body, params=given(params or {}), headers=headers)
+        except httpx.RequestError as error:
+            address = self.http.base_url.copy_with(userinfo=b"")
+            failure = NoAnswer(f"No answer from {address}: {str(error) or type(error).__name__}")
+            failure.maybe_applied = not isinstance(error, _NEVER_SENT)
+            raise failure from error
+        if response.is_success:
+            return response
+        failure = Refused(response.status_code, _problem(response), _retry_after(response))
+        # A commit that timed out, or a request that a gateway gave up on, may still have gone through.
+        failure.maybe_applied = response.is_server_error and failure.problem.get("applied") is not False
+        raise failure
+
+
+def _problem(response: httpx.Response) -> dict[str, Any]:
+    try:
+        problem = response.json()
+    except ValueError:
+        problem = None
+    return problem if isinstance(problem, dict) else {"title": response.reason_phrase}
+
+
+def _retry_after(response: httpx.Response) -> float | None:
+    """The header is a number of seconds or an HTTP date."""
+    header = response.headers.get("Retry-After", "")
+    try:
+        seconds = float(header)
+    except ValueError:
+        try:
+            seconds = (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
+        except (TypeError, ValueError):
+            return None
+    return max(seconds, 0.0) if math.isfinite(seconds) else None
+
+
+def given(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def segment(text: object) -> str:
+    """Any text as one segment of a path. Dots are escaped too, or `..` would climb out of it."""
+    return quote(str(text), safe="").replace(".", "%2E")
+
+
+def encode(value: object) -> bytes:
+    try:
+        return json.dumps(value, allow_nan=False, separators=(",", ":"), default=_plain).encode()
+    except (TypeError, ValueError) as error:
+        raise InvalidInput("request", f"cannot be sent as JSON: {error}") from error
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Item):
+        fields = ("id", "categories", "features", "active", "expires_at")
+        return given({name: getattr(value, name) for name in fields})
+    if isinstance(value, datetime):
+        return unix_seconds(value)
+    if hasattr(value, "tolist"):  # numpy's and torch's arrays and scalars
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Iterable) and not isinstance(value, bytes):
+        return list(value)
+    raise TypeError(f"{type(value).__name__} is not a JSON type")
+
+
+def unix_seconds(moment: datetime | float | None) -> float | None:
+    """A datetime without a zone is UTC, so that the result does not depend on the machine."""
+    if isinstance(moment, datetime):
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return moment
+
+
+def batched_bodies(field: str, values: Iterable[object]) -> Iterator[bytes]:
+    """Bodies of the form `{field: [...]}`, each well inside the server's limits on rows and bytes."""
+    opening = b'{"%s":[' % field.encode()
+    batch: list[bytes] = []
+    size = 0
+    for encoded in map(encode, values):
+        if batch and (len(batch) == BATCH_ROWS or size + len(encoded) > BATCH_BYTES):
+            yield opening + b",".join(batch) + b"]}"
+            batch, size = [], 0
+        batch.append(encoded)
+        size += len(encoded)
+    if batch:
+        yield opening + b",".join(batch) + b"]}"

@@ -1,0 +1,115 @@
+"""The client's verbs, against a real server."""
+
+import subprocess
+import sys
+import uuid
+from datetime import UTC, datetime
+
+import numpy
+import pandas
+import pytest
+
+from h2n import InvalidInput
+from h2n_service import client as client_module
+from h2n_service.client import Client, Item, Refused
+from tests.support import wait_for
+
+
+@pytest.fixture
+def client(embedded_server):
+    with Client(embedded_server.url, bandit=f"client-{uuid.uuid4().hex[:8]}", timeout=60) as opened:
+        opened.configure(seed=0)
+        yield opened
+        opened.delete_bandit()
+
+
+def test_neither_the_client_nor_the_import_commands_load_torch_or_the_server():
+    code = (
+        "import sys, h2n_service.client, h2n_service.cli.transfer;"
+        "print({'torch', 'fastapi', 'sqlalchemy', 'pyarrow'} & set(sys.modules))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_everything_public_is_listed():
+    assert {name for name in vars(client_module) if not name.startswith("_")} == set(client_module.__all__)
+
+
+def test_the_library_verbs_work_alike_with_numpy(client):
+    client.upsert(Item(f"m{n}", ["Comedy"], numpy.full(2, n, numpy.float32)) for n in range(3))
+    single = client.recommend(numpy.array([0.3, 0.2]), only={"m1"})
+    slate = client.recommend([0.3, 0.2], k=2)
+    assert (single.ids, single.items[0].probability) == (["m1"], 1)
+    answers = client.learn(single, reward=numpy.float32(1)) + client.learn(slate, rewards={slate.ids[1]: 0.5})
+    assert [answer.status for answer in answers] == ["recorded"] * 2
+    assert [item.reward for item in client.round(slate).items] == [None, 0.5]
+    wait_for(lambda: client.stats().learned == 2, "both rewards to be learned", interval=0.1)
+
+
+@pytest.mark.parametrize("text", ["a/b é", "映画", "..", ".", "50%?#&", "delete"])
+def test_any_text_works_as_an_id_in_a_path(client, text):
+    client.upsert([{"id": text}])
+    assert client.item(text).id == text
+    answer = client.recommend(user_id=text, round_id=text, defer=True)
+    client.impressions(answer, [text])
+    assert client.round(text).items[0].seen
+    client.delete_user(text)
+    assert list(client.log()) == []
+
+
+def test_a_catalogue_of_several_batches_and_pages_comes_back_whole(client):
+    client.upsert(Item(str(n), features={"n": n}) for n in range(2100))
+    client.patch([{"id": "7", "active": False, "expires_at": datetime(2040, 1, 1)}])
+    client.remove([8, "unknown"])
+    stored = {item.id: item for item in client.items()}
+    assert stored.keys() == {str(n) for n in range(2100)} - {"8"}
+    assert stored["7"] == Item("7", (), {"n": 7}, False, 2208988800)
+
+
+def test_a_data_frame_warm_starts_and_the_log_is_read_by_time(client):
+    times = pandas.to_datetime(["2024-01-01", "2024-03-01"])
+    frame = pandas.DataFrame({"user_id": ["u", None], "item_id": [1, 2], "reward": [1, 0.5], "time": times})
+    assert client.fit(frame).imported == 2
+    [later] = client.log(since=datetime(2024, 2, 1, tzinfo=UTC))
+    assert (later.user_id, later.items[0].id, later.imported) == (None, "2", True)
+
+
+def test_settings_and_models_are_managed(client):
+    assert client.configure(default_reward=0).default_reward == 0
+    assert client.configure(default_reward=None).default_reward is None
+    assert client.info() in client.bandits()
+    client.fit([{"item_id": "a", "reward": 1}])
+    version = wait_for(lambda: client.stats().model_version, "a first model", interval=0.1)
+    client.pin(version)
+    assert [model.version for model in client.models() if model.pinned] == [version]
+    assert len(client.model_file(version)) > 1000
+    client.unpin()
+    client.retrain(exclude=[(0, datetime(2001, 1, 1))])
+    wait_for(lambda: client.stats().model_version > version, "the rebuilt model", interval=0.1)
+
+
+def test_a_refusal_carries_the_code_and_the_field(client):
+    client.upsert([Item("a")])
+    with pytest.raises(Refused, match="reward_range") as failure:
+        client.feedback(client.recommend(), reward=7)
+    assert (failure.value.status, failure.value.code, failure.value.problem["field"]) == (
+        422,
+        "invalid_input",
+        "reward",
+    )
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda client: client.recommend({"price": float("nan")}),
+        lambda client: client.recommend({"when": object()}),
+        lambda client: client.remove("abc"),
+        lambda client: client.learn(client.recommend(candidates=[Item("a")], preview=True), reward=1),
+        lambda client: client.learn(client.recommend(candidates=[Item("a")])),
+        lambda client: Client("localhost:8000"),
+    ],
+)
+def test_a_mistake_is_refused_before_it_is_sent(client, mistake):
+    with pytest.raises(InvalidInput):
+        mistake(client)
