@@ -1,0 +1,49 @@
+"""`h2n export`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from h2n.errors import H2NError
+from h2n_service.cli.remote import DEFAULT_URL, AdminKey, BanditName, Url, connect, read_time
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(help="Where to write items.jsonl and log.jsonl.")] = Path("h2n-export"),
+    file_format: Annotated[
+        Literal["jsonl", "csv", "jsonl.gz", "csv.gz"], typer.Option("--format", help="csv opens in a spreadsheet.")
+    ] = "jsonl",
+    only: Annotated[Literal["items", "log"] | None, typer.Option(help="Write only the catalogue, or the log.")] = None,
+    since: Annotated[str | None, typer.Option(help="The log from this time on: ISO 8601 or Unix seconds.")] = None,
+    until: Annotated[str | None, typer.Option(help="The log before this time.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+    url: Url = DEFAULT_URL,
+    bandit: BanditName = "default",
+    admin_key: AdminKey = None,
+) -> None:
+    """Write the catalogue and the log as files that `h2n import` reads back."""
+    from h2n_service.cli.report import say, tracked
+    from h2n_service.files.export import ITEM_COLUMNS, item_rows, log_rows, write_rows
+    from h2n_service.files.log import EXPORTED
+    from h2n_service.files.rows import counted
+
+    start, end = read_time(since, "--since"), read_time(until, "--until")
+    paths = {name: folder / f"{name}.{file_format}" for name in ([only] if only else ["items", "log"])}
+    if not force and (existing := [str(path) for path in paths.values() if path.exists()]):
+        raise H2NError(f"{' and '.join(existing)} would be replaced. Choose another folder, or pass --force.")
+    with connect(url, bandit, admin_key) as client:
+        stats = client.stats()
+        rounds = tracked("Log", client.log(since=start, until=end), stats.rounds + stats.imported)
+        contents = {
+            "items": (ITEM_COLUMNS, item_rows(tracked("Items", client.items(), stats.items)), "item"),
+            "log": (EXPORTED, log_rows(rounds), "row"),
+        }
+        for name, path in paths.items():
+            columns, rows, noun = contents[name]
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                count = write_rows(path, columns, rows)
+            except OSError as error:
+                raise H2NError(f"Cannot write {path}: {error.strerror}.") from error
+            say(f"Wrote {counted(count, noun)} to {path}.")

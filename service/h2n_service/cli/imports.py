@@ -1,0 +1,172 @@
+"""`h2n import items` and `h2n import log`: their options. The work is in `transfer`."""
+
+import math
+from typing import Annotated, Any, Literal
+
+import typer
+
+from h2n_service.cli.remote import DEFAULT_URL, AdminKey, BanditName, Url
+
+app = typer.Typer(help="Load a catalogue or an old log into a running server.", no_args_is_help=True)
+
+
+def _column(help_text: str, *flag: str, metavar: str = "COLUMN") -> Any:
+    return typer.Option(*flag, help=help_text, metavar=metavar, rich_help_panel="Columns (detected if left out)")
+
+
+def _spelling(help_text: str, **more: Any) -> Any:
+    return typer.Option(help=help_text, rich_help_panel="How the file is written (detected if left out)", **more)
+
+
+def _rewards(help_text: str, *flag: str, **more: Any) -> Any:
+    return typer.Option(*flag, help=help_text, rich_help_panel="Rewards", **more)
+
+
+File = Annotated[
+    str, typer.Argument(help="CSV, TSV, JSON, JSON Lines or Parquet, gzipped or not. - is standard input.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Read and check the whole file, and change nothing.")]
+SkipBadRows = Annotated[bool, typer.Option("--skip-bad-rows", help="List the bad rows and import the others.")]
+Ignore = Annotated[list[str] | None, _column("Columns to leave out.", metavar="COLUMNS")]
+Text = Annotated[
+    list[str] | None, _column("Columns to read as text, though they look like numbers.", metavar="COLUMNS")
+]
+Number = Annotated[list[str] | None, _column("Columns to read as numbers.", metavar="COLUMNS")]
+Encoding = Annotated[str | None, _spelling("Such as utf-8, cp1251 or shift_jis.")]
+Delimiter = Annotated[str | None, _spelling("The character between cells, or the word tab.")]
+HeaderLine = Annotated[int | None, _spelling("The line that names the columns.", min=1)]
+DecimalMark = Annotated[Literal["point", "comma"] | None, _spelling("The decimal mark.")]
+Dates = Annotated[Literal["day-first", "month-first"] | None, _spelling("How to read 01/02/2031.")]
+Timezone = Annotated[str, _spelling("The zone of times that name none, such as Europe/Berlin.")]
+
+
+@app.command()
+def items(
+    file: File,
+    dry_run: DryRun = False,
+    skip_bad_rows: SkipBadRows = False,
+    sync: Annotated[bool, typer.Option("--sync", help="Also remove the items that the file does not list.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Let --sync remove over a fifth of the catalogue.")] = False,
+    id_column: Annotated[str | None, _column("The item's id.", "--id")] = None,
+    category: Annotated[list[str] | None, _column("Columns that each hold categories.", metavar="COLUMNS")] = None,
+    path: Annotated[list[str] | None, _column("Columns that form a path, top level first.", metavar="A,B,C")] = None,
+    separator: Annotated[str | None, _column("What separates several categories in a cell.", metavar="TEXT")] = None,
+    level_separator: Annotated[
+        str | None, _column("What separates levels in a cell, if not >.", metavar="TEXT")
+    ] = None,
+    active: Annotated[str | None, _column("Whether the item may be recommended.")] = None,
+    expires_at: Annotated[str | None, _column("When the item stops being recommended.")] = None,
+    features: Annotated[list[str] | None, _column("The only columns to use as features.", metavar="COLUMNS")] = None,
+    ignore: Ignore = None,
+    text: Text = None,
+    number: Number = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    header_line: HeaderLine = None,
+    decimal: DecimalMark = None,
+    dates: Dates = None,
+    timezone: Timezone = "UTC",
+    url: Url = DEFAULT_URL,
+    bandit: BanditName = "default",
+    admin_key: AdminKey = None,
+) -> None:
+    """Add or replace the items of a catalogue file. Columns with no other role become features."""
+    from h2n_service.cli import transfer
+    from h2n_service.files import Dialect, ItemColumns, ItemReader
+
+    if force and not sync:
+        raise typer.BadParameter("it applies only to --sync", param_hint="--force")
+    columns = ItemColumns(
+        id=id_column,
+        category=category or (),
+        path=path or (),
+        separator=separator,
+        level_separator=level_separator,
+        active=active,
+        expires_at=expires_at,
+        features=features or (),
+        ignore=ignore or (),
+        text=text or (),
+        number=number or (),
+    )
+    reader = ItemReader(file, columns, Dialect(encoding, delimiter, header_line, decimal, dates, timezone))
+    job = transfer.Job(file, url, bandit, admin_key, dry_run, skip_bad_rows)
+    transfer.import_items(job, reader, sync=sync, force=force)
+
+
+@app.command()
+def log(
+    file: File,
+    dry_run: DryRun = False,
+    skip_bad_rows: SkipBadRows = False,
+    source: Annotated[
+        str, typer.Option(help="A name that keeps these rows apart from equal rows of other files.")
+    ] = "",
+    item: Annotated[str | None, _column("The item's id.")] = None,
+    user: Annotated[str | None, _column("The user's id.")] = None,
+    reward: Annotated[str | None, _column("The reward.")] = None,
+    time: Annotated[str | None, _column("When it happened.")] = None,
+    probability: Annotated[str | None, _column("The chance that the item had of being shown.")] = None,
+    key: Annotated[str | None, _column("An id of each row, by which it is known when imported again.")] = None,
+    context: Annotated[list[str] | None, _column("The only columns to use as context.", metavar="COLUMNS")] = None,
+    ignore: Ignore = None,
+    text: Text = None,
+    number: Number = None,
+    positives: Annotated[
+        bool | None, _rewards("The log lists only successes, such as purchases.", "--positives/--no-positives")
+    ] = None,
+    reward_scale: Annotated[
+        str | None, _rewards("The file's range of rewards, which is mapped onto the bandit's.", metavar="LOW,HIGH")
+    ] = None,
+    reward_map: Annotated[str | None, _rewards("The reward for each word.", metavar="view=0,click=1")] = None,
+    empty_reward: Annotated[float | None, _rewards("The reward that an empty cell stands for.")] = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    header_line: HeaderLine = None,
+    decimal: DecimalMark = None,
+    dates: Dates = None,
+    timezone: Timezone = "UTC",
+    url: Url = DEFAULT_URL,
+    bandit: BanditName = "default",
+    admin_key: AdminKey = None,
+) -> None:
+    """Warm-start from past interactions. A row is learned once, however often it is imported."""
+    from h2n_service.cli import transfer
+    from h2n_service.files import Dialect, LogColumns, LogReader
+
+    scale = _range(reward_scale) if reward_scale else None
+    columns = LogColumns(
+        item=item,
+        user=user,
+        reward=reward,
+        time=time,
+        probability=probability,
+        key=key,
+        positives=bool(positives),
+        reward_map=_mapping(reward_map) if reward_map else {},
+        empty_reward=empty_reward,
+        context=context or (),
+        ignore=ignore or (),
+        text=text or (),
+        number=number or (),
+    )
+    reader = LogReader(file, columns, Dialect(encoding, delimiter, header_line, decimal, dates, timezone))
+    job = transfer.Job(file, url, bandit, admin_key, dry_run, skip_bad_rows)
+    transfer.import_log(job, reader, reward_scale=scale, positives=positives, source=source)
+
+
+def _range(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        low = high = 0.0
+    if not -math.inf < low < high < math.inf:
+        raise typer.BadParameter("give the lowest and the highest reward, such as 0,5", param_hint="--reward-scale")
+    return low, high
+
+
+def _mapping(text: str) -> dict[str, float]:
+    try:
+        return {name.strip(): float(value) for name, value in (pair.rsplit("=", 1) for pair in text.split(","))}
+    except ValueError:
+        raise typer.BadParameter("give pairs such as view=0,click=0.2,buy=1", param_hint="--reward-map") from None

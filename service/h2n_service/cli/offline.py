@@ -1,0 +1,130 @@
+"""What `h2n simulate` and `h2n evaluate` read: files, and a server's log."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from pathlib import Path
+from typing import Any, TypeVar
+
+from h2n.checks import check_item
+from h2n.errors import H2NError, InvalidInput
+from h2n.evaluation.offpolicy import LoggedRound, Slot
+from h2n.items import Item
+from h2n.records import Request
+from h2n_service.cli.report import BAD_ROWS_SHOWN, say
+from h2n_service.client import Round
+from h2n_service.files import BadRow, ItemColumns, ItemReader, LogColumns, LogReader, LogRow, Row, open_table
+from h2n_service.files.features import read_structure
+from h2n_service.files.numbers import read_boolean
+from h2n_service.files.reader import Reader
+from h2n_service.files.rows import counted
+
+T = TypeVar("T")
+
+
+def good_rows(path: Path, entries: Iterable[T | BadRow], skip_bad_rows: bool) -> Iterator[T]:
+    bad = 0
+    for entry in entries:
+        if not isinstance(entry, BadRow):
+            yield entry
+            continue
+        bad += 1
+        if skip_bad_rows or bad <= BAD_ROWS_SHOWN:
+            say(f"{path.name}, {entry}", problem=True)
+    if bad and not skip_bad_rows:
+        raise H2NError(f"{path} has {counted(bad, 'bad row')}. Correct the file, or pass --skip-bad-rows.")
+
+
+def show_columns(path: Path, reader: Reader) -> None:
+    say(f"{path.name}: {reader.table.description}", problem=True)
+    for column, reading in reader.readings.items():
+        say(f"  {column}: {reading}", problem=True)
+
+
+def read_items(path: Path, columns: ItemColumns, skip_bad_rows: bool) -> list[Item]:
+    reader = ItemReader(path, columns)
+    show_columns(path, reader)
+    return [row.item for row in good_rows(path, reader, skip_bad_rows)]
+
+
+def served_round(served: Round) -> LoggedRound:
+    slots = [
+        Slot(Item(item.id, tuple(item.categories), item.features), item.probability, item.label, item.seen)
+        for item in served.items
+    ]
+    request = _request(
+        served.context, served.user_id, {**served.filters, "k": served.k, "candidates": served.candidates}
+    )
+    return LoggedRound(request, slots, served.created_at, served.eligible, served.variant == "holdout", served.implicit)
+
+
+def exported_file(folder: Path | None, name: str) -> Path | None:
+    """The newest file of that name that `h2n export` wrote there."""
+    files = folder.glob(f"{name}.*") if folder is not None and folder.is_dir() else ()
+    return max(files, key=lambda file: file.stat().st_mtime, default=None)
+
+
+def read_log(source: Path, columns: LogColumns, items: Iterable[Item], skip_bad_rows: bool) -> list[LoggedRound]:
+    """Oldest first. The rows of an export join into their rounds; in any other log each row is a round."""
+    path = exported_file(source, "log") or source
+    if path.is_dir():
+        raise H2NError(f"{path} holds no log from `h2n export`. Name the log file itself.")
+    reader, catalogue = LogReader(path, columns), {item.id: item for item in items}
+    if not reader.exported:
+        show_columns(path, reader)
+
+    def paired() -> Iterator[tuple[LogRow, Mapping[str, Any]] | BadRow]:
+        if not reader.exported:
+            yield from (entry if isinstance(entry, BadRow) else (entry, {}) for entry in reader)
+            return
+        for entry, cells in zip(reader, open_table(path), strict=True):
+            yield entry if isinstance(entry, BadRow) else (entry, cells.values if isinstance(cells, Row) else {})
+
+    rows = good_rows(path, paired(), skip_bad_rows)
+    groups = groupby(rows, key=lambda pair: pair[1].get("round_id") or object())
+    rounds = [_file_round(list(group), catalogue) for _, group in groups]
+    if all(logged.time is not None for logged in rounds):
+        rounds.sort(key=lambda logged: logged.time or 0.0)
+    return rounds
+
+
+def between(log: list[LoggedRound], since: float | None, until: float | None) -> list[LoggedRound]:
+    if since is None and until is None:
+        return log
+    if any(logged.time is None for logged in log):
+        raise H2NError("--since and --until need a time on every row of the log.")
+    start, end = -math.inf if since is None else since, math.inf if until is None else until
+    return [logged for logged in log if start <= (logged.time or 0.0) < end]
+
+
+def _file_round(rows: list[tuple[LogRow, Mapping[str, Any]]], catalogue: Mapping[str, Item]) -> LoggedRound:
+    first, first_cells = rows[0]
+    try:
+        asked = {"k": len(rows), **(read_structure(first_cells.get("request")) or {})}
+        request = _request(first.context, first.user_id, asked)
+        slots = [
+            Slot(
+                row.item or catalogue.get(row.item_id) or Item(row.item_id),
+                row.probability,
+                row.reward,
+                read_boolean(cells.get("seen")) is not False,
+            )
+            for row, cells in rows
+        ]
+    except (ValueError, TypeError, KeyError) as error:
+        raise InvalidInput(f"line {first.line}", f"is not as `h2n export` wrote it: {error}") from error
+    holdout = first_cells.get("variant") == "holdout"
+    return LoggedRound(request, slots, first.time, asked.get("eligible"), holdout, bool(first.implicit))
+
+
+def _request(context: Any, user_id: str | None, asked: Mapping[str, Any]) -> Request:
+    candidates = asked.get("candidates")
+    if candidates is not None:
+        candidates = [
+            check_item(Item(item["id"], item.get("categories", ()), item.get("features")), "candidates")
+            for item in candidates
+        ]
+    only, exclude, categories = map(asked.get, ("only", "exclude", "categories"))
+    return Request(context, user_id, asked["k"], candidates, only, exclude, categories)

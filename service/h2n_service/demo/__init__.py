@@ -1,0 +1,1 @@
+"""A generated shop, and the simulated traffic behind `h2n demo`."""

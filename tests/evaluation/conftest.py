@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from h2n import Item
+from h2n.evaluation import Dataset
+from h2n.evaluation.protocol import World
+
+
+@pytest.fixture(scope="session")
+def tastes():
+    """Each of 120 users rates most of the 20 items of one genre in six. No item is a bestseller."""
+    random = np.random.default_rng(0)
+    items = [
+        Item(f"i{n}", [f"genre {n % 6}", *(["sale"] if n % 7 == 0 else [])], {"genre": f"g{n % 6}", "year": 1900 + n})
+        for n in range(120)
+    ]
+    rows = [
+        (f"u{user}", item.id, random.integers(3, 6))
+        for user in range(120)
+        for n, item in enumerate(items)
+        if random.random() < (0.85 if n % 6 == user % 6 else 0.02)
+    ]
+    users = {f"u{user}": {"likes": f"g{user % 6}"} for user in range(120)}
+    return Dataset.from_rows(rows, items, user_features=users, name="tastes", candidates=60)
+
+
+@pytest.fixture(scope="session")
+def world(tastes):
+    return World(tastes, "plain", seed=0)
