@@ -1,0 +1,52 @@
+"""schemathesis sends valid and invalid requests, made from the OpenAPI document, to a live server."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import Server
+
+CONFIGURATION = """
+seed = 0
+suppress-health-check = ["all"]
+generation = { max-examples = 12, database = "none" }
+# Valid by the schema is not always valid: a reward must be in its bandit's range, a vector must keep its length.
+checks.positive_data_acceptance.enabled = false
+
+# Ids may hold any text, so GET rightly reads these paths as the item "delete" and the round "ID/impressions".
+[[operations]]
+include-path = ["/items/delete", "/rounds/{id}/impressions"]
+checks.allow_header_conformance.enabled = false
+checks.unsupported_method.enabled = false
+
+# No generated id would name a real round, and these routes would only ever answer 404.
+[[operations]]
+include-path-regex = "^/rounds/"
+parameters = { id = "known" }
+"""
+ITEMS = [{"id": "m1", "categories": ["Comedy"]}, {"id": "m2", "categories": ["Drama > Crime"]}]
+
+
+@pytest.fixture(params=["embedded", "postgres"])
+def stores(request):
+    if request.param == "embedded":
+        return {}
+    postgres, redis = map(request.getfixturevalue, ("postgres", "redis"))
+    return {"database_url": postgres.create_database(), "redis_url": redis.url}
+
+
+def test_no_request_gets_a_500_or_an_answer_that_the_document_does_not_describe(tmp_path, stores):
+    # A server of its own, because the run changes and deletes bandits as it pleases.
+    with Server(tmp_path, api_key="client", admin_key="admin", **stores) as server:
+        server.api().put_items(ITEMS)
+        server.api().recommend(round_id="known", k=2, defer=True)
+        (tmp_path / "schemathesis.toml").write_text(CONFIGURATION)
+        program = Path(sys.executable).with_name("schemathesis")
+        command = [program, "run", f"{server.url}/openapi.json", "-H", "Authorization: Bearer admin"]
+        run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+        assert run.returncode == 0, run.stdout + run.stderr
+        for route in ("/recommend", "/feedback", "/rounds/{id}/impressions"):
+            assert server.metric("h2n_requests_total", route=route, status="200") > 1, route
+        assert "Traceback" not in server.log

@@ -1,0 +1,60 @@
+"""The guides' commands run as printed, and print what the guides show."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+DOCUMENTED_URL = "http://127.0.0.1:8000"
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def follow(embedded_server, tmp_path):
+    """Runs a script in an empty folder, against the test server in place of the documented one."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("H2N_")}
+    environment |= {"H2N_URL": embedded_server.url, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+
+    def run(script, interpreter=("bash", "-euo", "pipefail", "-c")):
+        command = [*interpreter, script.replace(DOCUMENTED_URL, embedded_server.url)]
+        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=400)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    yield run
+    for name in ("store", "shop", "films"):
+        embedded_server.api().request("DELETE", f"/bandits/{name}")
+
+
+def assert_shown(page, output):
+    lines = "".join(blocks(page, "text")).splitlines()
+    assert lines
+    assert [line for line in lines if line not in output] == []
+
+
+def test_the_guide_leads_from_a_csv_to_learning_from_clicks(follow):
+    assert_shown("your-data.md", follow("".join(blocks("your-data.md", "bash"))))
+
+
+def test_a_short_run_of_the_shop_example_beats_the_bestsellers(follow, embedded_server):
+    script = "".join(blocks("shop.md", "bash"))
+    output = follow(script.replace("--visits 10000", "--visits 4000").replace("py --visits 2000", "py --visits 400"))
+    assert_shown("shop.md", output)
+    assert float(re.search(r"Lift over bestsellers: ([-+]\d+)%", output)[1]) > 0
+
+    stats = embedded_server.api("shop").stats()
+    seen = sum(int(line.split()[2]) for line in output.splitlines() if line.startswith(("H2N ", "Bestsellers ")))
+    assert stats["rounds"] == 400
+    assert stats["learned"] - stats["imported"] == seen < 400 * 10
+
+
+def test_the_examples_on_the_client_page_run(follow):
+    assert follow("".join(blocks("client.md", "python")), (sys.executable, "-c")) == "recorded\n"

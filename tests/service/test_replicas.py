@@ -1,0 +1,180 @@
+"""Two replicas on one Postgres and one Redis, with a trainer of their own, while those fail."""
+
+from collections import Counter
+from contextlib import ExitStack
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+
+from tests.service.helpers import ABC, in_parallel, invalid, play, problem, scores
+from tests.support import Postgres, Redis, Server, Trainer, wait_for
+
+PAYS = {"a": 1, "b": 0, "c": 0}
+BACKLOG = 20_000
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory, postgres, redis):
+    """The shared servers are asked for only so that this skips like the rest where they are not installed."""
+    folder = tmp_path_factory.mktemp("stack")
+    with ExitStack() as running:
+        own_postgres, own_redis = running.enter_context(Postgres()), running.enter_context(Redis())
+        settings = {"database_url": own_postgres.create_database(), "redis_url": own_redis.url}
+        settings |= {"database_timeout_seconds": 2, "max_backlog_bytes": BACKLOG}
+        processes = [Server(folder, trainer=False, **settings) for _ in range(2)] + [Trainer(folder, **settings)]
+        for process in processes:
+            running.enter_context(process.start(wait=False))
+        *replicas, trainer = (process.wait_until_ready() for process in processes)
+        yield SimpleNamespace(postgres=own_postgres, redis=own_redis, replicas=replicas, trainer=trainer)
+
+
+@pytest.fixture
+def pair(stack):
+    """`pair(items, **settings)` gives one new bandit as each replica sees it."""
+
+    def create(items=ABC, **settings):
+        first = stack.replicas[0].api().new_bandit(items, **settings)
+        return first, stack.replicas[1].api(first.name)
+
+    return create
+
+
+def wait_for_metric(stack, name, value):
+    wait_for(lambda: all(replica.metric(name) == value for replica in stack.replicas), f"{name} to be {value}")
+
+
+def test_a_new_bandit_its_items_and_its_rounds_work_on_the_other_replica_at_once(pair, stack):
+    first, second = pair()
+    hits = stack.replicas[0].metric("h2n_cache_lookups_total", kind="round", result="hit")
+    assert first.feedback(second.recommend()["round_id"]) == "recorded"
+    assert stack.replicas[0].metric("h2n_cache_lookups_total", kind="round", result="hit") == hits + 1
+    assert first.recommend(round_id="r", context=[1, 2]) == second.recommend(round_id="r", context=[1, 2])
+    invalid(second.request("POST", "/recommend", {"context": [1]}), "context")
+    first.wait_until_learned(1)
+    wait_for(lambda: stack.trainer.metric("h2n_trainer_labels_total", bandit=first.name) == 1)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"default_reward": 0, "reward_window_seconds": 2}], ids=["at once", "windowed"]
+)
+def test_the_same_feedback_fifty_times_over_two_replicas_is_learned_once(pair, settings):
+    apis = pair(**settings)
+    round_id = apis[0].recommend()["round_id"]
+    statuses = in_parallel(lambda n: apis[n % 2].feedback(round_id), range(50), threads=50)
+    assert Counter(statuses) == {"recorded": 1, "duplicate": 49}
+    stats = apis[1].wait_until_learned(1)
+    assert (stats["rewards"], stats["learned"]) == (1, 1)
+
+
+def test_catalogue_settings_and_pins_reach_the_other_replica(pair):
+    first, second = pair()
+    play(second, 8, PAYS)
+    version = first.wait_until_learned(8)["model_version"]
+    play(second, 8, PAYS)
+    second.wait_until_learned(16)
+    first.call("PUT", "/models/pin", {"version": version})
+    first.call("DELETE", "/items/b")
+    first.call("PATCH", "/items", {"items": [{"id": "c", "active": False}]})
+    first.put_items([f"new{n}" for n in range(4500)])
+    wait_for(lambda: second.ids(only=["b", "c", "new4499"], k=3) == ["new4499"])
+    wait_for(lambda: second.recommend(preview=True)["model_version"] == version)
+    assert scores(second, only=ABC) == pytest.approx(scores(first, only=ABC))
+    first.configure(holdout={"fraction": 1})
+    wait_for(lambda: second.recommend(preview=True)["variant"] == "holdout")
+
+
+def test_impressions_history_attribution_and_erasure_span_replicas(pair):
+    first, second = pair()
+    round_id = first.recommend(user_id="u", k=3, defer=True)["round_id"]
+    second.call("POST", f"/rounds/{round_id}/impressions", {"item_ids": ["a", "b"]})
+    assert first.ids(user_id="u", k=3, exclude_history={}) == ["c"]
+    assert second.feedback(user_id="u", item_id="b", event_id="e") == "recorded"
+    cached = first.recommend(user_id="u")["round_id"]
+    assert first.feedback(user_id="u", item_id="b", event_id="e") == "duplicate"
+    second.call("DELETE", "/users/u")
+    problem(first.request("POST", "/feedback", {"round_id": cached, "reward": 1}), 404, "unknown_round")
+
+
+def test_every_redis_key_expires_and_model_swaps_add_none(pair, stack):
+    first, _ = pair()
+    stack.redis.wipe()
+    for count in range(1, 4):
+        play(first, 1, PAYS)
+        first.wait_until_learned(count)
+    with stack.redis.client() as client:
+        keys = client.keys()
+        assert all(0 < client.ttl(key) <= 3600 for key in keys)
+    assert sum(b":round:" in key for key in keys) == 3
+    assert len(keys) <= 5
+
+
+def test_both_routes_work_while_redis_is_wiped_or_down_and_it_refills(pair, stack):
+    first, second = pair()
+    round_id = first.recommend()["round_id"]
+    stack.redis.wipe()
+    assert second.feedback(round_id) == "recorded"
+    stack.redis.stop()
+    try:
+        assert second.feedback(first.recommend()["round_id"]) == "recorded"
+        second.wait_until_learned(2)
+        wait_for_metric(stack, "h2n_cache_up", 0)
+    finally:
+        stack.redis.start()
+    wait_for_metric(stack, "h2n_cache_up", 1)
+
+    def trainer_refills():
+        first.recommend()
+        return client.keys("*:model") and client.keys("*:round:*")
+
+    with stack.redis.client() as client:
+        wait_for(trainer_refills, interval=0.2)
+
+
+@pytest.mark.parametrize(("fail", "recover"), [("kill", "start"), ("pause", "resume")])
+def test_recommend_answers_while_postgres_is_down_and_its_rounds_are_logged_later(pair, stack, fail, recover):
+    first, second = pair()
+    before = second.recommend()["round_id"]
+    getattr(stack.postgres, fail)()
+    try:
+        during = [first.recommend()["round_id"] for _ in range(3)]
+        needing_sql = [
+            ("/feedback", {"round_id": before, "reward": 1}),
+            ("/recommend", {"round_id": "named"}),
+            ("/recommend", {"user_id": "u", "exclude_history": {}}),
+        ]
+        for path, body in needing_sql:
+            response = first.request("POST", path, body)
+            problem(response, 503, "database_unavailable")
+            assert response.headers["retry-after"] == "1"
+        wait_for_metric(stack, "h2n_database_up", 0)
+        assert first.request("POST", "/recommend", {"round_id": "unwritten"}).json()["applied"] is False
+        assert stack.replicas[0].metric("h2n_backlog_rounds") == 3
+        assert stack.replicas[0].is_ready()
+    finally:
+        getattr(stack.postgres, recover)()
+
+    def accepted(round_id):
+        response = second.request("POST", "/feedback", {"round_id": round_id, "reward": 1})
+        assert response.status_code in (200, 503)
+        return response.is_success
+
+    for round_id in (*during, before):
+        wait_for(partial(accepted, round_id))
+    stats = second.wait_until_learned(4)
+    assert (stats["rounds"], stats["learned"]) == (4, 4)
+
+
+def test_the_backlog_is_bounded_and_what_it_drops_is_counted(pair, stack):
+    first, _ = pair()
+    wait_for_metric(stack, "h2n_database_up", 1)
+    stack.postgres.stop()
+    try:
+        for _ in range(10):
+            first.recommend(context={"text": "x" * (BACKLOG // 5)})
+        kept, dropped = (stack.replicas[0].metric(name) for name in ("h2n_backlog_rounds", "h2n_dropped_rounds_total"))
+    finally:
+        stack.postgres.start()
+    assert (kept + dropped, 0 < kept < 5) == (10, True)
+    wait_for_metric(stack, "h2n_backlog_rounds", 0)
+    assert first.stats()["rounds"] == kept
