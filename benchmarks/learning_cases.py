@@ -1,0 +1,140 @@
+"""Small learning problems with known answers: faults that users of similar systems have met.
+
+    python -m benchmarks.learning_cases [--seeds 10] [NAME ...]
+
+Each case returns a figure that must lie above its bar. The tests run every case on one seed.
+"""
+
+import argparse
+from collections import deque
+from random import Random
+
+import torch
+
+from h2n import Bandit, Item
+
+FRUITS = {"pear": "a", "plum": "b"}
+
+
+def play(bandit, random, rounds, chance, context=lambda: None, delay=0):
+    """Returns (context, item id) for each round. `chance(context, item_id)` is the truth."""
+    log, waiting = [], deque()
+    for _ in range(rounds):
+        situation = context()
+        decision = bandit.recommend(situation)
+        item_id = decision.items[0].id
+        log.append((situation, item_id))
+        waiting.append((decision, float(random.random() < chance(situation, item_id))))
+        if len(waiting) > delay:
+            bandit.learn(*waiting.popleft())
+    return log
+
+
+def start(seed, items, **settings):
+    bandit = Bandit(seed=seed, device="cpu", **settings)
+    bandit.upsert(Item(item) if isinstance(item, str) else item for item in items)
+    return bandit, Random(seed)
+
+
+def share(log, wanted):
+    return sum(item_id == wanted(context) for context, item_id in log) / len(log)
+
+
+def favour(best):
+    return lambda context, item_id: 0.9 if item_id == best else 0.1
+
+
+def best_of_four_ids(seed, **settings):
+    bandit, random = start(seed, "abcd", **settings)
+    best = random.choice("abcd")
+    return share(play(bandit, random, 500, favour(best))[300:], lambda _: best)
+
+
+def context_picks_the_item(seed, distractions=lambda random: {}, **settings):
+    bandit, random = start(seed, "ab", **settings)
+    log = play(
+        bandit,
+        random,
+        700,
+        lambda context, item_id: 0.9 if item_id == FRUITS[context["fruit"]] else 0.1,
+        lambda: {"fruit": random.choice(list(FRUITS)), **distractions(random)},
+    )
+    return share(log[500:], lambda context: FRUITS[context["fruit"]])
+
+
+def large_numbers_do_not_distract(seed, **settings):
+    clock = iter(range(1_790_000_000, 1_800_000_000, 7))
+    return context_picks_the_item(
+        seed, lambda random: {"price": random.gauss(2000, 300), "time": next(clock), "shop": 1}, **settings
+    )
+
+
+def small_click_rates_by_segment(seed, **settings):
+    bandit, random = start(seed, "ab", **settings)
+    log = play(
+        bandit,
+        random,
+        50_000,
+        lambda context, item_id: 0.04 if item_id == context["segment"] else 0.03,
+        lambda: {"segment": random.choice("ab")},
+    )[40_000:]
+    return min(share([entry for entry in log if entry[0]["segment"] == best], lambda _, b=best: b) for best in "ab")
+
+
+def best_item_changes(seed, **settings):
+    bandit, random = start(seed, "abcd", **settings)
+    play(bandit, random, 5000, favour("a"))
+    return share(play(bandit, random, 2000, favour("c"))[-200:], lambda _: "c")
+
+
+def newcomer_in_a_neglected_category(seed, **settings):
+    items = [Item(f"{aisle}-{n}", [f"aisle {aisle}"]) for aisle in range(20) for n in range(60)]
+    bandit, random = start(seed, items, **settings)
+
+    def chance(context, item_id):
+        return 0.9 if item_id == "new" else 0.5 if item_id.startswith(("0-", "1-")) else 0.05
+
+    play(bandit, random, 5000, chance)
+    chosen = bandit.recommend().selected_categories
+    bandit.upsert([Item("new", [next(f"aisle {n}" for n in range(2, 20) if f"aisle {n}" not in chosen)])])
+    return share(play(bandit, random, 2000, chance)[-200:], lambda _: "new")
+
+
+def poor_newcomer_with_late_labels(seed, **settings):
+    """The share of the rounds that do not go to it."""
+    bandit, random = start(seed, "abcd", **settings)
+    play(bandit, random, 5000, favour("a"), delay=2000)
+    bandit.upsert([Item("new")])
+    return 1 - share(play(bandit, random, 2000, favour("a"), delay=2000), lambda _: "new")
+
+
+BARS = {
+    best_of_four_ids: 0.8,
+    context_picks_the_item: 0.9,
+    large_numbers_do_not_distract: 0.9,
+    small_click_rates_by_segment: 0.75,
+    best_item_changes: 0.5,
+    newcomer_in_a_neglected_category: 0.5,
+    poor_newcomer_with_late_labels: 0.8,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--seeds", type=int, default=10)
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    print("| Case | Bar | Seeds above it | Median | Worst |\n|---|---|---|---|---|")
+    for case, bar in BARS.items():
+        if case.__name__ in arguments.names or not arguments.names:
+            figures = sorted(case(seed) for seed in range(arguments.seeds))
+            passed, median = sum(figure > bar for figure in figures), figures[len(figures) // 2]
+            print(
+                f"| `{case.__name__}` | {bar} | {passed} of {len(figures)} | {median:.2f} | {figures[0]:.2f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
