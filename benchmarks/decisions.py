@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from benchmarks.figures import report
-from benchmarks.peers import autograd_loop, matrix_products, vowpal_wabbit
+from benchmarks.peers import autograd_loop, forward_pass, vowpal_wabbit
 from benchmarks.synthetic import contexts_for, trained_bandit
 
 SIZES = (1000, 10_000, 100_000, 1_000_000)
@@ -53,7 +53,7 @@ def calls_at(size):
             calls["Vowpal Wabbit"] = peer
     if size == 1000:
         calls["Autograd loop"] = autograd_loop(size)
-        calls["Two matrix products alone"] = matrix_products(size)
+        calls["The forward pass alone"] = forward_pass(size)
     return calls
 
 

@@ -29,11 +29,18 @@ def autograd_loop(size):
     return decide
 
 
-def matrix_products(size):
-    """The floor under H2N's decision: one product for the hidden layer and one for the bonus, in their real shapes."""
-    inputs, units = LENGTH + 18, WIDTH + 1
-    weights, inverse, x = torch.randn(units, inputs), torch.randn(inputs, units), torch.randn(inputs, size)
-    return lambda: inverse @ (weights @ x)
+def forward_pass(size):
+    """The floor under H2N's decision: the arm network alone, in its real shape, with no bonus."""
+    random, inputs = np.random.default_rng(0), LENGTH + 18
+    shapes = (WIDTH, inputs), (inputs, size), WIDTH
+    first, x, last = (random.normal(size=shape).astype(np.float32) for shape in shapes)
+    zeros = np.zeros(size, np.float32)
+
+    def decide():
+        hidden = first @ x
+        return last @ np.maximum(hidden, zeros, out=hidden)
+
+    return decide
 
 
 def vowpal_wabbit(size):

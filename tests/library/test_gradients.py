@@ -109,9 +109,9 @@ def test_served_scores_equal_autograds(preset, advanced):
     block, item_block = encode_contexts([request], 4, {}), encode_items(items, 4, {}).to(CPU)
     with torch.inference_mode():
         features = snapshot.arms.embed(item_block)
-        visitors = torch.from_numpy(visitor_keys(block, [request])).view(1, 1, 1)
-        pairs = snapshot.arms.pair_history(visitors, item_block.tokens[None, None, :, 0])
-        history = torch.cat([features[:, -6:-4], pairs[0].T], 1)
+        visitors = torch.from_numpy(visitor_keys(block, [request]))
+        pairs = snapshot.arms.pair_history(visitors, item_block.tokens[None, :, 0])
+        history = torch.cat([features[:, -6:-4], pairs[0]], 1)
         x = snapshot.inputs.join(snapshot.inputs.contexts(block.to(CPU)), features[None, :, :-6], history[None])[0]
     assert history.any(0).all() == (preset == "default")
 

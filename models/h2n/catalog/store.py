@@ -2,6 +2,7 @@
 
 import marshal
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import repeat
 
 import numpy as np
@@ -86,7 +87,7 @@ class ItemStore:
         raw = self._raw[row]
         features = None
         if raw == _VECTOR:
-            features = in_place_of_vector or _readable(self.vectors.host[row].tolist())
+            features = in_place_of_vector or list(_readable(self.vectors.host[row].tobytes()))
         elif raw is not None:
             features = marshal.loads(raw)
         return Item(self.ids[row], self.categories(row), features, row not in self.inactive, self.expiry.get(row))
@@ -96,7 +97,7 @@ class ItemStore:
         return Block(self.vectors.tensor, self.tokens.tensor, self.values.tensor)
 
     def host_block(self, rows: Array) -> HostBlock:
-        return HostBlock(self.vectors.host[rows], self.tokens.host[rows], self.values.host[rows])
+        return HostBlock(*(column.host.take(rows, 0) for column in (self.vectors, self.tokens, self.values)))
 
     def _allocate(self, identifier: str) -> int:
         if self._free_rows:
@@ -116,9 +117,12 @@ class ItemStore:
         return number
 
 
-def _readable(vector: list[float]) -> list[float]:
+# A few items take most of the traffic.
+@lru_cache(maxsize=256)
+def _readable(stored: bytes) -> tuple[float, ...]:
     """Seven digits turn the float32 nearest to 0.1 back into 0.1."""
-    return list(map(float, ("%.7g " * len(vector) % tuple(vector)).split()))
+    vector = np.frombuffer(stored, np.float32).tolist()
+    return tuple(map(float, ("%.7g " * len(vector) % tuple(vector)).split()))
 
 
 def _freeze(features: object) -> bytes | None:

@@ -30,13 +30,14 @@ class IdTable:
         self._mask = len(slots) - 1
         self._keys, self._slots = (torch.from_numpy(array).to(embedding.device) for array in (keys, slots))
         is_number = keys >= NUMBER_FLAG
-        self._standard: Tensor | None = None
+        # Per row, the mean and the factor that standardise its values.
+        self.standard: Tensor | None = None
         if is_number.any():
             deviation = np.sqrt(arrays["variance"])
             # A constant's deviation is rounding error, which must not be blown up into a feature.
             varies = deviation > 1e-13 * np.abs(arrays["mean"])
             scale = np.where(is_number, varies / np.where(varies, deviation, 1), 1)
-            self._standard = torch.from_numpy(np.stack([arrays["mean"], scale])).to(embedding.device)
+            self.standard = torch.from_numpy(np.stack([arrays["mean"], scale])).to(embedding.device)
 
     def rows(self, tokens: Tensor) -> Tensor:
         flat = tokens.reshape(-1)
@@ -50,9 +51,9 @@ class IdTable:
 
     def weights(self, rows: Tensor, values: Tensor) -> Tensor:
         """A label's weight as it is, and a number standardised and clipped."""
-        if self._standard is None:
+        if self.standard is None:
             return values.float()
-        mean, scale = (part.index_select(0, rows.view(-1)).view(rows.shape) for part in self._standard)
+        mean, scale = (part.index_select(0, rows.view(-1)).view(rows.shape) for part in self.standard)
         return values.sub(mean).mul_(scale).clamp_(-NUMBER_CLIP, NUMBER_CLIP).float()
 
     def embed(self, rows: Tensor, weights: Tensor) -> Tensor:

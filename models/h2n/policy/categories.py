@@ -122,13 +122,13 @@ class CategoryScorer:
         if summaries is not None:
             return inputs.nodes(summaries, nodes)
         if level is not self._levels[-1]:
-            return inputs.nodes(*_stored(level, nodes))
+            return inputs.nodes(*stored_nodes(level, nodes))
         if self._top is None:
-            self._top = inputs.nodes(*_stored(level, nodes[:1]))
+            self._top = inputs.nodes(*stored_nodes(level, nodes[:1]))
         return self._top
 
 
-def _stored(level: Level, nodes: Tensor) -> tuple[Tensor, Tensor]:
+def stored_nodes(level: Level, nodes: Tensor) -> tuple[Tensor, Tensor]:
     flat = nodes.reshape(-1)
     summaries = level.summary.tensor.index_select(0, flat).view(*nodes.shape, -1)
     return summaries, level.token.tensor.index_select(0, flat).view(nodes.shape)

@@ -27,8 +27,9 @@ BRIDGE_GAIN = 3.0
 PAPER_CONSTANT = 0.01
 # Longer contexts are folded to this length before the learned map, which would otherwise be quadratic in size.
 LONGEST_MAPPED = 128
+SPREAD_PRIOR = 0.25
 # Multiplying by a Python float costs twice as much as by a tensor without dimensions, which suits any device.
-_OWN_GAIN, _PRODUCT_GAIN, _SPREAD_PRIOR = map(torch.tensor, (OWN_GAIN, PRODUCT_GAIN, 0.25))
+_OWN_GAIN, _PRODUCT_GAIN = map(torch.tensor, (OWN_GAIN, PRODUCT_GAIN))
 
 
 class Lengths(NamedTuple):
@@ -145,7 +146,7 @@ class Interactions:
 
     def node_prior(self, x: Tensor) -> Tensor:
         """Until labels say otherwise, nodes whose arms differ most for this context are the most promising."""
-        return x.select(-1, -1) * _SPREAD_PRIOR
+        return x.select(-1, -1) * SPREAD_PRIOR
 
 
 class Concatenation:

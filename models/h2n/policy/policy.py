@@ -17,8 +17,11 @@ from h2n.features.block import encode_contexts, encode_items
 from h2n.features.history import visitor_keys
 from h2n.items import PATH_SEPARATOR, Item
 from h2n.policy.arms import Arms
+from h2n.policy.folded.scorer import FoldedScorer, can_fold
+from h2n.policy.general import GeneralScorer
+from h2n.policy.jobs import Job, positions
 from h2n.policy.report import category_scores, chosen_names, pseudo_rewards
-from h2n.policy.scoring import Job, Scorer, positions
+from h2n.policy.scoring import Scorer
 from h2n.policy.slate import Ranking, place_draw
 from h2n.policy.snapshot import Snapshot
 from h2n.policy.trace import write_trace
@@ -67,6 +70,9 @@ class Policy:
         for plan in plans:
             if plan.k and plan.ranked is None and self.random.random() < self.settings.epsilon:
                 self._draw(plan)
+            job = plan.job
+            job.is_traced = job.is_filtered and (plan.probe is not None or self._picks_for_trace(plan.scorer))
+            job.top = plan.k if self.settings.tuning.exploit and not job.request.debug else None
         self.stage_seconds["filters"] = time.perf_counter() - started
         self._score(plans)
         scored = time.perf_counter()
@@ -97,9 +103,9 @@ class Policy:
         types, lengths, device = snapshot.settings.feature_types, snapshot.lengths, snapshot.device
         request = [Request(context, user_id)]
         block = encode_contexts(request, lengths.context, types)
-        visitors = torch.from_numpy(visitor_keys(block, request)).to(device).view(1, 1, 1)
+        visitors = torch.from_numpy(visitor_keys(block, request)).to(device)
         item_block = encode_items(items, lengths.item, types).to(device)
-        arms = Arms(snapshot.arms.embed(item_block).T[None], item_block.tokens[None, None, :, 0])
+        arms = Arms(snapshot.arms.embed(item_block)[None], item_block.tokens[None, :, 0])
         expected = snapshot.arms.predict(snapshot.inputs.contexts(block.to(device)), visitors, arms)[0]
         return [_in_range(value, snapshot) for value in expected.flatten().tolist()]
 
@@ -108,7 +114,7 @@ class Policy:
             scorer = self._stored_scorer(snapshot)
             scope = None if request.categories is None else self._scopes.get(request.categories)
         else:
-            scorer, scope = Scorer(self.settings, snapshot, self._inline_catalog(snapshot, request)), None
+            scorer, scope = self._new_scorer(snapshot, self._inline_catalog(snapshot, request)), None
         pool = Pool(scorer.catalog, request.only, request.exclude, scope)
         plan = _Plan(Job(request, pool, _NO_ROWS), scorer, min(request.k, pool.count))
         tuning = self.settings.tuning
@@ -133,8 +139,11 @@ class Policy:
             or scorer.settings is not self.settings
             or scorer.catalog_version != self.catalog.version
         ):
-            scorer = self._scorer = Scorer(self.settings, snapshot, self.catalog)
+            scorer = self._scorer = self._new_scorer(snapshot, self.catalog)
         return scorer
+
+    def _new_scorer(self, snapshot: Snapshot, catalog: Catalog) -> Scorer:
+        return (FoldedScorer if can_fold(snapshot) else GeneralScorer)(self.settings, snapshot, catalog)
 
     def _inline_catalog(self, snapshot: Snapshot, request: Request) -> Catalog:
         candidates = request.candidates or []
@@ -216,20 +225,21 @@ class Policy:
             bonuses = [{"id": c.id, "bonus": b} for c, b in zip(choices, bonus[places].tolist(), strict=True)]
             debug = {"items": bonuses, "categories": category_scores(job)}
         categories = _selected_categories(job, choices)
-        return Decision(choices, categories, snapshot.version, len(rows), job.pool.count, debug, self._trace(plan))
+        return Decision(choices, categories, snapshot.version, len(rows), job.pool.count, debug, _trace(plan))
 
-    def _trace(self, plan: _Plan) -> bytes:
-        if not plan.job.is_filtered:
-            return b""
-        if plan.probe:
-            return write_trace(pseudo_rewards(plan.job) + pseudo_rewards(plan.probe))
-        scorer, share = plan.scorer, _LEAST_TRACED_SHARE
+    def _picks_for_trace(self, scorer: Scorer) -> bool:
+        share = _LEAST_TRACED_SHARE
         if scorer.rounds_traced < _ALWAYS_TRACED_ROUNDS_PER_MODEL:
             share = max(share, _ALWAYS_TRACED_LABELS / max(1, scorer.snapshot.totals.labels))
-        if share < 1 and self.random.random() >= share:
-            return b""
-        scorer.rounds_traced += 1
-        return write_trace(pseudo_rewards(plan.job))
+        is_picked = share >= 1 or self.random.random() < share
+        scorer.rounds_traced += is_picked
+        return is_picked
+
+
+def _trace(plan: _Plan) -> bytes:
+    if not plan.job.is_traced:
+        return b""
+    return write_trace(pseudo_rewards(plan.job) + (pseudo_rewards(plan.probe) if plan.probe else []))
 
 
 def _joined(job: Job, probe: Job | None) -> tuple[Array, Array, Array]:

@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from h2n.policy.scoring import Job
+from h2n.policy.jobs import Job, leaf_maxima
 from h2n.policy.trace import Chosen
-
-_NO_ARM = np.array([-np.inf], np.float32)
 
 
 def chosen_names(job: Job) -> list[str]:
@@ -18,20 +16,15 @@ def chosen_names(job: Job) -> list[str]:
 
 def pseudo_rewards(job: Job) -> list[Chosen]:
     """Eq. 6: a leaf's label is its best arm's upper bound, and a group's is its best child's score."""
-    catalog = job.pool.catalog
-    levels = catalog.refresh().levels
+    levels = job.pool.catalog.refresh().levels
     found = []
     for depth, (level, visit) in enumerate(zip(levels, job.levels, strict=True)):
         if depth:
             below = job.levels[depth - 1]
             scores = np.where(below.nodes != 0, below.exploitation + below.exploration, -np.inf)
+            best = scores.reshape(len(visit.chosen), -1).max(axis=1)
         else:
-            marks = catalog.marks.host
-            marks[job.rows] = np.arange(1, len(job.rows) + 1, dtype=marks.dtype)
-            members = marks.take(level.children.host.take(visit.chosen, 0))
-            marks[job.rows] = 0
-            scores = np.concatenate([_NO_ARM, job.expected + job.bonus]).take(members)
-        best = scores.reshape(len(visit.chosen), -1).max(axis=1)
+            best = leaf_maxima(job, job.expected + job.bonus)
         has_arms = best > -np.inf
         nodes = visit.chosen[has_arms]
         summaries = visit.summaries[has_arms] if visit.summaries.size else level.summary.host.take(nodes, 0)

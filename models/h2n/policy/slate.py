@@ -20,7 +20,7 @@ class Ranking:
     def __init__(self, rows: Array, scores: Array, k: int) -> None:
         self.k = k
         if k == 1:
-            self._groups = [rows[scores >= scores.max() - TIE]]
+            self._groups = [rows[scores >= scores[scores.argmax()] - TIE]]
             return
         top = np.flatnonzero(scores >= np.partition(scores, -k)[-k] - TIE)
         top = top[np.argsort(-scores[top], kind="stable")]
