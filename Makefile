@@ -19,8 +19,9 @@ install: .venv/.installed
 demo: install
 	$(BIN)/h2n demo
 
+# Three workers even on two cores, as many tests wait for a server.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check

@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 import urllib.request
@@ -51,11 +52,19 @@ def check_serving(h2n, folder, data_dir):
             server.terminate()
 
 
+def lend_large_packages(venv):
+    """Unpacking these again would take longer than all the rest. The other dependencies are installed afresh."""
+    here = Path(sysconfig.get_path("purelib"))
+    for package in (*here.glob("torch*"), *here.glob("functorch"), *here.glob("sympy*")):
+        (venv / here.relative_to(sys.prefix) / package.name).symlink_to(package)
+
+
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         run(sys.executable, "-m", "build", "--wheel", "--outdir", folder, ROOT, folder=folder)
         run(sys.executable, "-m", "venv", "venv", folder=folder)
+        lend_large_packages(folder / "venv")
         install = (
             folder / "venv/bin/pip",
             "install",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+
 import typer
 
 from h2n.errors import H2NError
@@ -26,6 +28,7 @@ app.command()(evaluate.evaluate)
 
 def main() -> None:
     """Runs the command line. Any H2NError ends it with its message and status 1."""
+    gc.set_threshold(50_000)  # at the default, collecting takes a fifth of the time that imports do
     try:
         app(prog_name="h2n")
     except H2NError as error:

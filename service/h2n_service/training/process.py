@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import signal
@@ -86,6 +87,7 @@ def child_trainer(config: Config) -> Iterator[None]:
 
 def _run_child() -> NoReturn:
     """The pipe on standard input closes when the server ends, however it ends."""
+    gc.set_threshold(50_000)  # as the command line does, for quicker imports
     stop, started = threading.Event(), threading.Event()
 
     def follow_parent() -> None:
