@@ -9,12 +9,12 @@ from tests.support import MissingServer, Postgres, Redis, Server
 # Patient, so that a starved machine is not taken for overload or an outage.
 SHARED = {"prune_seconds": 2, "max_queue_seconds": 60, "database_timeout_seconds": 30}
 # Started first, so that no worker is left with one of them when the others are done.
-SLOWEST = ("test_learning.py", "test_faults.py", "test_guides.py", "test_openapi.py", "test_restarts.py")
+SLOWEST = {f"test_{name}" for name in ("faults", "guides", "learning", "openapi", "replicas", "restarts", "training")}
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: item.path.name not in SLOWEST)
+    items.sort(key=lambda item: item.path.stem not in SLOWEST)
 
 
 def _installed(kind):
