@@ -18,7 +18,7 @@ from h2n_service.storage import tables
 from tests.support import Server
 
 BATCH = 1000
-TURNS = 5
+TURNS = 21
 COPY_PREFIX = "00"  # real ids begin with the time, which sorts after this
 
 
