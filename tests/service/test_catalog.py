@@ -46,6 +46,14 @@ def test_pages_list_each_item_once(new_bandit):
     invalid(api.request("GET", "/items", cursor="é!"), "cursor")
 
 
+def test_a_page_of_large_items_ends_early_and_the_next_has_the_rest(new_bandit):
+    api = new_bandit([{"id": name, "features": {"text": "x" * 3_000_000}} for name in "abcd"])
+    first = api.call("GET", "/items")
+    second = api.call("GET", "/items", cursor=first["next_cursor"])
+    assert [[item["id"] for item in page["items"]] for page in (first, second)] == [["a", "b", "c"], ["d"]]
+    assert second["next_cursor"] is None
+
+
 @pytest.mark.parametrize("text", ["a/b é", "映画", "<b>x</b>", "=1+1", "007", "x'; --\n?#%2F", "delete"])
 def test_ids_and_values_may_hold_any_text(new_bandit, text):
     api, path = new_bandit([{"id": text, "categories": [text], "features": {text: f" {text} "}}]), quote(text, safe="")

@@ -14,8 +14,8 @@ from sqlalchemy import Connection
 from h2n.checks import check_features, check_id, check_reward, check_text
 from h2n.errors import InvalidInput
 from h2n_service.api.problems import documented
-from h2n_service.api.shared import Cursor, NamedBandit, PageSize, ThisReplica, json_response
-from h2n_service.config import MIB, Config
+from h2n_service.api.shared import PAGE_BYTES, Cursor, NamedBandit, PageSize, ThisReplica, json_response
+from h2n_service.config import Config
 from h2n_service.rounds import IMPORT_PREFIX, IMPORTED, NOT_STARTED, RewardRow, Round, RoundRow, unpack_pool
 from h2n_service.schemas import rounds as schemas
 from h2n_service.schemas.common import Time
@@ -27,7 +27,6 @@ from h2n_service.storage.feedback import unknown_round
 
 router = APIRouter(tags=["Log"], responses=documented("unknown_bandit"))
 
-_PAGE_BYTES = 8 * MIB
 _KEY_ROOM = 16  # an exported key is a round's id and its slot
 
 
@@ -52,7 +51,7 @@ async def read_log(
     """Page through the rounds in the order of logging. A page may be short or empty and still have a next one."""
     span = (-NOT_STARTED if since is None else since, NOT_STARTED if until is None else until)
     after = decode_cursor(cursor, float, str) if cursor else (span[0], "")
-    rows, place = await replica.sql.read(log.read_page, bandit.state.id, after, span, limit, _PAGE_BYTES)
+    rows, place = await replica.sql.read(log.read_page, bandit.state.id, after, span, limit, PAGE_BYTES)
     next_cursor = encode_cursor(*place) if place else None
     return json_response({"rounds": await replica.sql.read(_views, bandit.state, rows), "next_cursor": next_cursor})
 

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Response
 from h2n.checks import check_features, check_text
 from h2n.items import Item
 from h2n_service.api.problems import documented
-from h2n_service.api.shared import Cursor, NamedBandit, PageSize, ThisReplica, json_response
+from h2n_service.api.shared import PAGE_BYTES, Cursor, NamedBandit, PageSize, ThisReplica, json_response
 from h2n_service.schemas.common import Deleted
 from h2n_service.schemas.items import ItemIdsBody, ItemPage, ItemsBody, ItemsWritten, StoredItem
 from h2n_service.serving.checked import checked_ids, checked_items
@@ -56,11 +56,11 @@ async def patch_items(body: ItemsBody, replica: ThisReplica, bandit: NamedBandit
 async def list_items(
     replica: ThisReplica, bandit: NamedBandit, cursor: Cursor = None, limit: PageSize = 100
 ) -> Response:
-    """Page through the items by id, inactive and expired ones included."""
+    """Page through the items by id, inactive and expired ones included. A short page may still have a next one."""
     after = decode_cursor(cursor, str)[0] if cursor else ""
-    items = await replica.sql.read(catalog.read_page, bandit.state.id, after, limit + 1)
-    next_cursor = encode_cursor(items[limit - 1].id) if len(items) > limit else None
-    return json_response({"items": [_view(item) for item in items[:limit]], "next_cursor": next_cursor})
+    items, has_more = await replica.sql.read(catalog.read_page, bandit.state.id, after, limit, PAGE_BYTES)
+    next_cursor = encode_cursor(items[-1].id) if has_more else None
+    return json_response({"items": [_view(item) for item in items], "next_cursor": next_cursor})
 
 
 @router.post("/items/delete")

@@ -8,6 +8,7 @@ from fastapi import Depends, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from h2n_service.api.problems import refuse_unknown_parameters
+from h2n_service.config import MIB
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
 from h2n_service.storage.bandits import DEFAULT
@@ -43,6 +44,7 @@ async def check_query(request: Request) -> None:
 NamedBandit = Annotated[ServedBandit, Depends(_bandit)]
 Cursor = Annotated[str | None, Query(description="The `next_cursor` of the page before.")]
 PageSize = Annotated[int, Query(ge=1, le=10_000)]
+PAGE_BYTES = 8 * MIB
 
 
 def json_response(content: object) -> Response:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import time
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select, text
+from sqlalchemy import Connection, bindparam, func, select, text
 
 from h2n.checks import check_length
 from h2n.items import Item
@@ -82,9 +84,13 @@ def read_many(connection: Connection, bandit_id: int, ids: Sequence[str]) -> dic
     return {item_id: _decode(item_id, body) for item_id, body in rows if body}
 
 
-def read_page(connection: Connection, bandit_id: int, after: str, limit: int) -> list[Item]:
-    query = _LIVE.where(items.c.id > after).order_by(items.c.id).limit(limit)
-    return [_decode(*row) for row in connection.execute(query, {"bandit": bandit_id}).all()]
+def read_page(connection: Connection, bandit_id: int, after: str, limit: int, budget: int) -> tuple[list[Item], bool]:
+    """Items by id, until `limit` or about `budget` bytes, and whether more follow."""
+    query, values = _LIVE.where(items.c.id > after).order_by(items.c.id), {"bandit": bandit_id}
+    sizes = connection.scalars(query.with_only_columns(func.length(items.c.body)).limit(limit), values).all()
+    count = min(limit, bisect(list(accumulate(sizes)), budget) + 1)
+    rows = connection.execute(query.limit(count + 1), values).all()
+    return [_decode(*row) for row in rows[:count]], len(rows) > count
 
 
 def read_changes(connection: Connection, bandit_id: int, after: int, limit: int) -> Changes:
