@@ -53,6 +53,8 @@ class Tuning:
     learning_rate: float = _number(0.003, 1e-7, 1)
     embedding_rate: float = _number(0.05, 0, 100)
     embedding_decay: float = _number(0.3, 0, 1000)
+    user_decay: float = _number(5.0, 0, 1000)
+    user_dropout: float = _number(0.5, 0, 1)
     weight_decay: float | None = _number(3.0, 0, 1e6, nullable=True)
     weight_average: float = _number(0.99, 0, 0.9999)
     batch_size: int = _number(128, 1, 65_536, whole=True)
@@ -96,6 +98,7 @@ PRESETS = {
         leaf_size=None,
         shortlist=0,
         levels=2,
+        user_dropout=0,
         weight_decay=None,
         weight_average=0,
         steps_per_reward=1.0,

@@ -71,6 +71,18 @@ def test_user_ids_alone_are_learned():
     assert new > known
 
 
+def test_a_users_few_labels_tell_their_taste_for_items_they_have_not_met():
+    bandit, random = start(0, map(str, range(120)))
+    met, suits = {user: [] for user in range(200)}, []
+    for _ in range(4000):
+        user = random.randrange(200)
+        decision = bandit.recommend(user_id=user, exclude=met[user])
+        met[user].append(decision.items[0].id)
+        suits.append(int(met[user][-1]) % 3 == user % 3)
+        bandit.learn(decision, random.random() < (0.7 if suits[-1] else 0.05))
+    assert np.mean(suits[2000:]) > 0.63
+
+
 def test_vectors_may_arrive_after_learning_has_begun():
     bandit, random = start(0, "abcd")
     play(bandit, random, 200, lambda _, item_id: float(item_id == "c"))

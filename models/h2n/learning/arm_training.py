@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from h2n.device import Array
 from h2n.features.block import Block
 from h2n.features.history import HISTORY_PRIOR
+from h2n.features.tokens import ID_FLAG
 from h2n.learning.adam import Adam
 from h2n.learning.ledger import Ledger
 from h2n.policy.inputs import (
@@ -80,6 +82,7 @@ class ArmTrainer:
             rows[0].apply(step, by_own)
             rows[1].apply(step, by_item)
             self._step(rate, penalty, tuning)
+        rows[0].shrink(np.float32(tuning.user_decay) * ((ledgers[0]["keys"] & ID_FLAG) != 0))
         rows[1].shrink(tuning.embedding_decay)
         for ledger in ledgers:
             ledger.trained.clamp_(-_LARGEST_ENTRY, _LARGEST_ENTRY)
@@ -143,7 +146,17 @@ class _RowUpdates:
             moves = (self._factors[step] * gradients[:, None]).clamp_(-_LONGEST_MOVE, _LONGEST_MOVE)
             self._table.index_add_(0, self._rows[step], moves.flatten(0, 1))
 
-    def shrink(self, decay: float) -> None:
+    def shrink(self, decay: float | Array) -> None:
         """A Gaussian prior on each row, which counts for less as its labels add up."""
-        labels = torch.from_numpy(self._ledger["recently_labelled"] + self._ledger["implied"]).to(self._table.device)
-        self._table.mul_((self._distance * -decay / (1 + labels)).exp_()[:, None])
+        if self._is_used:
+            labels = self._ledger["recently_labelled"] + self._ledger["implied"]
+            pull = torch.from_numpy(decay / (1 + labels)).to(self._table)
+            self._table.mul_((self._distance * pull).neg_().exp_()[:, None])
+
+
+def hide_users(context_tokens: Array, share: float, random: np.random.Generator) -> None:
+    """Blanks some user ids. Otherwise their rows memorise every hit, and unseen pairs are all predicted to fail."""
+    first = context_tokens[:, :1]
+    has_user = (first & ID_FLAG) != 0
+    if share and has_user.any():
+        first[has_user & (random.random(first.shape) < share)] = 0

@@ -13,7 +13,7 @@ from h2n.catalog.groups import MOST_LEVELS
 from h2n.device import Array, send
 from h2n.features.block import SKETCH_SIZE, Block, HostBlock, encode_contexts, encode_items, vector_length
 from h2n.features.history import item_history, pair_history, visitor_keys
-from h2n.learning.arm_training import ArmTrainer
+from h2n.learning.arm_training import ArmTrainer, hide_users
 from h2n.learning.category_training import CategoryTrainer
 from h2n.learning.champions import Champions
 from h2n.learning.implicit import scale_implicit, with_negatives
@@ -178,6 +178,7 @@ class Learner:
             sample = self.replay.sample(
                 count, tuning.batch_size, tuning.recent_share if latest else 0, latest or 1, self.random
             )
+            hide_users(sample["context.tokens"], tuning.user_dropout, self.random)
             scale_implicit(sample, self.ledgers[1], self.totals, tuning)
             *parts, history, rewards = send([sample[name] for name in _REPLAY_NAMES], self.device)
             batches = Block(*parts[:3]), Block(*parts[3:]), history, rewards
