@@ -16,24 +16,24 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="holds movielens/ (ml-latest-small) and groceries/")
     parser.add_argument("--cache", type=Path, default=ROOT / "build/reward", help="delete it after changing a policy")
     parser.add_argument("--docs", type=Path, default=ROOT / "docs")
-    parser.add_argument("--cached", action="store_true", help="run nothing, and mark what is missing as not run")
     arguments = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"  # before numpy and torch load, so that every policy is timed on one thread
-    write_page(arguments.data, arguments.cache, arguments.docs, cached_only=arguments.cached)
+    write_page(arguments.data, arguments.cache, arguments.docs)
 
 
-def write_page(data: Path, cache: Path, docs: Path, *, cached_only: bool) -> None:
+def write_page(data: Path, cache: Path, docs: Path) -> None:
     from benchmarks import reward_compare as compare
     from benchmarks.reward_paper import Studies
     from benchmarks.reward_runs import Lab
 
-    lab = Lab(data, cache, cached_only)
+    lab = Lab(data, cache)
     parts = {f"{name}_{variant}": compare.simulation(lab, name, variant).table() for name, variant in compare.FIELDS}
     parts["filter_movielens"], parts["filter_groceries"] = compare.filter_tables(lab)
     parts["ablations_movielens"], parts["ablations_groceries"] = compare.ablations(lab)
     studies = Studies(lab)
     parts |= {
         "targets": compare.targets(lab),
+        "ablations_users": compare.user_ablations(lab),
         "hard_conditions": compare.hard_conditions(lab),
         "settings": compare.chosen_settings(lab),
         "claims": studies.claims(),

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -72,14 +70,7 @@ def field(lab: Lab, data: str, variant: str) -> dict[str, list[Run]]:
 
 def simulation(lab: Lab, data: str, variant: str) -> Simulation:
     options = {"data": data, "variant": variant, "rounds": MOVIELENS.rounds, "seeds": SEEDS}
-    finished = {policy: runs for policy, runs in field(lab, data, variant).items() if not math.isnan(reward(runs))}
-    return Simulation(options, finished)
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return markdown_table(
-        header, [["not run" if re.search(r"\bnan\b", cell) else cell for cell in row] for row in rows]
-    )
+    return Simulation(options, field(lab, data, variant))
 
 
 def reward(runs: Sequence[Run]) -> float:
@@ -87,8 +78,6 @@ def reward(runs: Sequence[Run]) -> float:
 
 
 def gain(runs: Sequence[Run], others: Sequence[Run]) -> Interval:
-    if math.isnan(reward(runs) + reward(others)):
-        return Interval(math.nan, math.nan, math.nan)
     return mean_interval([run.mean_reward - other.mean_reward for run, other in zip(runs, others, strict=True)])
 
 
@@ -138,7 +127,7 @@ def targets(lab: Lab) -> str:
     rows.append(
         ["Share of arms scored there", "under 3%", f"{share:.1%}, {'met' if share < 0.03 else '**missed**'}", ""]
     )
-    return table(["Reward over that of", "Target", "As shipped", "No pair history"], rows)
+    return markdown_table(["Reward over that of", "Target", "As shipped", "No pair history"], rows)
 
 
 def variations(first_column: str, runs: Mapping[str, Sequence[Run]]) -> str:
@@ -154,7 +143,7 @@ def variations(first_column: str, runs: Mapping[str, Sequence[Run]]) -> str:
         ]
         for label, each in runs.items()
     ]
-    return table([first_column, "Mean reward", "Against the first row", "Arms scored", "Seconds"], rows)
+    return markdown_table([first_column, "Mean reward", "Against the first row", "Arms scored", "Seconds"], rows)
 
 
 def filter_tables(lab: Lab) -> tuple[str, str]:
@@ -184,7 +173,7 @@ def hard_conditions(lab: Lab) -> str:
         figures = f"{reward(late):.3f}", f"{reward(late) / reward(lab.runs(job)):.2f}", f"{reward(clicks):.2%}"
         rows.append([policy, *figures, f"{last_quarter:.2%}"])
     header = ["Policy", "Delayed: mean reward", "Over undelayed", "Thinned: click rate", "In the last quarter"]
-    return table(header, rows)
+    return markdown_table(header, rows)
 
 
 def ablations(lab: Lab) -> tuple[str, str]:
@@ -197,12 +186,21 @@ def ablations(lab: Lab) -> tuple[str, str]:
     )
 
 
+def user_ablations(lab: Lab) -> str:
+    def ablated(title: str, job: Job) -> str:
+        free = with_advanced(job, user_decay=0, user_dropout=0)
+        return variations(title, {"`default`": lab.runs(job), "No restraint on users' rows": lab.runs(free)})
+
+    jobs = {"MovieLens, raw": MOVIELENS, "Groceries, raw": GROCERIES}
+    return "\n\n".join(ablated(title, replace(job, variant="raw")) for title, job in jobs.items())
+
+
 def chosen_settings(lab: Lab) -> str:
     jobs = [peer(lab, "movielens", "plain", policy) for policy in SPACES]
     jobs += [peer(lab, "movielens", variant, "vowpal-wabbit") for variant in ("plain", "rotated", "raw")]
     jobs += [peer(lab, "groceries", "plain", policy) for policy in ("context-free", "outer-lin-ucb")]
     rows = [[f"{job.data}, {job.variant}", f"`{job.policy}:{','.join(_assignments(job.settings))}`"] for job in jobs]
-    return table(["Tuned on", "As `--policy` takes it"], rows)
+    return markdown_table(["Tuned on", "As `--policy` takes it"], rows)
 
 
 def _assignments(settings: Mapping[str, Any], prefix: str = "") -> list[str]:

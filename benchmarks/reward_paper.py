@@ -18,13 +18,13 @@ from benchmarks.reward_compare import (
     peer,
     reward,
     shortened,
-    table,
     variations,
     with_advanced,
 )
 from benchmarks.reward_runs import Job, Lab
 from h2n.evaluation.intervals import Interval, mean_interval
 from h2n.evaluation.plots import COLOURS
+from h2n.evaluation.results import markdown_table
 from h2n.evaluation.runner import Run
 
 LINEAR, KERNEL = ("lin-ucb", "lin-ucb-category"), ("kernel-ucb", "kernel-ucb-ind", "kmtl-ucb")
@@ -110,7 +110,7 @@ class Studies:
                 "The filter keeps the best arm's category", "Survival minus that under random categories", survival
             ),
         ]
-        return table(["The paper's claim", "Measure", "Here", "Verdict"], rows)
+        return markdown_table(["The paper's claim", "Measure", "Here", "Verdict"], rows)
 
     @staticmethod
     def _time_claim(claim: str, measure: str, runs: Sequence[Run], others: Sequence[Run], most: float) -> list[str]:
@@ -131,7 +131,7 @@ class Studies:
             return [str(count), *figures, f"{mean('survived'):.0%}", f"{mean('by_chance'):.0%}"]
 
         rows = [row(count, self._lab.records(job)) for count, job in self.by_count.items()]
-        return table(["B", "Mean reward", "Regret", "Arms scored", "Best arm survives", "By chance"], rows)
+        return markdown_table(["B", "Mean reward", "Regret", "Arms scored", "Best arm survives", "By chance"], rows)
 
     def one_change(self) -> str:
         runs = {
@@ -174,6 +174,4 @@ def _judged(claim: str, measure: str, evidence: Interval) -> list[str]:
 
 
 def _verdict(low: float, high: float) -> str:
-    if np.isnan(low):
-        return ""
     return "**held**" if low > 0 else "**did not hold**" if high < 0 else "not shown"

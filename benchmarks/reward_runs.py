@@ -41,7 +41,6 @@ class Job:
 class Lab:
     data_folder: Path
     cache_folder: Path
-    cached_only: bool = False  # a run that is not on disk then has NaN for every figure
     seconds: dict[Path, float] = field(default_factory=dict)  # of every run asked for
 
     def world(self, job: Job) -> World:
@@ -61,9 +60,6 @@ class Lab:
         """The fields of the job's `Run`, and for the `paper` preset what its category level did."""
         digest = hashlib.sha256(json.dumps(asdict(job), sort_keys=True).encode()).hexdigest()[:16]
         path = self.cache_folder / f"{job.policy}-{job.data}-{job.variant}-run-{digest}.npz"
-        if not path.exists() and self.cached_only:
-            figures = ("rewards", "regrets", "survived", "by_chance")
-            return dict.fromkeys(figures, np.full(job.rounds, np.nan)) | {"arms_scored": np.nan, "seconds": np.nan}
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             unfinished = path.with_suffix(".partial.npz")

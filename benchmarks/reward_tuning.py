@@ -7,7 +7,6 @@ setting so far, and keeps the winner. Winners are kept in reward_tuned.json; del
 from __future__ import annotations
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +66,7 @@ def tuned(lab: Lab, data: str, variant: str, policy: str) -> dict[str, Any]:
         return {}
     winners, key = json.loads(WINNERS.read_text()) if WINNERS.exists() else {}, f"{data} {variant} {policy}"
     if key not in winners:
-        winners[key] = _search(replace(lab, cached_only=False), data, variant, policy)
+        winners[key] = _search(lab, data, variant, policy)
         WINNERS.write_text(json.dumps(winners, indent=1) + "\n")
     return winners[key]
 
