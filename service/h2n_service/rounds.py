@@ -77,7 +77,7 @@ class Slot:
     expected_reward: float | None
 
 
-class Round:
+class LoggedRound:
     """A row with its JSON decoded."""
 
     __slots__ = ("record", "row", "seen", "slots")

@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from h2n.evaluation.lift import BUCKETS, bucket_of, estimate_lift
-from h2n_service.rounds import HOLDOUT, IMPORTED, Round
+from h2n_service.rounds import HOLDOUT, IMPORTED, LoggedRound
 from h2n_service.storage import summaries
 from h2n_service.storage.bandits import BanditState
 from h2n_service.storage.summaries import CATEGORY, COARSEST, FINEST, ITEM, RESOLUTIONS, Sums, merge
@@ -30,7 +30,7 @@ _ENOUGH_LABELS = 20
 _LAGGING_SECONDS = 30
 
 
-class Tally:
+class StatsIncrement:
     """What one training step adds to the sums."""
 
     def __init__(self, floor: float) -> None:
@@ -38,18 +38,18 @@ class Tally:
         self.counts = defaultdict[tuple[str, str], list[float]](lambda: [0, 0, 0, 0.0])
         self._floor = floor
 
-    def add_round(self, round_: Round, seconds: float) -> None:
+    def add_round(self, round_: LoggedRound, seconds: float) -> None:
         sums = self._period(round_)
         sums["rounds"] += 1
         sums[f"latency {round(math.log(max(seconds, 1e-5), _LATENCY_STEP))}"] += 1
 
-    def add_shown(self, round_: Round, slot: int) -> None:
+    def add_shown(self, round_: LoggedRound, slot: int) -> None:
         self._period(round_)["shown"] += 1
         for count in self._counts(round_, slot):
             count[0] += 1
             count[1] += round_.slots[slot].explored
 
-    def add_label(self, round_: Round, slot: int, reward: float) -> None:
+    def add_label(self, round_: LoggedRound, slot: int, reward: float) -> None:
         for count in self._counts(round_, slot):
             count[2] += 1
             count[3] += reward
@@ -67,10 +67,10 @@ class Tally:
             sums[f"{arm} labels {bucket}"] += 1
             sums[f"{arm} reward {bucket}"] += reward
 
-    def _period(self, round_: Round) -> Sums:
+    def _period(self, round_: LoggedRound) -> Sums:
         return self.periods[int(round_.row.created_at) // FINEST * FINEST]
 
-    def _counts(self, round_: Round, slot: int) -> list[list[float]]:
+    def _counts(self, round_: LoggedRound, slot: int) -> list[list[float]]:
         item = round_.slots[slot].item
         categories = () if round_.row.variant == IMPORTED else item.categories
         return [self.counts[ITEM, item.id], *(self.counts[CATEGORY, path] for path in categories)]

@@ -20,7 +20,7 @@ from h2n_service.serving.replica import Replica
 from h2n_service.snapshots import SnapshotLoader
 from h2n_service.storage import bandits, catalog, feedback, leases, retention, tables
 from h2n_service.storage.cache import MemoryCache, open_cache
-from h2n_service.training.trainee import Trainee
+from h2n_service.training.bandit_trainer import BanditTrainer
 from h2n_service.training.trainer import Trainer
 from tests.service.helpers import ABC, database_of, play, problem, scores, sql
 from tests.support import Server, wait_for
@@ -52,23 +52,23 @@ def state(database, api):
 
 
 @pytest.fixture
-def trainee(database):
-    return Trainee(database, MemoryCache(), CPU)
+def trainer(database):
+    return BanditTrainer(database, MemoryCache(), CPU)
 
 
 def labels_in_model(database, state):
     return SnapshotLoader(database, MemoryCache(), CPU).load(state, state.model_version).totals.labels
 
 
-def test_a_deposed_trainer_cannot_publish(database, api, state, trainee):
+def test_a_deposed_trainer_cannot_publish(database, api, state, trainer):
     database.write(leases.renew, "old", -1, seize=True)
     play(api, 5, PAYS)
     as_the_old_one_saw_it = state()
     database.write(leases.renew, "new", 60)
     with pytest.raises(leases.Fenced):
-        trainee.learn(as_the_old_one_saw_it)
+        trainer.learn(as_the_old_one_saw_it)
     assert (state().owner, state().learned, state().model_version) == ("new", 0, 0)
-    trainee.learn(state())
+    trainer.learn(state())
     assert state().learned == labels_in_model(database, state()) == 5
 
 
@@ -84,9 +84,9 @@ def test_a_standby_leaves_a_live_lease_alone(database, state):
 
 
 @pytest.mark.parametrize("committed", [False, True], ids=["lost before the commit", "lost after it"])
-def test_a_publication_of_unknown_fate_learns_each_reward_once(database, api, state, trainee, monkeypatch, committed):
+def test_a_publication_of_unknown_fate_learns_each_reward_once(database, api, state, trainer, monkeypatch, committed):
     play(api, 4, PAYS)
-    trainee.learn(state())
+    trainer.learn(state())
     play(api, 3, PAYS)
     write = database.write
 
@@ -98,13 +98,13 @@ def test_a_publication_of_unknown_fate_learns_each_reward_once(database, api, st
     with monkeypatch.context() as patch:
         patch.setattr(database, "write", lose_the_connection)
         with pytest.raises(DatabaseUnavailable):
-            trainee.learn(state())
+            trainer.learn(state())
     play(api, 2, PAYS)
-    trainee.learn(state())
+    trainer.learn(state())
     assert state().learned == labels_in_model(database, state()) == api.stats()["rewards"] == 9
 
 
-def test_a_reward_whose_transaction_commits_late_is_still_learned(replica, database, api, state, trainee):
+def test_a_reward_whose_transaction_commits_late_is_still_learned(replica, database, api, state, trainer):
     if database.embedded:
         pytest.skip("SQLite has one writer at a time, so its commits cannot overtake each other")
     api.configure(default_reward=0, reward_window_seconds=1)
@@ -118,12 +118,12 @@ def test_a_reward_whose_transaction_commits_late_is_still_learned(replica, datab
         connection.exec_driver_sql("BEGIN")
         assert [receipt.status for receipt in feedback.apply(connection, held)] == ["recorded", "recorded"]
         play(api, 3, PAYS)
-        trainee.learn(state())
+        trainer.learn(state())
         wait_for(lambda: state().training_lag)
-        trainee.learn(state())
+        trainer.learn(state())
         assert state().learned == 3
         connection.commit()
-    trainee.learn(state())
+    trainer.learn(state())
     assert state().learned == 5
     assert (1.0,) in sql(replica, select(tables.labels.c.reward).where(tables.labels.c.round_id == windowed))
 
@@ -131,16 +131,16 @@ def test_a_reward_whose_transaction_commits_late_is_still_learned(replica, datab
 @pytest.mark.parametrize(
     "settings", [{}, {"default_reward": 0, "reward_window_seconds": 1}], ids=["at once", "windowed"]
 )
-def test_a_round_id_used_again_after_an_erasure_teaches_only_its_own_reward(api, state, trainee, settings):
+def test_a_round_id_used_again_after_an_erasure_teaches_only_its_own_reward(api, state, trainer, settings):
     api.configure(**settings)
     api.feedback(api.recommend(round_id="r", user_id="u", k=3)["round_id"], item_id="c")
     api.call("DELETE", "/users/u")
     api.feedback(api.recommend(round_id="r", user_id="v")["round_id"], 0.25)
-    wait_for(lambda: trainee.learn(state()) and state().next_due is None)
+    wait_for(lambda: trainer.learn(state()) and state().next_due is None)
     assert (state().learned, api.stats()["mean_reward"]) == (1, 0.25)
 
 
-def test_training_goes_on_after_a_round_id_was_erased_and_used_again_during_a_step(api, state, trainee, monkeypatch):
+def test_training_goes_on_after_a_round_id_was_erased_and_used_again_during_a_step(api, state, trainer, monkeypatch):
     def erase_and_reuse(*_):
         api.call("DELETE", "/users/u")
         api.feedback(api.recommend(round_id="r")["round_id"])
@@ -148,35 +148,35 @@ def test_training_goes_on_after_a_round_id_was_erased_and_used_again_during_a_st
     api.feedback(api.recommend(round_id="r", user_id="u")["round_id"])
     with monkeypatch.context() as patch:
         patch.setattr(Learner, "observe", erase_and_reuse)
-        trainee.learn(state())
+        trainer.learn(state())
     with pytest.raises(IntegrityError):
-        trainee.learn(state())
-    trainee.learn(state())
+        trainer.learn(state())
+    trainer.learn(state())
     assert (state().learned, state().next_due) == (1, None)
 
 
-def test_a_model_that_went_nan_is_not_published_and_its_rewards_wait(database, api, state, trainee, monkeypatch):
+def test_a_model_that_went_nan_is_not_published_and_its_rewards_wait(database, api, state, trainer, monkeypatch):
     play(api, 4, PAYS)
-    trainee.learn(state())
+    trainer.learn(state())
     play(api, 3, PAYS)
     with monkeypatch.context() as patch:
         patch.setattr(Learner, "learn", lambda learner, _: learner._covariance.numpy().fill(float("nan")))
         with pytest.raises(DamagedModel):
-            trainee.learn(state())
+            trainer.learn(state())
     assert (state().model_version, api.stats()["unlearned"]) == (1, 3)
-    trainee.learn(state())
+    trainer.learn(state())
     assert state().learned == labels_in_model(database, state()) == 7
 
 
 def test_a_damaged_model_is_never_served_and_training_goes_on_from_the_last_good_one(
-    replica, database, api, state, trainee
+    replica, database, api, state, trainer
 ):
     play(api, 6, PAYS)
-    trainee.learn(state())
+    trainer.learn(state())
     api.call("PUT", "/models/pin", {"version": 1})
     good_scores = scores(api)
     play(api, 4, PAYS)
-    trainee.learn(state())
+    trainer.learn(state())
     data = bytearray(api.request("GET", "/models/2/file").content)
     data[-20] ^= 1
     second = (tables.models.c.bandit_id == state().id, tables.models.c.version == 2)
@@ -187,29 +187,29 @@ def test_a_damaged_model_is_never_served_and_training_goes_on_from_the_last_good
     assert (api.recommend()["model_version"], scores(api)) == (1, good_scores)
     problem(api.request("PUT", "/models/pin", {"version": 2}), 409, "damaged_model")
 
-    Trainee(database, MemoryCache(), CPU).learn(state())
+    BanditTrainer(database, MemoryCache(), CPU).learn(state())
     assert api.wait_until_learned(10)["serving_version"] == 3
     assert labels_in_model(database, state()) == 10
 
 
-def test_a_damaged_cache_entry_is_passed_over(replica, api, state, trainee):
+def test_a_damaged_cache_entry_is_passed_over(replica, api, state, trainer):
     with closing(open_cache(Config(redis_url=replica.settings.get("redis_url")))) as cache:
         cache.put_model(state().id, 1, b"not a model")
         round_id = api.recommend()["round_id"]
         cache.put_rounds({(state().id, round_id): "not JSON"})
     assert api.feedback(round_id) == "recorded"
-    trainee.learn(state())
+    trainer.learn(state())
     assert api.wait_until_learned(1)["serving_version"] == 1
 
 
-def test_the_old_model_serves_until_its_successor_is_trained(api, state, trainee):
+def test_the_old_model_serves_until_its_successor_is_trained(api, state, trainer):
     play(api, 6, PAYS)
-    trainee.learn(state())
+    trainer.learn(state())
     api.wait_until_learned(6)
     before = scores(api)
     api.configure(preset="paper", reward_range=[0, 10], feature_types={"price": "label"})
     assert (api.stats()["retraining"], scores(api)) == (True, before)
-    trainee.rebuild(state())
+    trainer.rebuild(state())
     assert api.wait_until_learned(6)["serving_version"] == 2
 
 
@@ -227,9 +227,9 @@ def test_a_replica_that_slept_through_forgotten_deletions_loads_the_catalogue_af
     wait_for(lambda: sorted(api.ids(k=4)) == ["b", "c", "d"])
 
 
-def test_items_loaded_at_start_up_are_not_newcomers_but_the_next_one_is(database, api, state, trainee):
+def test_items_loaded_at_start_up_are_not_newcomers_but_the_next_one_is(database, api, state, trainer):
     play(api, 1, PAYS)
-    trainee.learn(state())
+    trainer.learn(state())
 
     async def start_and_add():
         started = Replica(Config(database_timeout_seconds=60), database, MemoryCache(), CPU)
@@ -243,22 +243,22 @@ def test_items_loaded_at_start_up_are_not_newcomers_but_the_next_one_is(database
     assert asyncio.run(start_and_add()) == ["d"]
 
 
-def test_pruning_keeps_the_pinned_and_the_newest_models(replica, database, api, state, trainee):
+def test_pruning_keeps_the_pinned_and_the_newest_models(replica, database, api, state, trainer):
     for _ in range(6):
         api.recommend()
-        trainee.learn(state())
+        trainer.learn(state())
     api.call("PUT", "/models/pin", {"version": 2})
     sql(replica, update(tables.models).where(tables.models.c.bandit_id == state().id).values(created_at=0))
-    trainee.prune(state())
+    trainer.prune(state())
     assert [model["version"] for model in api.call("GET", "/models")["models"]] == [6, 5, 4, 2]
 
 
-def test_memory_levels_off_over_a_hundred_model_swaps(replica, api, state, trainee):
+def test_memory_levels_off_over_a_hundred_model_swaps(replica, api, state, trainer):
     api.configure(advanced={"width": 1024})
-    trainee.rebuild(state())
+    trainer.rebuild(state())
     for _ in range(2):
         play(api, 2, PAYS)
-        trainee.learn(state())
+        trainer.learn(state())
 
     def memory_after(swaps):
         for swap in range(swaps):
@@ -281,7 +281,7 @@ def test_a_failing_trainer_says_so_and_one_that_hangs_gives_up_its_lease(replica
         release.wait()
         return 60
 
-    monkeypatch.setattr(Trainee, "learn", fail_and_then_hang)
+    monkeypatch.setattr(BanditTrainer, "learn", fail_and_then_hang)
     monkeypatch.setattr("h2n_service.training.trainer._FINISHING_SECONDS", 0)
     api.recommend()
     with ThreadPoolExecutor(1) as thread:

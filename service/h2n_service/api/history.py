@@ -16,7 +16,7 @@ from h2n.errors import InvalidInput
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import PAGE_BYTES, Cursor, NamedBandit, PageSize, ThisReplica, json_response
 from h2n_service.config import Config
-from h2n_service.rounds import IMPORT_PREFIX, IMPORTED, NOT_STARTED, RewardRow, Round, RoundRow, unpack_pool
+from h2n_service.rounds import IMPORT_PREFIX, IMPORTED, NOT_STARTED, LoggedRound, RewardRow, RoundRow, unpack_pool
 from h2n_service.schemas import rounds as schemas
 from h2n_service.schemas.common import Time
 from h2n_service.serving.checked import check_count, checked_item, optional_id
@@ -105,10 +105,10 @@ def _checked_rows(rows: Sequence[schemas.LogRow], state: BanditState, config: Co
 
 def _views(connection: Connection, state: BanditState, rows: Sequence[RoundRow]) -> list[dict[str, Any]]:
     rewards = log.read_rewards(connection, state.id, [row.id for row in rows])
-    return [_view(Round(row), rewards[row.id], state.settings.learning.reward_range) for row in rows]
+    return [_view(LoggedRound(row), rewards[row.id], state.settings.learning.reward_range) for row in rows]
 
 
-def _view(round_: Round, rewards: list[RewardRow], reward_range: tuple[float, float]) -> dict[str, Any]:
+def _view(round_: LoggedRound, rewards: list[RewardRow], reward_range: tuple[float, float]) -> dict[str, Any]:
     row, record = round_.row, round_.record
     filters, candidates = unpack_pool(row.pool)
     final = not row.windowed or row.is_over(time.time())

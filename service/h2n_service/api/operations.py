@@ -38,7 +38,7 @@ async def get_stats(
     """Counts, reward over time, lifts, and the state of training."""
     state = await replica.sql.read(bandits.read, bandit.state.id)
     report = await replica.sql.read(stats.report, state, window_seconds)
-    return report | {"serving_version": bandit.scorer.snapshot.version}
+    return report | {"serving_version": bandit.model.snapshot.version}
 
 
 @router.get("/bandits", tags=["Bandits"])

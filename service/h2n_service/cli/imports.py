@@ -90,8 +90,8 @@ def items(
         number=number or (),
     )
     reader = ItemReader(file, columns, Dialect(encoding, delimiter, header_line, decimal, dates, timezone))
-    job = transfer.Job(file, url, bandit, admin_key, dry_run, skip_bad_rows)
-    transfer.import_items(job, reader, sync=sync, force=force)
+    plan = transfer.ImportPlan(file, url, bandit, admin_key, dry_run, skip_bad_rows)
+    transfer.import_items(plan, reader, sync=sync, force=force)
 
 
 @app.command()
@@ -151,8 +151,8 @@ def log(
         number=number or (),
     )
     reader = LogReader(file, columns, Dialect(encoding, delimiter, header_line, decimal, dates, timezone))
-    job = transfer.Job(file, url, bandit, admin_key, dry_run, skip_bad_rows)
-    transfer.import_log(job, reader, reward_scale=scale, positives=positives, source=source)
+    plan = transfer.ImportPlan(file, url, bandit, admin_key, dry_run, skip_bad_rows)
+    transfer.import_log(plan, reader, reward_scale=scale, positives=positives, source=source)
 
 
 def _range(text: str) -> tuple[float, float]:

@@ -17,7 +17,7 @@ DRY_RUN = "Dry run: nothing was changed."
 
 
 @dataclass(frozen=True)
-class Job:
+class ImportPlan:
     file: str
     url: str
     bandit: str
@@ -29,23 +29,23 @@ class Job:
         return remote.connect(self.url, self.bandit, self.admin_key)
 
 
-def import_items(job: Job, reader: ItemReader, *, sync: bool, force: bool) -> None:
-    with StagedItems() as staged, job.connect() as client:
-        if not job.dry_run:
+def import_items(plan: ImportPlan, reader: ItemReader, *, sync: bool, force: bool) -> None:
+    with StagedItems() as staged, plan.connect() as client:
+        if not plan.dry_run:
             client.info()  # a wrong address, key or name should not wait for a long file
         with progress("Reading") as advance:
             staged.load(reader, advance)
-        describe(job.file, reader, staged)
-        settle_bad_rows(staged, job.skip_bad_rows)
+        describe(plan.file, reader, staged)
+        settle_bad_rows(staged, plan.skip_bad_rows)
         gone = _unlisted(client, staged, force) if sync else []
         items, removed = counted(staged.count, "item"), counted(len(gone), "item")
-        if job.dry_run:
+        if plan.dry_run:
             say(f"Would import {items}{f' and remove {removed}' if sync else ''}.{skipped(staged)} {DRY_RUN}")
             return
         with _resumable():
             client.upsert(tracked("Sending", staged, staged.count))
             client.remove(gone)
-        say(f"Imported {items} into {shown(job.bandit)}{f' and removed {removed}' if sync else ''}.{skipped(staged)}")
+        say(f"Imported {items} into {shown(plan.bandit)}{f' and removed {removed}' if sync else ''}.{skipped(staged)}")
 
 
 def _unlisted(client: Client, staged: StagedItems, force: bool) -> list[str]:
@@ -65,16 +65,18 @@ def _unlisted(client: Client, staged: StagedItems, force: bool) -> list[str]:
     return gone
 
 
-def import_log(job: Job, reader: LogReader, *, reward_scale: Range | None, positives: bool | None, source: str) -> None:
+def import_log(
+    plan: ImportPlan, reader: LogReader, *, reward_scale: Range | None, positives: bool | None, source: str
+) -> None:
     if positives is False and not reader.reward_column:
         raise H2NError("--no-positives needs a column of rewards. Name it with --reward COLUMN.")
-    with StagedLog() as staged, job.connect() as client:
-        reward_range = _assumed_range(job, staged) if job.dry_run else client.info().reward_range
+    with StagedLog() as staged, plan.connect() as client:
+        reward_range = _assumed_range(plan, staged) if plan.dry_run else client.info().reward_range
         with progress("Reading") as advance:
             staged.load(reader, advance, LogOptions(reward_range, reward_scale, positives, source))
-        describe(job.file, reader, staged)
-        settle_bad_rows(staged, job.skip_bad_rows)
-        if job.dry_run:
+        describe(plan.file, reader, staged)
+        settle_bad_rows(staged, plan.skip_bad_rows)
+        if plan.dry_run:
             say(f"Would import {counted(staged.count, 'row')}, less those imported before.{skipped(staged)} {DRY_RUN}")
             return
         if not reader.exported:
@@ -82,16 +84,16 @@ def import_log(job: Job, reader: LogReader, *, reward_scale: Range | None, posit
         with _resumable():
             result = client.fit(tracked("Sending", staged, staged.count))
         known = f" {counted(result.duplicates, 'row')} had been imported before." if result.duplicates else ""
-        say(f"Imported {counted(result.imported, 'row')} into {shown(job.bandit)}.{known}{skipped(staged)}")
+        say(f"Imported {counted(result.imported, 'row')} into {shown(plan.bandit)}.{known}{skipped(staged)}")
         if result.duplicates and not (reader.time_column or reader.key_column or source):
             say("Note: Without times, equal rows of two files look alike. If these are new, pass --source NAME.")
         if result.imported:
             say("The trainer learns them in the background: `unlearned` in GET /stats falls to 0.")
 
 
-def _assumed_range(job: Job, staged: StagedLog) -> Range:
+def _assumed_range(plan: ImportPlan, staged: StagedLog) -> Range:
     """A dry run should work before there is a server."""
-    with remote.connect(job.url, job.bandit, job.admin_key, retries=0) as client:
+    with remote.connect(plan.url, plan.bandit, plan.admin_key, retries=0) as client:
         try:
             return client.info().reward_range
         except NoAnswer:

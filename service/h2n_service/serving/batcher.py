@@ -11,23 +11,23 @@ from typing import Generic, TypeVar
 
 from h2n_service import metrics
 
-Job = TypeVar("Job")
+Entry = TypeVar("Entry")
 Result = TypeVar("Result")
 
-_TIMER_SLACK = 0.05  # a timer may fire a little early, and no job may slip in after it
+_TIMER_SLACK = 0.05  # a timer may fire a little early, and no entry may slip in after it
 
 
-class Batcher(Generic[Job, Result]):
-    """Runs one batch at a time. Whatever arrives meanwhile forms the next, so a lone job never waits for company.
+class Batcher(Generic[Entry, Result]):
+    """Runs one batch at a time. Whatever arrives meanwhile forms the next, so a lone entry never waits for company.
 
-    `handle` returns a result or an exception for each job. While some job has waited for longer than `patience`, new
+    `handle` returns a result or an exception for each entry. While one has waited for longer than `patience`, new
     ones are refused with `too_slow()`. With `give_up`, a batch that takes that long also fails all that wait.
     """
 
     def __init__(
         self,
         name: str,
-        handle: Callable[[list[Job]], Sequence[Result | Exception]],
+        handle: Callable[[list[Entry]], Sequence[Result | Exception]],
         size: int,
         patience: float,
         too_slow: Callable[[], Exception],
@@ -37,17 +37,17 @@ class Batcher(Generic[Job, Result]):
         self._handle, self._size = handle, size
         self._patience, self._too_slow, self._gives_up = patience, too_slow, give_up
         self._loop = asyncio.get_running_loop()
-        self._waiting: deque[tuple[Job, asyncio.Future[Result], float]] = deque()
+        self._waiting: deque[tuple[Entry, asyncio.Future[Result], float]] = deque()
         self._running: list[asyncio.Future[Result]] = []
-        self._busy_since: float | None = None  # when the oldest job that is not done arrived
+        self._busy_since: float | None = None  # when the oldest entry that is not done arrived
         self._sizes, self._seconds = metrics.BATCH_SIZE.labels(name), metrics.STAGE_SECONDS.labels(name)
 
-    def submit(self, job: Job) -> asyncio.Future[Result]:
+    def submit(self, entry: Entry) -> asyncio.Future[Result]:
         now = time.monotonic()
         if self._busy_since is not None and now >= self._busy_since + self._patience:
             raise self._too_slow()
         future: asyncio.Future[Result] = self._loop.create_future()
-        self._waiting.append((job, future, now))
+        self._waiting.append((entry, future, now))
         if self._busy_since is None:
             self._busy_since = now
             self._loop.call_soon(self._start)
@@ -57,15 +57,15 @@ class Batcher(Generic[Job, Result]):
         batch = [self._waiting.popleft() for _ in range(min(self._size, len(self._waiting)))]
         self._running, self._busy_since = [future for _, future, _ in batch], batch[0][2]
         alarm = self._loop.call_later(self._patience + _TIMER_SLACK, self._give_up)
-        self.thread.submit(self._run, [job for job, _, _ in batch], alarm)
+        self.thread.submit(self._run, [entry for entry, _, _ in batch], alarm)
 
-    def _run(self, jobs: list[Job], alarm: asyncio.TimerHandle) -> None:
+    def _run(self, entries: list[Entry], alarm: asyncio.TimerHandle) -> None:
         started = time.perf_counter()
         try:
-            results = self._handle(jobs)
+            results = self._handle(entries)
         except Exception as error:
-            results = [error] * len(jobs)
-        self._sizes.observe(len(jobs))
+            results = [error] * len(entries)
+        self._sizes.observe(len(entries))
         self._seconds.observe(time.perf_counter() - started)
         self._loop.call_soon_threadsafe(self._finish, results, alarm)
 

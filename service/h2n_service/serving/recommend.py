@@ -10,7 +10,7 @@ from h2n.checks import check_length
 from h2n.records import Decision, Request
 from h2n_service import metrics
 from h2n_service.errors import Problem
-from h2n_service.rounds import BANDIT, HOLDOUT, NOT_STARTED, Round, RoundRow, new_round_id, pack_pool
+from h2n_service.rounds import BANDIT, HOLDOUT, NOT_STARTED, LoggedRound, RoundRow, new_round_id, pack_pool
 from h2n_service.schemas.rounds import HistoryFilter, RecommendBody
 from h2n_service.serving.checked import checked_request, optional_id
 from h2n_service.serving.replica import Replica
@@ -44,7 +44,7 @@ async def recommend(replica: Replica, bandit: ServedBandit, body: RecommendBody)
     if _is_held_out(state, request.user_id or round_id):
         request.ranking = bandit.ranking
     variant = BANDIT if request.ranking is None else HOLDOUT
-    decision = await replica.worker.decide(bandit.scorer, request)
+    decision = await replica.worker.decide(bandit.model, request)
     if body.preview:
         return _answer(None, variant, decision)
 
@@ -182,12 +182,12 @@ def _answer(round_id: str | None, variant: str, decision: Decision) -> dict[str,
 async def _first_answer(
     replica: Replica, state: BanditState, round_id: str, fingerprint: str | None
 ) -> dict[str, Any] | None:
-    row = (await replica.sql.read(log.read_rounds, state.id, [round_id], log.LESSON)).get(round_id)
+    row = (await replica.sql.read(log.read_rounds, state.id, [round_id], log.FOR_TRAINING)).get(round_id)
     if row is None:
         return None
     if row.fingerprint != fingerprint:
         raise _conflict(round_id)
-    return _answer(round_id, row.variant, Round(row).decision())
+    return _answer(round_id, row.variant, LoggedRound(row).decision())
 
 
 def _conflict(round_id: str) -> Problem:

@@ -121,7 +121,7 @@ class Replica:
             metrics.TRAINING_FAILURES.labels(name).set(state.failures)
             metrics.TRAINER_UP.labels(name).set(state.lease_until > now)
             if bandit.loaded:
-                metrics.MODEL_VERSION.labels(name).set(bandit.scorer.snapshot.version)
+                metrics.MODEL_VERSION.labels(name).set(bandit.model.snapshot.version)
                 metrics.MODEL_AGE.labels(name).set(now - bandit.published_at)
                 metrics.CATALOG_ITEMS.labels(name).set(len(bandit.copy.catalog))
 

@@ -14,7 +14,7 @@ from h2n.policy import Policy, Snapshot
 from h2n_service import metrics
 from h2n_service.catalog_copy import CatalogCopy
 from h2n_service.serving.sql import Sql
-from h2n_service.serving.worker import ModelWorker, Scorer
+from h2n_service.serving.worker import ModelWorker, ServedModel
 from h2n_service.snapshots import SnapshotLoader
 from h2n_service.storage import catalog, summaries
 from h2n_service.storage.bandits import BanditState
@@ -35,9 +35,9 @@ class Resources:
 
 
 class ServedBandit:
-    """`scorer` and `copy` exist once `loaded` is true."""
+    """`model` and `copy` exist once `loaded` is true."""
 
-    scorer: Scorer
+    model: ServedModel
     copy: CatalogCopy
 
     def __init__(self, state: BanditState, resources: Resources) -> None:
@@ -101,7 +101,7 @@ class ServedBandit:
         snapshot, published_at = await asyncio.to_thread(self._choose_snapshot, state)
         settings = state.settings.for_model(snapshot.settings)
         if self.loaded and self.copy.is_usable(state, settings):
-            self.scorer = Scorer(self.scorer.policy, snapshot, settings)
+            self.model = ServedModel(self.model.policy, snapshot, settings)
         else:
             # Built aside, on another thread, while the old copy serves and goes on following changes.
             copy = CatalogCopy(state, settings, self._resources.device)
@@ -110,11 +110,12 @@ class ServedBandit:
                 await self._catch_up(copy)
                 # What was loaded is not new. What comes next is, even if this replica has had no request yet.
                 copy.catalog.is_serving = snapshot.version > 0
-                self.copy, self.scorer = copy, Scorer(Policy(settings, copy.catalog, settings.seed), snapshot, settings)
+                policy = Policy(settings, copy.catalog, settings.seed)
+                self.copy, self.model = copy, ServedModel(policy, snapshot, settings)
         self.loaded, self.published_at = True, published_at
 
     def _choose_snapshot(self, state: BanditState) -> tuple[Snapshot, float]:
-        current = self.scorer.snapshot if self.loaded else None
+        current = self.model.snapshot if self.loaded else None
         if state.serving_version != self._wanted_version:
             found = self._resources.loader.last_good(
                 state, state.serving_version, keep=lambda version: current is not None and version == current.version

@@ -20,7 +20,7 @@ _BATCH = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class ServedModel:
     """What decides for a bandit. It is replaced as a whole, so a request never meets half of a change."""
 
     policy: Policy
@@ -33,29 +33,29 @@ class ModelWorker:
         # A request that was admitted is answered, even the one that pays for filing a bulk load into the tree.
         self._batcher = Batcher("decide", _decide_all, _BATCH, patience, Overloaded, give_up=False)
 
-    def decide(self, scorer: Scorer, request: Request) -> asyncio.Future[Decision]:
-        return self._batcher.submit((scorer, request))
+    def decide(self, model: ServedModel, request: Request) -> asyncio.Future[Decision]:
+        return self._batcher.submit((model, request))
 
     async def call(self, work: Callable[[], T]) -> T:
         """Runs between two batches."""
         return await asyncio.get_running_loop().run_in_executor(self._batcher.thread, work)
 
 
-def _decide_all(jobs: list[tuple[Scorer, Request]]) -> list[Decision | Exception]:
+def _decide_all(entries: list[tuple[ServedModel, Request]]) -> list[Decision | Exception]:
     requests = defaultdict(list)
-    for scorer, request in jobs:
-        requests[scorer].append(request)
-    decisions = {scorer: iter(_decide(scorer, batch)) for scorer, batch in requests.items()}
-    return [next(decisions[scorer]) for scorer, _ in jobs]
+    for model, request in entries:
+        requests[model].append(request)
+    decisions = {model: iter(_decide(model, batch)) for model, batch in requests.items()}
+    return [next(decisions[model]) for model, _ in entries]
 
 
-def _decide(scorer: Scorer, requests: list[Request]) -> list[Decision | Exception]:
-    scorer.policy.settings = scorer.settings
+def _decide(model: ServedModel, requests: list[Request]) -> list[Decision | Exception]:
+    model.policy.settings = model.settings
     try:
-        decisions = scorer.policy.decide(scorer.snapshot, requests)
+        decisions = model.policy.decide(model.snapshot, requests)
     except Exception as error:
         # One request must not fail its neighbours.
-        return [error] if len(requests) == 1 else [_decide(scorer, [request])[0] for request in requests]
-    for stage, seconds in scorer.policy.stage_seconds.items():
+        return [error] if len(requests) == 1 else [_decide(model, [request])[0] for request in requests]
+    for stage, seconds in model.policy.stage_seconds.items():
         metrics.STAGE_SECONDS.labels(stage).observe(seconds)
     return list(decisions)

@@ -17,7 +17,7 @@ from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import rewards, rounds
 
 # How many of a round's columns to read: enough to judge a reward, to learn from it, or to export it.
-TERMS, LESSON, WHOLE = (RoundRow._fields.index(last) + 1 for last in ("item_ids", "trace", "pool"))
+TERMS, FOR_TRAINING, WHOLE = (RoundRow._fields.index(last) + 1 for last in ("item_ids", "trace", "pool"))
 
 _HISTORY_ROUNDS = 10_000
 _ATTRIBUTION_ROUNDS = 100

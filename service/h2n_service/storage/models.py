@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 
 from h2n_service.rounds import RoundRow
 from h2n_service.storage.database import chunks
-from h2n_service.storage.log import LESSON
+from h2n_service.storage.log import FOR_TRAINING
 from h2n_service.storage.tables import labels, models, rounds
 
 
@@ -62,7 +62,7 @@ def read_learned_slots(connection: Connection, bandit_id: int, ids: Sequence[str
 def read_labels(connection: Connection, bandit_id: int, after: int, limit: int) -> Sequence[tuple[LabelRow, RoundRow]]:
     """In the order in which they were learned."""
     query = (
-        select(labels, *list(rounds.c)[:LESSON])
+        select(labels, *list(rounds.c)[:FOR_TRAINING])
         .join_from(labels, rounds)
         .where(labels.c.bandit_id == bandit_id, labels.c.position > after)
         .order_by(labels.c.position)

@@ -22,7 +22,7 @@ from h2n_service.storage import bandits, leases, retention
 from h2n_service.storage.bandits import BanditState
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.database import Database
-from h2n_service.training.trainee import Trainee
+from h2n_service.training.bandit_trainer import BanditTrainer
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ _FINISHING_SECONDS = 3.0
 
 @dataclass
 class _Turn:
-    trainee: Trainee
+    trainer: BanditTrainer
     prune_at: float
     step_at: float = 0.0
     queued: Future[None] | None = None
@@ -89,20 +89,21 @@ class Trainer:
             self._sweep_at = now + config.prune_seconds
 
     def _new_turn(self) -> _Turn:
-        return _Turn(Trainee(self._database, self._cache, self._device), time.monotonic() + self._config.prune_seconds)
+        trainer = BanditTrainer(self._database, self._cache, self._device)
+        return _Turn(trainer, time.monotonic() + self._config.prune_seconds)
 
     def _schedule(self, state: BanditState, turn: _Turn, now: float) -> None:
         if turn.queued and not turn.queued.done():
-            if turn.queued.running() and now > turn.trainee.progress_at + self._config.stall_seconds:
+            if turn.queued.running() and now > turn.trainer.progress_at + self._config.stall_seconds:
                 raise H2NError(f"training {state.name!r} hangs; stopping, so that a standby or a restart takes over")
             return
         reconfigured = turn.failed_under not in (None, (state.settings, state.rebuilds_requested))
         if (now >= turn.step_at or reconfigured) and (state.rebuilding or state.training_lag or now >= turn.prune_at):
-            turn.trainee.progress_at = now
+            turn.trainer.progress_at = now
             turn.queued = self._threads.submit(self._take_turn, state, turn)
 
     def _take_turn(self, state: BanditState, turn: _Turn) -> None:
-        turn.trainee.progress_at, turn.failed_under = time.monotonic(), None
+        turn.trainer.progress_at, turn.failed_under = time.monotonic(), None
         details = {"bandit": state.name}
         try:
             state = self._database.read(bandits.read, state.id)
@@ -131,12 +132,12 @@ class Trainer:
     def _step(self, state: BanditState, turn: _Turn) -> None:
         if time.monotonic() >= turn.prune_at:
             with metrics.TRAINER_SECONDS.labels("prune").time():
-                more = turn.trainee.prune(state)
+                more = turn.trainer.prune(state)
             turn.prune_at = time.monotonic() + (0.5 if more else self._config.prune_seconds)
         if state.rebuilding:
             with metrics.TRAINER_SECONDS.labels("rebuild").time():
-                turn.trainee.rebuild(state)
+                turn.trainer.rebuild(state)
         elif state.training_lag:
             with metrics.TRAINER_SECONDS.labels("learn").time():
-                pause = turn.trainee.learn(state)
+                pause = turn.trainer.learn(state)
             turn.step_at = time.monotonic() + pause

@@ -15,7 +15,7 @@ from h2n.learning import Learner
 from h2n.records import Label
 from h2n_service import metrics, stats
 from h2n_service.catalog_copy import CatalogCopy
-from h2n_service.rounds import Round
+from h2n_service.rounds import LoggedRound
 from h2n_service.snapshots import SnapshotLoader
 from h2n_service.storage import leases, models, retention
 from h2n_service.storage.bandits import BanditState
@@ -24,7 +24,7 @@ from h2n_service.storage.database import Database, insert_rows
 from h2n_service.storage.tables import models as models_table
 from h2n_service.storage.tables import training
 from h2n_service.storage.tasks import Kind
-from h2n_service.training.lesson import Lesson, take_lesson, to_label
+from h2n_service.training.batch import TrainingBatch, take_batch, to_label
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ _PRUNING_SECONDS = 0.5
 _HOUR = 3600
 
 
-class Trainee:
+class BanditTrainer:
     def __init__(self, database: Database, cache: Cache, device: torch.device) -> None:
         self.progress_at = time.monotonic()
         self._database, self._cache, self._device = database, cache, device
@@ -51,30 +51,30 @@ class Trainee:
     def learn(self, state: BanditState) -> float:
         """Takes one step, and returns the seconds until the next is worth taking."""
         started = self._learned_at = time.monotonic()
-        lesson = take_lesson(self._database, state, in_doubt=self._learner is None)
-        if not lesson.tasks:
+        batch = take_batch(self._database, state, in_doubt=self._learner is None)
+        if not batch.tasks:
             return _SHORTEST_PAUSE
-        if not (lesson.shown or lesson.labels or lesson.imported):
-            self._database.write(_commit, state, lesson, None)
+        if not (batch.shown or batch.labels or batch.imported):
+            self._database.write(_commit, state, batch, None)
             return _SHORTEST_PAUSE
         learner = self._take_learner(state)
-        if lesson.imported:
-            learner.fit(lesson.imported, self._catalog(state))
-        if lesson.shown:
-            learner.observe(lesson.shown)
-        if lesson.labels:
-            learner.learn(lesson.labels)
-        size = self._publish(state, learner, lesson, rebuilt=False)
-        metrics.TRAINER_LABELS.labels(state.name).inc(lesson.learned)
+        if batch.imported:
+            learner.fit(batch.imported, self._catalog(state))
+        if batch.shown:
+            learner.observe(batch.shown)
+        if batch.labels:
+            learner.learn(batch.labels)
+        size = self._publish(state, learner, batch, rebuilt=False)
+        metrics.TRAINER_LABELS.labels(state.name).inc(batch.learned)
         self._warn_if_click_only(state)
         pause = max(_SHORTEST_PAUSE, _LONGEST_PAUSE * min(1, max(size / _LARGE_BYTES, state.rounds / _MATURE_ROUNDS)))
-        return 0.0 if lesson.is_full else started + pause - time.monotonic()
+        return 0.0 if batch.is_full else started + pause - time.monotonic()
 
     def rebuild(self, state: BanditState) -> None:
         """Trains a new network from the retained log. Until it is published the old one serves."""
         self._learner, self._learned_at = None, time.monotonic()
         if state.learned or state.model_version:
-            self._publish(state, self._fit_log(state), Lesson(state, []), rebuilt=True)
+            self._publish(state, self._fit_log(state), TrainingBatch(state, []), rebuilt=True)
             log.info("Rebuilt the model from the log", extra={"bandit": state.name, "version": self._learner_version})
         else:
             self._database.write(leases.advance, state.id, state.epoch, 0, rebuilds_done=state.rebuilds_requested)
@@ -125,7 +125,7 @@ class Trainee:
         while after < up_to and (page := self._database.read(models.read_labels, state.id, after, _PAGE)):
             self.progress_at, after = time.monotonic(), page[-1][0].position
             for row, round_row in page:
-                if row.position <= up_to and (label := to_label(row, Round(round_row), state)):
+                if row.position <= up_to and (label := to_label(row, LoggedRound(round_row), state)):
                     yield label
 
     def _catalog(self, state: BanditState) -> Catalog:
@@ -137,16 +137,16 @@ class Trainee:
         self._copy, self._copy_used_at = copy, time.monotonic()
         return copy.catalog
 
-    def _publish(self, state: BanditState, learner: Learner, lesson: Lesson, rebuilt: bool) -> int:
+    def _publish(self, state: BanditState, learner: Learner, batch: TrainingBatch, rebuilt: bool) -> int:
         version = state.model_version + 1
         data = learner.snapshot(version).to_bytes()
         earlier = (model.trained_until for model in self._database.read(models.describe, state.id, None, 1))
-        until = max([lesson.newest_round, *(moment for moment in earlier if moment is not None)])
-        learned = state.learned + lesson.learned
+        until = max([batch.newest_round, *(moment for moment in earlier if moment is not None)])
+        learned = state.learned + batch.learned
         model = models.ModelRow(
             state.id, version, time.time(), learned, until if math.isfinite(until) else None, rebuilt, len(data), data
         )
-        self._database.write(_commit, state, lesson, model)
+        self._database.write(_commit, state, batch, model)
         self._learner, self._learner_version = learner, version
         if self._cache.is_up():
             self._cache.put_model(state.id, version, data)
@@ -158,16 +158,16 @@ class Trainee:
             log.warning(stats.CLICK_ONLY, extra={"bandit": state.name})
 
 
-def _commit(connection: Connection, state: BanditState, lesson: Lesson, model: models.ModelRow | None) -> None:
+def _commit(connection: Connection, state: BanditState, batch: TrainingBatch, model: models.ModelRow | None) -> None:
     """The model and the fact that it has learned these rewards become true together, or neither does."""
     counts = {"rounds": Kind.SERVED, "rewards": Kind.REWARDED, "imported": Kind.IMPORTED}
-    values: dict[str, object] = {name: training.c[name] + lesson.size(kind) for name, kind in counts.items()}
-    values["learned"] = training.c.learned + lesson.learned
+    values: dict[str, object] = {name: training.c[name] + batch.size(kind) for name, kind in counts.items()}
+    values["learned"] = training.c.learned + batch.learned
     if model:
         values |= {"model_version": model.version, "failures": 0}
         if model.rebuilt:
             values["rebuilds_done"] = state.rebuilds_requested
     leases.advance(connection, state.id, state.epoch, state.model_version, **values)
-    lesson.write(connection)
+    batch.write(connection)
     if model:
         insert_rows(connection, models_table, [model])

@@ -11,8 +11,8 @@ from typing import Any
 from sqlalchemy import Connection, select, update
 
 from h2n.records import Label, Shown
-from h2n_service.rounds import IMPORTED, RewardRow, Round, clip
-from h2n_service.stats import Tally
+from h2n_service.rounds import IMPORTED, LoggedRound, RewardRow, clip
+from h2n_service.stats import StatsIncrement
 from h2n_service.storage import log, models, summaries, tasks
 from h2n_service.storage.bandits import BanditState
 from h2n_service.storage.database import Database, chunks, insert_rows
@@ -25,7 +25,7 @@ _IMPORTED_ENTRIES = 20_000
 _CLOSING_TICK = 0.25  # windows that end within one tick share a task
 
 
-class Lesson:
+class TrainingBatch:
     def __init__(self, state: BanditState, due: Sequence[Task]) -> None:
         self.tasks = due
         self.shown: list[Shown] = []
@@ -36,7 +36,7 @@ class Lesson:
         self._rows: list[LabelRow] = []
         self._closing = defaultdict[float, list[tuple[str, float]]](list)
         self._known: set[tuple[str, int]] = set()
-        self._tally = Tally(state.settings.learning.reward_range[0])
+        self.stats = StatsIncrement(state.settings.learning.reward_range[0])
 
     @property
     def learned(self) -> int:
@@ -49,11 +49,13 @@ class Lesson:
     def is_full(self) -> bool:
         return sum(len(task.entries) for task in self.tasks) >= _LIVE_ENTRIES
 
-    def read(self, connection: Connection, in_doubt: bool) -> Lesson:
+    def read(self, connection: Connection, in_doubt: bool) -> TrainingBatch:
         """A round that was erased meanwhile teaches nothing, and neither does its namesake in its place."""
         bandit_id = self._state.id
         ids = list({entry[0] for task in self.tasks for entry in task.entries})
-        found = {key: Round(row) for key, row in log.read_rounds(connection, bandit_id, ids, log.LESSON).items()}
+        found = {
+            key: LoggedRound(row) for key, row in log.read_rounds(connection, bandit_id, ids, log.FOR_TRAINING).items()
+        }
         # Only an id that a client chose can have had another round.
         rewarded = (found.get(round_id) for round_id in _ids(self.tasks, Kind.REWARDED))
         named = {round_.row.id for round_ in rewarded if round_ and round_.row.fingerprint}
@@ -81,13 +83,13 @@ class Lesson:
         insert_rows(connection, labels, self._rows)
         for due_at, entries in self._closing.items():
             tasks.add(connection, bandit_id, Kind.CLOSING, entries, due_at)
-        summaries.add_periods(connection, bandit_id, self._tally.periods)
-        summaries.add_tallies(connection, bandit_id, self._tally.counts)
+        summaries.add_periods(connection, bandit_id, self.stats.periods)
+        summaries.add_tallies(connection, bandit_id, self.stats.counts)
 
-    def _take(self, kind: str, round_: Round, entry: list[Any], rewards: Sequence[RewardRow]) -> None:
+    def _take(self, kind: str, round_: LoggedRound, entry: list[Any], rewards: Sequence[RewardRow]) -> None:
         match kind:
             case Kind.SERVED:
-                self._tally.add_round(round_, *entry)
+                self.stats.add_round(round_, *entry)
                 if round_.row.seen is None:
                     self._show(round_, round_.seen, first=True)
             case Kind.SEEN:
@@ -100,7 +102,7 @@ class Lesson:
                         times = (reward.created_at for reward in rewards if reward.slot == slot and not reward.late)
                         self._label(round_, slot, label, max(times, default=round_.row.created_at))
 
-    def _show(self, round_: Round, slots: Sequence[int], first: bool) -> None:
+    def _show(self, round_: LoggedRound, slots: Sequence[int], first: bool) -> None:
         row = round_.row
         if first and row.windowed:  # also with no items, as retention keeps a round until it is closed
             self._closing[math.ceil(row.closes_at / _CLOSING_TICK) * _CLOSING_TICK].append((row.id, row.logged_at))
@@ -111,30 +113,30 @@ class Lesson:
         self.shown.append(Shown(round_.record["context"], row.user_id, items, trace, row.created_at))
         self.newest_round = max(self.newest_round, row.created_at)
         for slot in slots:
-            self._tally.add_shown(round_, slot)
+            self.stats.add_shown(round_, slot)
 
-    def _label(self, round_: Round, slot: int, reward: float, rewarded_at: float) -> None:
+    def _label(self, round_: LoggedRound, slot: int, reward: float, rewarded_at: float) -> None:
         if (round_.row.id, slot) in self._known:
             return
         position = self._state.learned + len(self._rows) + 1
         row = LabelRow(self._state.id, round_.row.id, slot, position, reward, rewarded_at)
         self._rows.append(row)
-        self._tally.add_label(round_, slot, reward)
+        self.stats.add_label(round_, slot, reward)
         self.newest_round = max(self.newest_round, round_.row.created_at)
         if label := to_label(row, round_, self._state):
             (self.imported if round_.row.variant == IMPORTED else self.labels).append(label)
 
 
-def take_lesson(database: Database, state: BanditState, in_doubt: bool) -> Lesson:
+def take_batch(database: Database, state: BanditState, in_doubt: bool) -> TrainingBatch:
     due = database.read(tasks.read_due, state.id, False, _LIVE_ENTRIES)
     due += database.read(tasks.read_due, state.id, True, _IMPORTED_ENTRIES)
     if ids := _ids(due, Kind.CLOSING):
         busy = database.write(_close_windows, state.id, ids)
         due = [task for task in due if busy.isdisjoint(_ids([task], Kind.CLOSING))]
-    return database.read(lambda connection: Lesson(state, due).read(connection, in_doubt))
+    return database.read(lambda connection: TrainingBatch(state, due).read(connection, in_doubt))
 
 
-def to_label(row: LabelRow, round_: Round, state: BanditState) -> Label | None:
+def to_label(row: LabelRow, round_: LoggedRound, state: BanditState) -> Label | None:
     """None if the round or its reward falls in a time that /retrain left out."""
     created_at, record = round_.row.created_at, round_.record
     for since, until in state.excluded:
