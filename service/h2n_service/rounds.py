@@ -13,7 +13,7 @@ import numpy as np
 
 from h2n.items import Item
 from h2n.records import Choice, Decision
-from h2n_service.storage.codec import dumps, loads
+from h2n_service.codec import dumps, loads
 
 BANDIT, HOLDOUT, IMPORTED = "bandit", "holdout", "imported"
 IMPORT_PREFIX = "import:"

@@ -17,9 +17,9 @@ from h2n.learning import Learner
 from h2n_service.config import Config
 from h2n_service.errors import DatabaseUnavailable
 from h2n_service.serving.replica import Replica
-from h2n_service.snapshots import SnapshotLoader
 from h2n_service.storage import bandits, catalog, feedback, leases, retention, tables
 from h2n_service.storage.cache import MemoryCache, open_cache
+from h2n_service.storage.snapshots import SnapshotLoader
 from h2n_service.training.bandit_trainer import BanditTrainer
 from h2n_service.training.trainer import Trainer
 from tests.service.helpers import ABC, database_of, play, problem, scores, sql

@@ -15,6 +15,7 @@ from h2n.checks import check_features, check_id, check_reward, check_text
 from h2n.errors import InvalidInput
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import PAGE_BYTES, Cursor, NamedBandit, PageSize, ThisReplica, json_response
+from h2n_service.codec import decode_cursor, encode_cursor
 from h2n_service.config import Config
 from h2n_service.rounds import IMPORT_PREFIX, IMPORTED, NOT_STARTED, LoggedRound, RewardRow, RoundRow, unpack_pool
 from h2n_service.schemas import rounds as schemas
@@ -22,7 +23,6 @@ from h2n_service.schemas.common import Time
 from h2n_service.serving.checked import check_count, checked_item, optional_id
 from h2n_service.storage import imports, log
 from h2n_service.storage.bandits import BanditState
-from h2n_service.storage.codec import decode_cursor, encode_cursor
 from h2n_service.storage.feedback import unknown_round
 
 router = APIRouter(tags=["Log"], responses=documented("unknown_bandit"))

@@ -12,13 +12,13 @@ from h2n.checks import check_features, check_text
 from h2n.items import Item
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import PAGE_BYTES, Cursor, NamedBandit, PageSize, ThisReplica, json_response
+from h2n_service.codec import decode_cursor, encode_cursor
 from h2n_service.schemas.common import Deleted
 from h2n_service.schemas.items import ItemIdsBody, ItemPage, ItemsBody, ItemsWritten, StoredItem
 from h2n_service.serving.checked import checked_ids, checked_items
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
 from h2n_service.storage import catalog
-from h2n_service.storage.codec import decode_cursor, encode_cursor
 
 router = APIRouter(tags=["Catalogue"], responses=documented("unknown_bandit"))
 _OF_ITEM = documented("unknown_bandit", "unknown_item")

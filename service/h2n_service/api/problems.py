@@ -14,8 +14,8 @@ from starlette.exceptions import HTTPException
 
 from h2n.errors import InvalidInput
 from h2n_service import metrics
+from h2n_service.codec import dumps
 from h2n_service.errors import PROBLEMS, Problem
-from h2n_service.storage.codec import dumps
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from fastapi import Depends, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from h2n_service.api.problems import refuse_unknown_parameters
+from h2n_service.codec import dumps
 from h2n_service.config import MIB
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
 from h2n_service.storage.bandits import DEFAULT
-from h2n_service.storage.codec import dumps
 
 
 class _AnyText(PathConvertor):

@@ -13,6 +13,7 @@ from sqlalchemy.exc import IntegrityError
 
 from h2n.errors import H2NError, InvalidInput
 from h2n_service import metrics
+from h2n_service.codec import loads
 from h2n_service.config import Config
 from h2n_service.errors import DatabaseUnavailable, Problem
 from h2n_service.rounds import RoundRow, generated_at
@@ -21,7 +22,6 @@ from h2n_service.serving.sql import Sql
 from h2n_service.storage import feedback
 from h2n_service.storage import log as round_log
 from h2n_service.storage.cache import Cache
-from h2n_service.storage.codec import loads
 from h2n_service.storage.feedback import Impression, Receipt, Reward
 
 log = logging.getLogger(__name__)

@@ -9,6 +9,7 @@ from typing import Any
 from h2n.checks import check_length
 from h2n.records import Decision, Request
 from h2n_service import metrics
+from h2n_service.codec import digest, dumps
 from h2n_service.errors import Problem
 from h2n_service.rounds import BANDIT, HOLDOUT, NOT_STARTED, LoggedRound, RoundRow, new_round_id, pack_pool
 from h2n_service.schemas.rounds import HistoryFilter, RecommendBody
@@ -17,7 +18,6 @@ from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
 from h2n_service.storage import bandits, log
 from h2n_service.storage.bandits import BanditState
-from h2n_service.storage.codec import digest, dumps
 
 
 async def recommend(replica: Replica, bandit: ServedBandit, body: RecommendBody) -> dict[str, Any]:

@@ -20,10 +20,10 @@ from h2n_service.serving.served import Resources, ServedBandit
 from h2n_service.serving.sql import Sql
 from h2n_service.serving.worker import ModelWorker
 from h2n_service.settings import BanditSettings
-from h2n_service.snapshots import SnapshotLoader
 from h2n_service.storage import bandits
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.database import Database
+from h2n_service.storage.snapshots import SnapshotLoader
 
 log = logging.getLogger(__name__)
 Chore = Callable[[], Awaitable[None]]

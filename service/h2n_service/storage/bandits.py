@@ -12,9 +12,9 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, insert, select, update
 
 from h2n.errors import InvalidInput
+from h2n_service.codec import dumps, loads
 from h2n_service.errors import Problem
 from h2n_service.settings import BanditSettings
-from h2n_service.storage.codec import dumps, loads
 from h2n_service.storage.tables import bandits, models, tasks, training
 
 DEFAULT = "default"

@@ -13,9 +13,9 @@ from sqlalchemy import Connection, bindparam, func, select, text
 
 from h2n.checks import check_length
 from h2n.items import Item
+from h2n_service.codec import dumps, loads
 from h2n_service.errors import Problem
 from h2n_service.storage import bandits
-from h2n_service.storage.codec import dumps, loads
 from h2n_service.storage.database import insert_rows
 from h2n_service.storage.tables import items
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, select, update
 
 from h2n.errors import H2NError, InvalidInput
+from h2n_service.codec import digest, dumps, loads
 from h2n_service.errors import Problem
 from h2n_service.rounds import NOT_STARTED, RewardRow, RoundRow
 from h2n_service.storage import log, tasks
-from h2n_service.storage.codec import digest, dumps, loads
 from h2n_service.storage.database import insert_rows
 from h2n_service.storage.tables import rewards, rounds
 

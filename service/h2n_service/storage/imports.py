@@ -11,9 +11,9 @@ from sqlalchemy import Connection
 
 from h2n.checks import check_length
 from h2n.items import Item
+from h2n_service.codec import dumps, loads
 from h2n_service.rounds import IMPORT_PREFIX, IMPORTED, RewardRow, RoundRow
 from h2n_service.storage import bandits, catalog, log, tasks
-from h2n_service.storage.codec import dumps, loads
 from h2n_service.storage.database import insert_rows
 from h2n_service.storage.feedback import ONLY_REWARD
 from h2n_service.storage.tables import rewards

@@ -10,9 +10,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, bindparam, select, tuple_, union_all
 
+from h2n_service.codec import dumps, loads
 from h2n_service.rounds import NOT_STARTED, RewardRow, RoundRow
 from h2n_service.storage import tasks
-from h2n_service.storage.codec import dumps, loads
 from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import rewards, rounds
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, case, func, select
 
+from h2n_service.codec import dumps, loads
 from h2n_service.settings import DAY
-from h2n_service.storage.codec import dumps, loads
 from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import summaries, tallies, tasks, training
 from h2n_service.storage.tasks import Kind

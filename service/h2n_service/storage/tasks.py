@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from h2n_service.storage.codec import dumps, loads
+from h2n_service.codec import dumps, loads
 from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import tasks
 

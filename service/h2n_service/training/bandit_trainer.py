@@ -14,13 +14,13 @@ from h2n.catalog import Catalog
 from h2n.learning import Learner
 from h2n.records import Label
 from h2n_service import metrics, stats
-from h2n_service.catalog_copy import CatalogCopy
 from h2n_service.rounds import LoggedRound
-from h2n_service.snapshots import SnapshotLoader
 from h2n_service.storage import leases, models, retention
 from h2n_service.storage.bandits import BanditState
 from h2n_service.storage.cache import Cache
+from h2n_service.storage.catalog_copy import CatalogCopy
 from h2n_service.storage.database import Database, insert_rows
+from h2n_service.storage.snapshots import SnapshotLoader
 from h2n_service.storage.tables import models as models_table
 from h2n_service.storage.tables import training
 from h2n_service.storage.tasks import Kind
