@@ -15,6 +15,7 @@ from h2n.errors import DamagedModel, H2NError
 from h2n.items import Item
 from h2n.learning import Learner
 from h2n_service.config import Config
+from h2n_service.domain.feedback import Reward
 from h2n_service.errors import DatabaseUnavailable
 from h2n_service.serving.replica import Replica
 from h2n_service.storage import bandits, catalog, feedback, leases, retention, tables
@@ -110,10 +111,7 @@ def test_a_reward_whose_transaction_commits_late_is_still_learned(replica, datab
     api.configure(default_reward=0, reward_window_seconds=1)
     windowed = api.recommend()["round_id"]
     api.configure(default_reward=None)
-    held = [
-        feedback.Reward(state().id, round_id, None, None, None, 1.0)
-        for round_id in (windowed, api.recommend()["round_id"])
-    ]
+    held = [Reward(state().id, round_id, None, None, None, 1.0) for round_id in (windowed, api.recommend()["round_id"])]
     with database.engine.connect() as connection:
         connection.exec_driver_sql("BEGIN")
         assert [receipt.status for receipt in feedback.apply(connection, held)] == ["recorded", "recorded"]

@@ -17,13 +17,21 @@ from h2n_service.api.problems import documented
 from h2n_service.api.shared import PAGE_BYTES, Cursor, NamedBandit, PageSize, ThisReplica, json_response
 from h2n_service.codec import decode_cursor, encode_cursor
 from h2n_service.config import Config
-from h2n_service.rounds import IMPORT_PREFIX, IMPORTED, NOT_STARTED, LoggedRound, RewardRow, RoundRow, unpack_pool
+from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.feedback import unknown_round
+from h2n_service.domain.rounds import (
+    IMPORT_PREFIX,
+    IMPORTED,
+    NOT_STARTED,
+    LoggedRound,
+    RewardRow,
+    RoundRow,
+    unpack_pool,
+)
 from h2n_service.schemas import rounds as schemas
 from h2n_service.schemas.common import Time
 from h2n_service.serving.checked import check_count, checked_item, optional_id
 from h2n_service.storage import imports, log
-from h2n_service.storage.bandits import BanditState
-from h2n_service.storage.feedback import unknown_round
 
 router = APIRouter(tags=["Log"], responses=documented("unknown_bandit"))
 

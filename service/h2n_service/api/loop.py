@@ -11,10 +11,10 @@ from h2n.errors import InvalidInput
 from h2n_service.api.gate import HotRoute
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import NamedBandit, ThisReplica
+from h2n_service.domain.feedback import Impression, Reward
 from h2n_service.schemas.rounds import FeedbackBody, ImpressionsBody, Receipt, Recommendation, RecommendBody
 from h2n_service.serving import recommend as serving
 from h2n_service.serving.checked import checked_ids, optional_id
-from h2n_service.storage.feedback import Impression, Reward
 
 router = APIRouter(tags=["Serving"])
 

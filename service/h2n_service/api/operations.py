@@ -10,15 +10,15 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Query, Response
 
 from h2n.errors import DamagedModel, InvalidInput
-from h2n_service import stats
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import NamedBandit, ThisReplica
+from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.settings import DAY
 from h2n_service.errors import Problem
 from h2n_service.schemas import bandits as schemas
 from h2n_service.schemas.common import Deleted
 from h2n_service.schemas.stats import Stats
-from h2n_service.settings import DAY
-from h2n_service.storage import bandits, models
+from h2n_service.storage import bandits, models, summaries
 
 router = APIRouter(responses=documented("unknown_bandit"))
 
@@ -37,7 +37,7 @@ async def get_stats(
 ) -> dict[str, Any]:
     """Counts, reward over time, lifts, and the state of training."""
     state = await replica.sql.read(bandits.read, bandit.state.id)
-    report = await replica.sql.read(stats.report, state, window_seconds)
+    report = await replica.sql.read(summaries.read_report, state, window_seconds)
     return report | {"serving_version": bandit.model.snapshot.version}
 
 
@@ -135,5 +135,5 @@ async def retrain(
     return schemas.Retraining(status="accepted", exclude=[schemas.TimeRange(since=a, until=b) for a, b in excluded])
 
 
-def _info(state: bandits.BanditState) -> schemas.BanditInfo:
+def _info(state: BanditState) -> schemas.BanditInfo:
     return schemas.BanditInfo(name=state.name, created_at=state.created_at, **state.settings.to_dict())

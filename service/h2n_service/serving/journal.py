@@ -15,14 +15,14 @@ from h2n.errors import H2NError, InvalidInput
 from h2n_service import metrics
 from h2n_service.codec import loads
 from h2n_service.config import Config
+from h2n_service.domain.feedback import RECORDED, Impression, Receipt, Reward, slot_of
+from h2n_service.domain.rounds import RoundRow, generated_at
 from h2n_service.errors import DatabaseUnavailable, Problem
-from h2n_service.rounds import RoundRow, generated_at
 from h2n_service.serving.batcher import Batcher
 from h2n_service.serving.sql import Sql
 from h2n_service.storage import feedback
 from h2n_service.storage import log as round_log
 from h2n_service.storage.cache import Cache
-from h2n_service.storage.feedback import Impression, Receipt, Reward
 
 log = logging.getLogger(__name__)
 Served = tuple[RoundRow, float]
@@ -107,7 +107,7 @@ class Journal:
                 fresh = self._database.write(feedback.add_first_rewards, list(cached.values()))
                 for (index, (reward, _)), is_new in zip(cached.items(), fresh, strict=True):
                     if is_new:
-                        results[index] = Receipt(feedback.RECORDED, reward.round_id)
+                        results[index] = Receipt(RECORDED, reward.round_id)
         if rest := [index for index in range(len(batch)) if index not in results]:
             results.update(zip(rest, self._database.write(feedback.apply, [batch[i] for i in rest]), strict=True))
         return [results[index] for index in range(len(batch))]
@@ -119,7 +119,7 @@ class Journal:
         for (index, reward), item_ids in zip(plain, found, strict=True):
             if item_ids is not None:
                 try:
-                    slots[index] = reward, feedback.slot_of(loads(item_ids), reward.item_id)
+                    slots[index] = reward, slot_of(loads(item_ids), reward.item_id)
                 except (InvalidInput, ValueError, TypeError):
                     continue
         metrics.CACHE_LOOKUPS.labels("round", "hit").inc(len(slots))

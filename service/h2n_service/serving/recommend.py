@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import time
 from typing import Any
 
@@ -10,14 +9,14 @@ from h2n.checks import check_length
 from h2n.records import Decision, Request
 from h2n_service import metrics
 from h2n_service.codec import digest, dumps
+from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.rounds import BANDIT, HOLDOUT, NOT_STARTED, LoggedRound, RoundRow, new_round_id, pack_pool
 from h2n_service.errors import Problem
-from h2n_service.rounds import BANDIT, HOLDOUT, NOT_STARTED, LoggedRound, RoundRow, new_round_id, pack_pool
 from h2n_service.schemas.rounds import HistoryFilter, RecommendBody
 from h2n_service.serving.checked import checked_request, optional_id
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
 from h2n_service.storage import bandits, log
-from h2n_service.storage.bandits import BanditState
 
 
 async def recommend(replica: Replica, bandit: ServedBandit, body: RecommendBody) -> dict[str, Any]:
@@ -41,7 +40,7 @@ async def recommend(replica: Replica, bandit: ServedBandit, body: RecommendBody)
 
     state, now = bandit.state, time.time()
     round_id = named or new_round_id(now)
-    if _is_held_out(state, request.user_id or round_id):
+    if state.holds_out(request.user_id or round_id):
         request.ranking = bandit.ranking
     variant = BANDIT if request.ranking is None else HOLDOUT
     decision = await replica.worker.decide(bandit.model, request)
@@ -82,14 +81,6 @@ async def _read_history(replica: Replica, state: BanditState, user_id: str, hist
     learning = state.settings.learning
     silence = learning.reward_range[0] if learning.default_reward is None else learning.default_reward
     return await replica.sql.read(log.read_rewarded, state.id, user_id, since, silence)
-
-
-def _is_held_out(state: BanditState, unit: str) -> bool:
-    """A user stays on one side for good, and raising the fraction only adds users."""
-    if state.settings.holdout is None:
-        return False
-    hashed = hashlib.blake2b(f"{state.name}\0{unit}".encode(), digest_size=8, person=b"h2n-holdout").digest()
-    return int.from_bytes(hashed) < state.settings.holdout_fraction * 2**64
 
 
 def _fingerprint(request: Request, body: RecommendBody) -> str:

@@ -14,12 +14,13 @@ from h2n.errors import InvalidInput
 from h2n.policy import snapshot_bytes_bound
 from h2n_service import metrics
 from h2n_service.config import MIB, Config
+from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.settings import BanditSettings
 from h2n_service.errors import DatabaseUnavailable, Problem
 from h2n_service.serving.journal import Journal
 from h2n_service.serving.served import Resources, ServedBandit
 from h2n_service.serving.sql import Sql
 from h2n_service.serving.worker import ModelWorker
-from h2n_service.settings import BanditSettings
 from h2n_service.storage import bandits
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.database import Database
@@ -73,7 +74,7 @@ class Replica:
                 raise Problem("not_ready", "This replica is still loading the bandit's catalogue. Retry shortly.")
         return bandit
 
-    async def read_state(self, name: str) -> bandits.BanditState:
+    async def read_state(self, name: str) -> BanditState:
         """As it is in SQL now, whether or not this replica has loaded the bandit."""
         self.sql.require_up()
         await self.poll()

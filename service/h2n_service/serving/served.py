@@ -12,12 +12,12 @@ import torch
 
 from h2n.policy import Policy, Snapshot
 from h2n_service import metrics
+from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.feedback import DUPLICATE, LATE, RECORDED, UNMATCHED
 from h2n_service.serving.sql import Sql
 from h2n_service.serving.worker import ModelWorker, ServedModel
 from h2n_service.storage import catalog, summaries
-from h2n_service.storage.bandits import BanditState
 from h2n_service.storage.catalog_copy import CatalogCopy
-from h2n_service.storage.feedback import DUPLICATE, LATE, RECORDED, UNMATCHED
 from h2n_service.storage.snapshots import SnapshotLoader
 
 _SYNC_PAGE = 2000  # small enough that decisions are not held up for long behind a bulk load

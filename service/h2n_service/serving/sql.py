@@ -13,6 +13,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from sqlalchemy import Connection
 
 from h2n_service import metrics
+from h2n_service.domain.bandits import BanditState
 from h2n_service.errors import DatabaseUnavailable
 from h2n_service.storage import bandits
 from h2n_service.storage.database import Database
@@ -43,7 +44,7 @@ class Sql:
         call = partial(self.database.write, work, *args, **kwargs)
         return await self._run(self._writers, call, _BULK_FACTOR * self._timeout)
 
-    async def poll(self) -> list[bandits.BanditState]:
+    async def poll(self) -> list[BanditState]:
         try:
             states = await self._run(self._poller, partial(self.database.read, bandits.read_all), self._timeout)
         except DatabaseUnavailable:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import secrets
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -13,51 +12,14 @@ from sqlalchemy import Connection, Row, func, insert, select, update
 
 from h2n.errors import InvalidInput
 from h2n_service.codec import dumps, loads
+from h2n_service.domain.bandits import BanditState, TimeRanges
+from h2n_service.domain.settings import BanditSettings
 from h2n_service.errors import Problem
-from h2n_service.settings import BanditSettings
 from h2n_service.storage.tables import bandits, models, tasks, training
 
 DEFAULT = "default"
-TimeRanges = list[tuple[float, float]]
 # Refuses settings and vector lengths (of the context, of items) that together give a model too large to publish.
 SizeCheck = Callable[[BanditSettings, int, int], None]
-
-
-@dataclass(frozen=True, slots=True)
-class BanditState:
-    id: int
-    name: str
-    created_at: float
-    settings: BanditSettings
-    context_length: int
-    item_length: int
-    item_count: int
-    catalog_version: int
-    catalog_floor: int
-    pinned_version: int | None
-    rebuilds_requested: int
-    excluded: TimeRanges
-    owner: str | None
-    epoch: int
-    lease_until: float
-    model_version: int
-    rebuilds_done: int
-    failures: int
-    rounds: int
-    learned: int
-    next_due: float | None
-
-    @property
-    def serving_version(self) -> int:
-        return self.model_version if self.pinned_version is None else self.pinned_version
-
-    @property
-    def rebuilding(self) -> bool:
-        return self.rebuilds_requested > self.rebuilds_done
-
-    @property
-    def training_lag(self) -> float:
-        return 0.0 if self.next_due is None else max(0.0, time.time() - self.next_due)
 
 
 _NEXT_DUE = select(func.min(tasks.c.due_at)).where(tasks.c.bandit_id == bandits.c.id).scalar_subquery()

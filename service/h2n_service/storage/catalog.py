@@ -14,6 +14,7 @@ from sqlalchemy import Connection, bindparam, func, select, text
 from h2n.checks import check_length
 from h2n.items import Item
 from h2n_service.codec import dumps, loads
+from h2n_service.domain.bandits import BanditState
 from h2n_service.errors import Problem
 from h2n_service.storage import bandits
 from h2n_service.storage.database import insert_rows
@@ -107,7 +108,7 @@ def unknown_item(item_id: str, field: str) -> Problem:
     return Problem("unknown_item", f"The catalogue has no item {item_id!r}. PUT /items adds one.", field)
 
 
-def _commit(connection: Connection, state: bandits.BanditState, rows: Sequence[tuple[Any, ...]], **values: int) -> None:
+def _commit(connection: Connection, state: BanditState, rows: Sequence[tuple[Any, ...]], **values: int) -> None:
     if rows:
         insert_rows(connection, items, rows, _REPLACE)
         bandits.change(connection, state.id, catalog_version=state.catalog_version + len(rows), **values)

@@ -6,8 +6,8 @@ import torch
 
 from h2n.catalog import Catalog
 from h2n.settings import Settings
+from h2n_service.domain.bandits import BanditState
 from h2n_service.storage import catalog as stored
-from h2n_service.storage.bandits import BanditState
 from h2n_service.storage.database import Database
 
 _LOAD_PAGE = 10_000

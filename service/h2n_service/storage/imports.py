@@ -12,10 +12,11 @@ from sqlalchemy import Connection
 from h2n.checks import check_length
 from h2n.items import Item
 from h2n_service.codec import dumps, loads
-from h2n_service.rounds import IMPORT_PREFIX, IMPORTED, RewardRow, RoundRow
+from h2n_service.domain.feedback import ONLY_REWARD
+from h2n_service.domain.rounds import IMPORT_PREFIX, IMPORTED, RewardRow, RoundRow
+from h2n_service.domain.tasks import Kind
 from h2n_service.storage import bandits, catalog, log, tasks
 from h2n_service.storage.database import insert_rows
-from h2n_service.storage.feedback import ONLY_REWARD
 from h2n_service.storage.tables import rewards
 
 _TICK = 1e-6  # spaces the rows' times of logging, which keeps them in the file's order
@@ -54,7 +55,7 @@ def add(connection: Connection, bandit_id: int, batch: Sequence[Interaction], ch
         RewardRow(bandit_id, row.id, 0, ONLY_REWARD, reward, False, row.created_at, None) for row, reward in new
     ]
     insert_rows(connection, rewards, outcomes)
-    tasks.add(connection, bandit_id, tasks.Kind.IMPORTED, [(row.id, row.logged_at, reward) for row, reward in new])
+    tasks.add(connection, bandit_id, Kind.IMPORTED, [(row.id, row.logged_at, reward) for row, reward in new])
     return len(outcomes)
 
 

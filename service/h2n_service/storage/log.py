@@ -11,7 +11,8 @@ from typing import Any
 from sqlalchemy import Connection, Select, bindparam, select, tuple_, union_all
 
 from h2n_service.codec import dumps, loads
-from h2n_service.rounds import NOT_STARTED, RewardRow, RoundRow
+from h2n_service.domain.rounds import NOT_STARTED, RewardRow, RewardsByRound, RoundRow
+from h2n_service.domain.tasks import Kind
 from h2n_service.storage import tasks
 from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import rewards, rounds
@@ -83,7 +84,7 @@ def add_served(connection: Connection, served: Sequence[tuple[RoundRow, float]])
         if is_new:
             entries[row.bandit_id].append((row.id, row.logged_at, round(seconds, 6)))
     for bandit_id, of_bandit in entries.items():
-        tasks.add(connection, bandit_id, tasks.Kind.SERVED, of_bandit)
+        tasks.add(connection, bandit_id, Kind.SERVED, of_bandit)
     return fresh
 
 
@@ -95,8 +96,8 @@ def read_rounds(
     return {row[1]: RoundRow(*row) for page in pages for row in page}
 
 
-def read_rewards(connection: Connection, bandit_id: int, ids: Sequence[str]) -> defaultdict[str, list[RewardRow]]:
-    found = defaultdict[str, list[RewardRow]](list)
+def read_rewards(connection: Connection, bandit_id: int, ids: Sequence[str]) -> RewardsByRound:
+    found = RewardsByRound(list)
     for chunk in chunks(ids):
         for row in connection.execute(_REWARDS, {"bandit": bandit_id, "ids": chunk}).all():
             found[row[1]].append(RewardRow(*row))

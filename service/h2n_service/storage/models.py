@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
-from h2n_service.rounds import RoundRow
+from h2n_service.domain.labels import LabelRow
+from h2n_service.domain.rounds import RoundRow
 from h2n_service.storage.database import chunks
 from h2n_service.storage.log import FOR_TRAINING
 from h2n_service.storage.tables import labels, models, rounds
@@ -24,17 +25,6 @@ class ModelRow(NamedTuple):
     rebuilt: bool
     bytes: int
     data: Any = None
-
-
-class LabelRow(NamedTuple):
-    """The columns of the `labels` table, in its order."""
-
-    bandit_id: int
-    round_id: str
-    slot: int
-    position: int
-    reward: float
-    rewarded_at: float
 
 
 def describe(

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, exists, func, select
 
-from h2n_service.rounds import NOT_STARTED
-from h2n_service.settings import DAY
+from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.rounds import NOT_STARTED
+from h2n_service.domain.settings import DAY
+from h2n_service.domain.stats import RESOLUTIONS
+from h2n_service.domain.tasks import Kind
 from h2n_service.storage import bandits, tables
 from h2n_service.storage import models as stored_models
 from h2n_service.storage.models import ModelRow
-from h2n_service.storage.summaries import RESOLUTIONS
 from h2n_service.storage.tables import items, models, rewards, rounds, summaries, tallies, tasks
-from h2n_service.storage.tasks import Kind
 
 PAGE = 2000
 TOMBSTONE_SECONDS = DAY
@@ -24,7 +25,7 @@ MODEL_SPACING = ((300, 10), (3600, 300), (DAY, 3600), (30 * DAY, DAY))
 _GRACE_SECONDS = 60  # for writes that were under way, and for clocks that differ
 
 
-def prune_rounds(connection: Connection, state: bandits.BanditState) -> bool:
+def prune_rounds(connection: Connection, state: BanditState) -> bool:
     """Says whether more may be left. A round stays while anything it holds is still to be learned."""
     now = time.time()
     waiting = select(func.min(tasks.c.due_at)).where(tasks.c.bandit_id == state.id, tasks.c.kind != Kind.CLOSING.value)
@@ -68,13 +69,13 @@ def models_to_keep(newest_first: Sequence[ModelRow], now: float, retention_secon
     return kept
 
 
-def prune_summaries(connection: Connection, state: bandits.BanditState) -> None:
+def prune_summaries(connection: Connection, state: BanditState) -> None:
     for seconds, kept in RESOLUTIONS.items():
         oldest = int(time.time() - min(kept, state.settings.retention_seconds)) - 2 * seconds
         _delete_page(connection, summaries, state.id, summaries.c.seconds == seconds, summaries.c.start < oldest)
 
 
-def prune_tallies(connection: Connection, state: bandits.BanditState) -> bool:
+def prune_tallies(connection: Connection, state: BanditState) -> bool:
     cutoff = time.time() - state.settings.retention_seconds
     return _delete_page(connection, tallies, state.id, tallies.c.touched_at < cutoff)
 

@@ -10,8 +10,8 @@ import torch
 from h2n.errors import DamagedModel
 from h2n.policy import Snapshot
 from h2n_service import metrics
+from h2n_service.domain.bandits import BanditState
 from h2n_service.storage import models
-from h2n_service.storage.bandits import BanditState
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.database import Database
 

@@ -2,36 +2,26 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Row, case, func, select
+from sqlalchemy import Connection, case, func, select
 
 from h2n_service.codec import dumps, loads
-from h2n_service.settings import DAY
+from h2n_service.domain import stats
+from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.stats import CATEGORY, COARSEST, ITEM, RESOLUTIONS, Periods, Sums, Tally, merge
+from h2n_service.domain.tasks import Kind
 from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import summaries, tallies, tasks, training
-from h2n_service.storage.tasks import Kind
 
-Sums = defaultdict[str, float]
-ITEM, CATEGORY = "item", "category"
-# The length of a period, and for how long such periods are kept. Each length is a multiple of the first.
-RESOLUTIONS = {2: 600.0, 30: 7200.0, 600: 2.0 * DAY, 21_600: math.inf}
-FINEST, COARSEST = min(RESOLUTIONS), max(RESOLUTIONS)
-
+_TOP = 20
 _REPLACE = "ON CONFLICT (bandit_id, seconds, start) DO UPDATE SET sums = excluded.sums"
 _ACCUMULATE = "ON CONFLICT (bandit_id, kind, name) DO UPDATE SET touched_at = excluded.touched_at, " + ", ".join(
     f"{name} = tallies.{name} + excluded.{name}" for name in ("shown", "explored", "labels", "reward")
 )
-
-
-def merge(total: Sums, part: Mapping[str, float]) -> Sums:
-    for name, value in part.items():
-        total[name] += value
-    return total
 
 
 def add_periods(connection: Connection, bandit_id: int, periods: Mapping[int, Sums]) -> None:
@@ -49,21 +39,25 @@ def add_periods(connection: Connection, bandit_id: int, periods: Mapping[int, Su
     insert_rows(connection, summaries, rows, _REPLACE)
 
 
-def read_periods(connection: Connection, bandit_id: int, seconds: int, since: float) -> dict[int, dict[str, float]]:
-    query = _periods(bandit_id, seconds).where(summaries.c.start > int(since) - seconds)
-    return {start: loads(stored) for start, stored in connection.execute(query).all()}
-
-
 def add_tallies(connection: Connection, bandit_id: int, counts: Mapping[tuple[str, str], list[float]]) -> None:
     """`counts` are shown, explored, labels and reward, by kind and name."""
     now = time.time()
     insert_rows(connection, tallies, [(bandit_id, *key, *count, now) for key, count in counts.items()], _ACCUMULATE)
 
 
-def read_tallies(connection: Connection, bandit_id: int, kind: str, limit: int) -> list[Row[Any]]:
-    order = tallies.c.reward if kind == ITEM else tallies.c.shown
-    query = select(tallies).where(tallies.c.bandit_id == bandit_id, tallies.c.kind == kind)
-    return list(connection.execute(query.order_by(order.desc()).limit(limit)).all())
+def read_report(connection: Connection, state: BanditState, window: float | None) -> dict[str, Any]:
+    now = time.time()
+    window = window or max(60.0, min(now - state.created_at, state.settings.retention_seconds))
+    periods = _read_periods(connection, state.id, stats.resolution(window), now - window)
+    counts = read_counts(connection, state.id)
+    top = {kind: _read_top(connection, state.id, kind) for kind in (CATEGORY, ITEM)}
+    return counts | stats.report(state, now, window, periods, top, read_click_only(connection, state))
+
+
+def read_click_only(connection: Connection, state: BanditState) -> bool:
+    if state.settings.learning.default_reward is not None:
+        return False
+    return stats.looks_click_only(_read_periods(connection, state.id, COARSEST, time.time() - COARSEST))
 
 
 def read_ranking(connection: Connection, bandit_id: int, limit: int) -> list[str]:
@@ -87,6 +81,17 @@ def read_counts(connection: Connection, bandit_id: int) -> dict[str, int]:
         training.c.model_version,
     ).join_from(training, waiting, training.c.bandit_id == bandit_id)
     return {name: int(value) for row in connection.execute(query).all() for name, value in row._asdict().items()}
+
+
+def _read_top(connection: Connection, bandit_id: int, kind: str) -> list[Tally]:
+    order = tallies.c.reward if kind == ITEM else tallies.c.shown
+    query = select(*tallies.c[Tally._fields]).where(tallies.c.bandit_id == bandit_id, tallies.c.kind == kind)
+    return [Tally(*row) for row in connection.execute(query.order_by(order.desc()).limit(_TOP)).all()]
+
+
+def _read_periods(connection: Connection, bandit_id: int, seconds: int, since: float) -> Periods:
+    query = _periods(bandit_id, seconds).where(summaries.c.start > int(since) - seconds)
+    return {start: loads(stored) for start, stored in connection.execute(query).all()}
 
 
 def _periods(bandit_id: int, seconds: int) -> Any:

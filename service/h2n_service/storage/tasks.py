@@ -4,36 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import Connection, select
 
 from h2n_service.codec import dumps, loads
+from h2n_service.domain.tasks import Kind, Task
 from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import tasks
-
-
-class Kind(StrEnum):
-    """An entry starts with a round's id and a stamp, and the comments give the rest.
-
-    An id can be used again after an erasure. The stamp tells whose entry it is: it is the round's `logged_at`, or for
-    a reward that reward's `created_at`.
-    """
-
-    SERVED = "served"  # seconds it took to decide
-    SEEN = "seen"  # slots newly seen, and whether that is the round's first impression
-    REWARDED = "rewarded"  # slot, reward
-    CLOSING = "closing"  # nothing; it is due when the reward window ends
-    IMPORTED = "imported"  # reward
-
-
-@dataclass(frozen=True, slots=True)
-class Task:
-    id: int
-    kind: str
-    entries: list[list[Any]]
 
 
 def add(

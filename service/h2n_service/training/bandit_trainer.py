@@ -8,23 +8,20 @@ import time
 from collections.abc import Iterator
 
 import torch
-from sqlalchemy import Connection
 
 from h2n.catalog import Catalog
 from h2n.learning import Learner
 from h2n.records import Label
-from h2n_service import metrics, stats
-from h2n_service.rounds import LoggedRound
-from h2n_service.storage import leases, models, retention
-from h2n_service.storage.bandits import BanditState
+from h2n_service import metrics
+from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.labels import TrainingBatch, to_label
+from h2n_service.domain.rounds import LoggedRound
+from h2n_service.domain.stats import CLICK_ONLY
+from h2n_service.storage import batches, leases, models, retention, summaries
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.catalog_copy import CatalogCopy
-from h2n_service.storage.database import Database, insert_rows
+from h2n_service.storage.database import Database
 from h2n_service.storage.snapshots import SnapshotLoader
-from h2n_service.storage.tables import models as models_table
-from h2n_service.storage.tables import training
-from h2n_service.storage.tasks import Kind
-from h2n_service.training.batch import TrainingBatch, take_batch, to_label
 
 log = logging.getLogger(__name__)
 
@@ -51,11 +48,11 @@ class BanditTrainer:
     def learn(self, state: BanditState) -> float:
         """Takes one step, and returns the seconds until the next is worth taking."""
         started = self._learned_at = time.monotonic()
-        batch = take_batch(self._database, state, in_doubt=self._learner is None)
+        batch = batches.take(self._database, state, in_doubt=self._learner is None)
         if not batch.tasks:
             return _SHORTEST_PAUSE
         if not (batch.shown or batch.labels or batch.imported):
-            self._database.write(_commit, state, batch, None)
+            self._database.write(batches.commit, state, batch, None)
             return _SHORTEST_PAUSE
         learner = self._take_learner(state)
         if batch.imported:
@@ -146,28 +143,13 @@ class BanditTrainer:
         model = models.ModelRow(
             state.id, version, time.time(), learned, until if math.isfinite(until) else None, rebuilt, len(data), data
         )
-        self._database.write(_commit, state, batch, model)
+        self._database.write(batches.commit, state, batch, model)
         self._learner, self._learner_version = learner, version
         if self._cache.is_up():
             self._cache.put_model(state.id, version, data)
         return len(data)
 
     def _warn_if_click_only(self, state: BanditState) -> None:
-        if time.monotonic() > self._warned_at + _HOUR and self._database.read(stats.looks_click_only, state):
+        if time.monotonic() > self._warned_at + _HOUR and self._database.read(summaries.read_click_only, state):
             self._warned_at = time.monotonic()
-            log.warning(stats.CLICK_ONLY, extra={"bandit": state.name})
-
-
-def _commit(connection: Connection, state: BanditState, batch: TrainingBatch, model: models.ModelRow | None) -> None:
-    """The model and the fact that it has learned these rewards become true together, or neither does."""
-    counts = {"rounds": Kind.SERVED, "rewards": Kind.REWARDED, "imported": Kind.IMPORTED}
-    values: dict[str, object] = {name: training.c[name] + batch.size(kind) for name, kind in counts.items()}
-    values["learned"] = training.c.learned + batch.learned
-    if model:
-        values |= {"model_version": model.version, "failures": 0}
-        if model.rebuilt:
-            values["rebuilds_done"] = state.rebuilds_requested
-    leases.advance(connection, state.id, state.epoch, state.model_version, **values)
-    batch.write(connection)
-    if model:
-        insert_rows(connection, models_table, [model])
+            log.warning(CLICK_ONLY, extra={"bandit": state.name})

@@ -17,9 +17,9 @@ from sqlalchemy.exc import IntegrityError
 from h2n.errors import DamagedModel, H2NError
 from h2n_service import metrics
 from h2n_service.config import Config
+from h2n_service.domain.bandits import BanditState
 from h2n_service.errors import DatabaseUnavailable, Problem
 from h2n_service.storage import bandits, leases, retention
-from h2n_service.storage.bandits import BanditState
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.database import Database
 from h2n_service.training.bandit_trainer import BanditTrainer

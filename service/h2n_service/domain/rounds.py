@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -67,6 +68,9 @@ class RewardRow(NamedTuple):
     late: bool
     created_at: float
     claim: str | None
+
+
+RewardsByRound = defaultdict[str, list[RewardRow]]
 
 
 @dataclass(slots=True)

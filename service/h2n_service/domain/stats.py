@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
-import time
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
-
-from sqlalchemy import Connection
+from typing import Any, NamedTuple
 
 from h2n.evaluation.lift import BUCKETS, bucket_of, estimate_lift
-from h2n_service.rounds import HOLDOUT, IMPORTED, LoggedRound
-from h2n_service.storage import summaries
-from h2n_service.storage.bandits import BanditState
-from h2n_service.storage.summaries import CATEGORY, COARSEST, FINEST, ITEM, RESOLUTIONS, Sums, merge
+from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.rounds import HOLDOUT, IMPORTED, LoggedRound
+from h2n_service.domain.settings import DAY
+
+Sums = defaultdict[str, float]
+Periods = Mapping[int, Mapping[str, float]]  # by their start
+ITEM, CATEGORY = "item", "category"
+# The length of a period, and for how long such periods are kept. Each length is a multiple of the first.
+RESOLUTIONS = {2: 600.0, 30: 7200.0, 600: 2.0 * DAY, 21_600: math.inf}
+FINEST, COARSEST = min(RESOLUTIONS), max(RESOLUTIONS)
 
 # The arms that labels are summed under. TREATED repeats the bandit's labels while a holdout is on.
 CHOSEN, RANDOM, TREATED = "chosen", "random", "treated"
@@ -25,9 +28,18 @@ CLICK_ONLY = (
 )
 _LATENCY_STEP = 1.2  # the ratio between two bins of the latency histogram
 _POINTS = 60
-_TOP = 20
 _ENOUGH_LABELS = 20
 _LAGGING_SECONDS = 30
+
+
+class Tally(NamedTuple):
+    """The totals of one item or category."""
+
+    name: str
+    shown: int
+    explored: int
+    labels: int
+    reward: float
 
 
 class StatsIncrement:
@@ -76,18 +88,29 @@ class StatsIncrement:
         return [self.counts[ITEM, item.id], *(self.counts[CATEGORY, path] for path in categories)]
 
 
-def report(connection: Connection, state: BanditState, window: float | None) -> dict[str, Any]:
-    now = time.time()
-    window = window or max(60.0, min(now - state.created_at, state.settings.retention_seconds))
-    seconds = next(seconds for seconds, kept in RESOLUTIONS.items() if window <= kept)
+def merge(total: Sums, part: Mapping[str, float]) -> Sums:
+    for name, value in part.items():
+        total[name] += value
+    return total
+
+
+def resolution(window: float) -> int:
+    """The shortest periods that are kept for that long."""
+    return next(seconds for seconds, kept in RESOLUTIONS.items() if window <= kept)
+
+
+def report(
+    state: BanditState, now: float, window: float, periods: Periods, top: Mapping[str, list[Tally]], click_only: bool
+) -> dict[str, Any]:
+    seconds = resolution(window)
     step = seconds * math.ceil(window / _POINTS / seconds)
     points = {start: Sums(float) for start in range(int(now - window) // step * step, int(now) + 1, step)}
     total = Sums(float)
-    for start, sums in summaries.read_periods(connection, state.id, seconds, now - window).items():
+    for start, sums in periods.items():
         merge(total, sums)
         merge(points.get(start - start % step, Sums(float)), sums)
     floor = state.settings.learning.reward_range[0]
-    return summaries.read_counts(connection, state.id) | {
+    return {
         "bandit": state.name,
         "items": state.item_count,
         "pinned_version": state.pinned_version,
@@ -107,7 +130,7 @@ def report(connection: Connection, state: BanditState, window: float | None) -> 
                 "explored": row.explored,
                 "mean_reward": _ratio(row.reward, row.labels),
             }
-            for row in summaries.read_tallies(connection, state.id, CATEGORY, _TOP)
+            for row in top[CATEGORY]
         ],
         "top_items": [
             {
@@ -116,25 +139,23 @@ def report(connection: Connection, state: BanditState, window: float | None) -> 
                 "total_reward": row.reward,
                 "mean_reward": _ratio(row.reward, row.labels),
             }
-            for row in summaries.read_tallies(connection, state.id, ITEM, _TOP)
+            for row in top[ITEM]
         ],
-        "warnings": _warnings(connection, state),
+        "warnings": _warnings(state, click_only),
     }
 
 
-def looks_click_only(connection: Connection, state: BanditState) -> bool:
-    if state.settings.learning.default_reward is not None:
-        return False
+def looks_click_only(periods: Periods) -> bool:
     total = Sums(float)
-    for sums in summaries.read_periods(connection, state.id, COARSEST, time.time() - COARSEST).values():
+    for sums in periods.values():
         merge(total, sums)
     return _ENOUGH_LABELS <= total["labels"] == total["positive"] < 0.9 * total["shown"]
 
 
-def _warnings(connection: Connection, state: BanditState) -> list[str]:
+def _warnings(state: BanditState, click_only: bool) -> list[str]:
     lag = state.training_lag
     checks = {
-        CLICK_ONLY: looks_click_only(connection, state),
+        CLICK_ONLY: click_only,
         f"Training is {lag:,.0f} seconds behind. Is a trainer running?": lag > _LAGGING_SECONDS,
         "Training fails, so the last good model is served. The trainer's log has the cause.": state.failures > 0,
         f"Version {state.pinned_version} is pinned, so what is learned is not served.": state.pinned_version

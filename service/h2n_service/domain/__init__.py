@@ -1,0 +1,1 @@
+"""Records and rules, with no SQL and no HTTP: storage reads what they need, and writes what they decide."""

@@ -1,0 +1,55 @@
+"""A bandit's state, as every replica and trainer polls it."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from dataclasses import dataclass
+
+from h2n_service.domain.settings import BanditSettings
+
+TimeRanges = list[tuple[float, float]]
+
+
+@dataclass(frozen=True, slots=True)
+class BanditState:
+    id: int
+    name: str
+    created_at: float
+    settings: BanditSettings
+    context_length: int
+    item_length: int
+    item_count: int
+    catalog_version: int
+    catalog_floor: int
+    pinned_version: int | None
+    rebuilds_requested: int
+    excluded: TimeRanges
+    owner: str | None
+    epoch: int
+    lease_until: float
+    model_version: int
+    rebuilds_done: int
+    failures: int
+    rounds: int
+    learned: int
+    next_due: float | None
+
+    @property
+    def serving_version(self) -> int:
+        return self.model_version if self.pinned_version is None else self.pinned_version
+
+    @property
+    def rebuilding(self) -> bool:
+        return self.rebuilds_requested > self.rebuilds_done
+
+    @property
+    def training_lag(self) -> float:
+        return 0.0 if self.next_due is None else max(0.0, time.time() - self.next_due)
+
+    def holds_out(self, unit: str) -> bool:
+        """A user stays on one side for good, and raising the fraction only adds users."""
+        if self.settings.holdout is None:
+            return False
+        hashed = hashlib.blake2b(f"{self.name}\0{unit}".encode(), digest_size=8, person=b"h2n-holdout").digest()
+        return int.from_bytes(hashed) < self.settings.holdout_fraction * 2**64

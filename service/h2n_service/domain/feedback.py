@@ -1,0 +1,147 @@
+"""Rewards and impressions, and the rules of duplicates, conflicts and lateness."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from h2n.errors import H2NError, InvalidInput
+from h2n_service.codec import digest, dumps, loads
+from h2n_service.domain.rounds import NOT_STARTED, RewardRow, RewardsByRound, RoundRow
+from h2n_service.errors import Problem
+
+RECORDED, DUPLICATE, LATE, UNMATCHED = "recorded", "duplicate", "late", "unmatched"
+ONLY_REWARD = ""  # the event under `first`: the primary key then admits one reward a slot
+
+
+@dataclass(slots=True)
+class Reward:
+    bandit_id: int
+    round_id: str | None
+    item_id: str | None
+    user_id: str | None
+    event_id: str | None
+    value: float
+
+
+@dataclass(slots=True)
+class Impression:
+    bandit_id: int
+    round_id: str
+    item_ids: Sequence[str]
+
+
+class Receipt(NamedTuple):
+    status: str
+    round_id: str | None
+
+
+class FeedbackBatch:
+    """Judges feedback in order, against its locked rounds and their rewards, and collects what is to be stored."""
+
+    def __init__(
+        self, rounds: dict[str, RoundRow], rewards: RewardsByRound, claims: dict[str, RewardRow], now: float
+    ) -> None:
+        self.rounds, self._rewards, self._claims, self._now = rounds, rewards, claims, now
+        self.new_rewards: list[RewardRow] = []
+        self.seen: list[tuple[str, float, list[int], bool]] = []  # the entries of a SEEN task
+
+    def add(self, event: Reward | Impression, round_id: str | None) -> Receipt | H2NError:
+        try:
+            return Receipt(self._judge(event, round_id), round_id)
+        except H2NError as error:
+            return error.with_traceback(None)
+
+    def _judge(self, event: Reward | Impression, round_id: str | None) -> str:
+        if round_id is None:
+            return UNMATCHED
+        row = self.rounds.get(round_id)
+        if row is None:
+            raise unknown_round(round_id)
+        return self._reward(event, row) if isinstance(event, Reward) else self._impression(event, row)
+
+    def _impression(self, impression: Impression, row: RoundRow) -> str:
+        if row.seen is None:
+            detail = 'All items of this round already count as seen. Send "defer": true with /recommend.'
+            raise Problem("not_deferred", detail, "round_id")
+        item_ids = loads(row.item_ids)
+        slots = {slot_of(item_ids, item_id, f"item_ids[{i}]") for i, item_id in enumerate(impression.item_ids)}
+        if slots.issubset(loads(row.seen)):
+            return DUPLICATE
+        if row.is_over(self._now):
+            return LATE
+        self._see(row, slots)
+        return RECORDED
+
+    def _reward(self, reward: Reward, row: RoundRow) -> str:
+        slot = slot_of(loads(row.item_ids), reward.item_id)
+        if reward.user_id is not None and reward.user_id != row.user_id and row.user_id is not None:
+            raise InvalidInput("user_id", "is not the user of this round; leave it out when round_id is given")
+        stored = {earlier.event: earlier for earlier in self._rewards[row.id] if earlier.slot == slot}
+        event, claim, late = _event(reward, row), claim_of(reward), row.is_over(self._now)
+        earlier = self._claims.get(claim or "") or stored.get(event)
+        if late and event == ONLY_REWARD and not (earlier and earlier.reward == reward.value):
+            event = f"late {reward.value!r}"
+            earlier = self._claims.get(claim or "") or stored.get(event)
+        if earlier is not None:
+            if earlier.reward != reward.value:
+                raise _conflict(earlier, row)
+            return LATE if earlier.late else DUPLICATE
+        new = RewardRow(row.bandit_id, row.id, slot, event, reward.value, late, self._now, claim)
+        self.new_rewards.append(new)
+        self._rewards[row.id].append(new)
+        if claim:
+            self._claims[claim] = new
+        if late:
+            return LATE
+        self._see(row, {slot})
+        return RECORDED
+
+    def _see(self, row: RoundRow, slots: set[int]) -> None:
+        if row.seen is None or not (fresh := sorted(slots.difference(loads(row.seen)))):
+            return
+        first = row.closes_at == NOT_STARTED
+        closes_at = self._now + row.window_seconds if first else row.closes_at
+        self.rounds[row.id] = row._replace(seen=dumps(sorted(loads(row.seen) + fresh)), closes_at=closes_at)
+        self.seen.append((row.id, row.logged_at, fresh, first))
+
+
+def slot_of(item_ids: list[str], item_id: str | None, field: str = "item_id") -> int:
+    if item_id is None:
+        if len(item_ids) != 1:
+            raise InvalidInput(field, f"is needed, because this round showed {len(item_ids)} items")
+        return 0
+    if item_id not in item_ids:
+        raise InvalidInput(field, f"{item_id!r} was not shown in this round")
+    return item_ids.index(item_id)
+
+
+def unknown_round(round_id: str) -> Problem:
+    detail = f"This bandit has no round {round_id!r}. Check ?bandit=; the round may also be erased or past retention."
+    return Problem("unknown_round", detail, "round_id")
+
+
+def _event(reward: Reward, row: RoundRow) -> str:
+    if row.aggregation == "first":
+        return ONLY_REWARD
+    if reward.event_id is not None:
+        return digest(reward.event_id)
+    if row.aggregation == "sum":
+        raise InvalidInput("event_id", "is needed when reward_aggregation is sum, or a retry would count twice")
+    return os.urandom(16).hex()
+
+
+def claim_of(reward: Reward) -> str | None:
+    if reward.round_id is not None or reward.event_id is None:
+        return None
+    return digest(reward.user_id, reward.item_id, reward.event_id)
+
+
+def _conflict(earlier: RewardRow, row: RoundRow) -> Problem:
+    if row.aggregation == "first":
+        remedy = "Set reward_aggregation to max or sum to combine several."
+        return Problem("reward_conflict", f"This item already has the reward {earlier.reward:g}. {remedy}", "reward")
+    detail = f"This event_id already has the reward {earlier.reward:g}. Give each event an id of its own."
+    return Problem("event_conflict", detail, "event_id")

@@ -1,0 +1,129 @@
+"""Which labels the trainer's tasks yield."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from h2n.records import Label, Shown
+from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.rounds import IMPORTED, LoggedRound, RewardRow, RewardsByRound, clip
+from h2n_service.domain.stats import StatsIncrement
+from h2n_service.domain.tasks import Kind, Task, round_ids
+
+LIVE_ENTRIES, IMPORTED_ENTRIES = 8000, 20_000  # in one batch
+_CLOSING_TICK = 0.25  # windows that end within one tick share a task
+
+
+class LabelRow(NamedTuple):
+    """The columns of the `labels` table, in its order."""
+
+    bandit_id: int
+    round_id: str
+    slot: int
+    position: int
+    reward: float
+    rewarded_at: float
+
+
+class TrainingBatch:
+    """One step's worth of tasks: what the learner gets, and what is written when its model is published."""
+
+    def __init__(self, state: BanditState, due: Sequence[Task]) -> None:
+        self.tasks = due
+        self.shown: list[Shown] = []
+        self.labels: list[Label] = []
+        self.imported: list[Label] = []
+        self.newest_round = -math.inf
+        self.rows: list[LabelRow] = []
+        self.closing = defaultdict[float, list[tuple[str, float]]](list)
+        self.stats = StatsIncrement(state.settings.learning.reward_range[0])
+        self._state = state
+        self._known: set[tuple[str, int]] = set()
+
+    @property
+    def learned(self) -> int:
+        return len(self.rows)
+
+    def size(self, kind: Kind) -> int:
+        return sum(len(task.entries) for task in self.tasks if task.kind == kind)
+
+    @property
+    def is_full(self) -> bool:
+        return sum(len(task.entries) for task in self.tasks) >= LIVE_ENTRIES
+
+    def rewards_needed(self, rounds: Mapping[str, LoggedRound]) -> list[str]:
+        """The rounds whose stored rewards `collect` reads. Only an id that a client chose can have had another."""
+        rewarded = (rounds.get(round_id) for round_id in round_ids(self.tasks, Kind.REWARDED))
+        named = {round_.row.id for round_ in rewarded if round_ and round_.row.fingerprint}
+        return list(named.union(round_ids(self.tasks, Kind.CLOSING)))
+
+    def collect(self, rounds: Mapping[str, LoggedRound], rewards: RewardsByRound, known: set[tuple[str, int]]) -> None:
+        """A round that was erased meanwhile teaches nothing, and neither does its namesake in its place."""
+        self._known = known
+        for task in self.tasks:
+            for round_id, stamp, *entry in task.entries:
+                if (round_ := rounds.get(round_id)) is None:
+                    continue
+                if task.kind != Kind.REWARDED:
+                    if stamp == round_.row.logged_at:
+                        self._take(task.kind, round_, entry, rewards[round_id])
+                elif not round_.row.windowed:
+                    slot, reward = entry
+                    is_own = not round_.row.fingerprint or any(r.created_at == stamp for r in rewards[round_id])
+                    if is_own and slot < len(round_.slots) and round_.row.variant != IMPORTED:
+                        self._label(round_, slot, reward, stamp)
+
+    def _take(self, kind: str, round_: LoggedRound, entry: list[Any], rewards: Sequence[RewardRow]) -> None:
+        match kind:
+            case Kind.SERVED:
+                self.stats.add_round(round_, *entry)
+                if round_.row.seen is None:
+                    self._show(round_, round_.seen, first=True)
+            case Kind.SEEN:
+                self._show(round_, *entry)
+            case Kind.IMPORTED:
+                self._label(round_, 0, entry[0], round_.row.created_at)
+            case Kind.CLOSING:
+                for slot in round_.seen:
+                    if (label := round_.label(slot, rewards, self._state.settings.learning.reward_range)) is not None:
+                        times = (reward.created_at for reward in rewards if reward.slot == slot and not reward.late)
+                        self._label(round_, slot, label, max(times, default=round_.row.created_at))
+
+    def _show(self, round_: LoggedRound, slots: Sequence[int], first: bool) -> None:
+        row = round_.row
+        if first and row.windowed:  # also with no items, as retention keeps a round until it is closed
+            self.closing[math.ceil(row.closes_at / _CLOSING_TICK) * _CLOSING_TICK].append((row.id, row.logged_at))
+        if not slots:
+            return
+        items = [round_.slots[slot].item for slot in slots]
+        trace = row.trace if first else b""
+        self.shown.append(Shown(round_.record["context"], row.user_id, items, trace, row.created_at))
+        self.newest_round = max(self.newest_round, row.created_at)
+        for slot in slots:
+            self.stats.add_shown(round_, slot)
+
+    def _label(self, round_: LoggedRound, slot: int, reward: float, rewarded_at: float) -> None:
+        if (round_.row.id, slot) in self._known:
+            return
+        position = self._state.learned + len(self.rows) + 1
+        row = LabelRow(self._state.id, round_.row.id, slot, position, reward, rewarded_at)
+        self.rows.append(row)
+        self.stats.add_label(round_, slot, reward)
+        self.newest_round = max(self.newest_round, round_.row.created_at)
+        if label := to_label(row, round_, self._state):
+            (self.imported if round_.row.variant == IMPORTED else self.labels).append(label)
+
+
+def to_label(row: LabelRow, round_: LoggedRound, state: BanditState) -> Label | None:
+    """None if the round or its reward falls in a time that /retrain left out."""
+    created_at, record = round_.row.created_at, round_.record
+    for since, until in state.excluded:
+        if since <= created_at < until or since <= row.rewarded_at < until:
+            return None
+    reward = clip(row.reward, state.settings.learning.reward_range)
+    return Label(
+        record["context"], round_.row.user_id, round_.slots[row.slot].item, reward, created_at, "implicit" in record
+    )

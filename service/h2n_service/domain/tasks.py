@@ -1,0 +1,33 @@
+"""What waits in the trainer's inbox."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Kind(StrEnum):
+    """An entry starts with a round's id and a stamp, and the comments give the rest.
+
+    An id can be used again after an erasure. The stamp tells whose entry it is: it is the round's `logged_at`, or for
+    a reward that reward's `created_at`.
+    """
+
+    SERVED = "served"  # seconds it took to decide
+    SEEN = "seen"  # slots newly seen, and whether that is the round's first impression
+    REWARDED = "rewarded"  # slot, reward
+    CLOSING = "closing"  # nothing; it is due when the reward window ends
+    IMPORTED = "imported"  # reward
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    id: int
+    kind: str
+    entries: list[list[Any]]
+
+
+def round_ids(due: Sequence[Task], kind: Kind) -> list[str]:
+    return [entry[0] for task in due if task.kind == kind for entry in task.entries]

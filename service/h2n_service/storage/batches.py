@@ -1,0 +1,72 @@
+"""The two ends of a training step: taking a batch from the inbox, and committing what it taught."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, select, update
+
+from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.labels import IMPORTED_ENTRIES, LIVE_ENTRIES, TrainingBatch
+from h2n_service.domain.rounds import LoggedRound
+from h2n_service.domain.tasks import Kind, Task, round_ids
+from h2n_service.storage import leases, log, models, summaries, tables, tasks
+from h2n_service.storage.database import Database, chunks, insert_rows
+from h2n_service.storage.tables import rounds, training
+
+
+def take(database: Database, state: BanditState, in_doubt: bool) -> TrainingBatch:
+    due = database.read(tasks.read_due, state.id, False, LIVE_ENTRIES)
+    due += database.read(tasks.read_due, state.id, True, IMPORTED_ENTRIES)
+    if ids := round_ids(due, Kind.CLOSING):
+        busy = database.write(_close_windows, state.id, ids)
+        due = [task for task in due if busy.isdisjoint(round_ids([task], Kind.CLOSING))]
+    return database.read(_read, state, due, in_doubt)
+
+
+def commit(connection: Connection, state: BanditState, batch: TrainingBatch, model: models.ModelRow | None) -> None:
+    """The model and the fact that it has learned these rewards become true together, or neither does."""
+    counts = {"rounds": Kind.SERVED, "rewards": Kind.REWARDED, "imported": Kind.IMPORTED}
+    values: dict[str, object] = {name: training.c[name] + batch.size(kind) for name, kind in counts.items()}
+    values["learned"] = training.c.learned + batch.learned
+    if model:
+        values |= {"model_version": model.version, "failures": 0}
+        if model.rebuilt:
+            values["rebuilds_done"] = state.rebuilds_requested
+    leases.advance(connection, state.id, state.epoch, state.model_version, **values)
+    tasks.remove(connection, batch.tasks)
+    insert_rows(connection, tables.labels, batch.rows)
+    for due_at, entries in batch.closing.items():
+        tasks.add(connection, state.id, Kind.CLOSING, entries, due_at)
+    summaries.add_periods(connection, state.id, batch.stats.periods)
+    summaries.add_tallies(connection, state.id, batch.stats.counts)
+    if model:
+        insert_rows(connection, tables.models, [model])
+
+
+def _read(connection: Connection, state: BanditState, due: Sequence[Task], in_doubt: bool) -> TrainingBatch:
+    batch, ids = TrainingBatch(state, due), list({entry[0] for task in due for entry in task.entries})
+    found = {key: LoggedRound(row) for key, row in log.read_rounds(connection, state.id, ids, log.FOR_TRAINING).items()}
+    rewards = log.read_rewards(connection, state.id, batch.rewards_needed(found))
+    # If an id was erased and used again during a step, that step's label has landed on the new round.
+    batch.collect(found, rewards, models.read_learned_slots(connection, state.id, ids) if in_doubt else set())
+    return batch
+
+
+def _close_windows(connection: Connection, bandit_id: int, ids: Sequence[str]) -> set[str]:
+    """From here on feedback for these rounds is late. Returns those that feedback holds locked, for a later step."""
+    busy: set[str] = set()
+    for chunk in chunks(ids):
+        still_open = select(rounds.c.id).where(
+            rounds.c.bandit_id == bandit_id,
+            rounds.c.id.in_(chunk),
+            ~rounds.c.closed,
+            rounds.c.closes_at + 0 <= time.time(),
+        )
+        unlocked = still_open.with_for_update(key_share=True, skip_locked=True).correlate(None)
+        connection.execute(
+            update(rounds).where(rounds.c.bandit_id == bandit_id, rounds.c.id.in_(unlocked)).values(closed=True)
+        )
+        busy.update(connection.scalars(still_open))
+    return busy
