@@ -34,6 +34,10 @@ class StartupError(H2NError):
     """A command cannot start as configured."""
 
 
+class ConstraintViolated(H2NError):
+    """SQL refused a write on every try: a key is taken, or a row that it refers to has just been deleted."""
+
+
 class Problem(H2NError):
     applied: bool | None = None  # False on a 503 that is known to have come before any write
 

@@ -8,7 +8,6 @@ from contextlib import closing
 
 import pytest
 from sqlalchemy import select, update
-from sqlalchemy.exc import IntegrityError
 
 from h2n.device import CPU
 from h2n.errors import DamagedModel, H2NError
@@ -16,7 +15,7 @@ from h2n.items import Item
 from h2n.learning import Learner
 from h2n_service.config import Config
 from h2n_service.domain.feedback import Reward
-from h2n_service.errors import DatabaseUnavailable
+from h2n_service.errors import ConstraintViolated, DatabaseUnavailable
 from h2n_service.serving.replica import Replica
 from h2n_service.storage import bandits, catalog, feedback, leases, retention, tables
 from h2n_service.storage.cache import MemoryCache, open_cache
@@ -147,7 +146,7 @@ def test_training_goes_on_after_a_round_id_was_erased_and_used_again_during_a_st
     with monkeypatch.context() as patch:
         patch.setattr(Learner, "observe", erase_and_reuse)
         trainer.learn(state())
-    with pytest.raises(IntegrityError):
+    with pytest.raises(ConstraintViolated):
         trainer.learn(state())
     trainer.learn(state())
     assert (state().learned, state().next_due) == (1, None)

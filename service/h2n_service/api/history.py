@@ -6,10 +6,10 @@ import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
-from sqlalchemy import Connection
 
 from h2n.checks import check_features, check_id, check_reward, check_text
 from h2n.errors import InvalidInput
@@ -31,6 +31,7 @@ from h2n_service.domain.rounds import (
 from h2n_service.schemas import rounds as schemas
 from h2n_service.schemas.common import Time
 from h2n_service.serving.checked import check_count, checked_item, optional_id
+from h2n_service.serving.replica import Replica
 from h2n_service.storage import imports, log
 
 router = APIRouter(tags=["Log"], responses=documented("unknown_bandit"))
@@ -44,7 +45,7 @@ async def get_round(id: str, replica: ThisReplica, bandit: NamedBandit) -> Respo
     found = await replica.sql.read(log.read_rounds, bandit.state.id, [check_text(id, "id")], log.WHOLE)
     if id not in found:
         raise unknown_round(id)
-    return json_response((await replica.sql.read(_views, bandit.state, [found[id]]))[0])
+    return json_response((await _views(replica, bandit.state, [found[id]]))[0])
 
 
 @router.get("/log", response_model=schemas.LogPage)
@@ -61,7 +62,7 @@ async def read_log(
     after = decode_cursor(cursor, float, str) if cursor else (span[0], "")
     rows, place = await replica.sql.read(log.read_page, bandit.state.id, after, span, limit, PAGE_BYTES)
     next_cursor = encode_cursor(*place) if place else None
-    return json_response({"rounds": await replica.sql.read(_views, bandit.state, rows), "next_cursor": next_cursor})
+    return json_response({"rounds": await _views(replica, bandit.state, rows), "next_cursor": next_cursor})
 
 
 @router.post("/log")
@@ -111,9 +112,9 @@ def _checked_rows(rows: Sequence[schemas.LogRow], state: BanditState, config: Co
     return checked
 
 
-def _views(connection: Connection, state: BanditState, rows: Sequence[RoundRow]) -> list[dict[str, Any]]:
-    rewards = log.read_rewards(connection, state.id, [row.id for row in rows])
-    return [_view(LoggedRound(row), rewards[row.id], state.settings.learning.reward_range) for row in rows]
+async def _views(replica: Replica, state: BanditState, rows: Sequence[RoundRow]) -> list[dict[str, Any]]:
+    view = partial(_view, reward_range=state.settings.learning.reward_range)
+    return await replica.sql.read(log.map_with_rewards, state.id, rows, view)
 
 
 def _view(round_: LoggedRound, rewards: list[RewardRow], reward_range: tuple[float, float]) -> dict[str, Any]:

@@ -9,15 +9,13 @@ from collections import deque
 from contextlib import suppress
 from itertools import islice
 
-from sqlalchemy.exc import IntegrityError
-
 from h2n.errors import H2NError, InvalidInput
 from h2n_service import metrics
 from h2n_service.codec import loads
 from h2n_service.config import Config
 from h2n_service.domain.feedback import RECORDED, Impression, Receipt, Reward, slot_of
 from h2n_service.domain.rounds import RoundRow, generated_at
-from h2n_service.errors import DatabaseUnavailable, Problem
+from h2n_service.errors import ConstraintViolated, DatabaseUnavailable, Problem
 from h2n_service.serving.batcher import Batcher
 from h2n_service.serving.sql import Sql
 from h2n_service.storage import feedback
@@ -103,7 +101,7 @@ class Journal:
     def _commit_feedback(self, batch: list[Reward | Impression]) -> list[Receipt | H2NError]:
         results: dict[int, Receipt | H2NError] = {}
         if cached := self._cached_slots(batch):
-            with suppress(IntegrityError):  # a cached round was erased: the long path finds out which
+            with suppress(ConstraintViolated):  # a cached round was erased: the long path finds out which
                 fresh = self._database.write(feedback.add_first_rewards, list(cached.values()))
                 for (index, (reward, _)), is_new in zip(cached.items(), fresh, strict=True):
                     if is_new:

@@ -8,15 +8,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Concatenate, ParamSpec, TypeVar
-
-from sqlalchemy import Connection
+from typing import ParamSpec, TypeVar
 
 from h2n_service import metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.errors import DatabaseUnavailable
 from h2n_service.storage import bandits
-from h2n_service.storage.database import Database
+from h2n_service.storage.database import Database, Work
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
@@ -35,11 +33,11 @@ class Sql:
         self._readers, self._writers = ThreadPoolExecutor(4, "read"), ThreadPoolExecutor(2, "write")
         self._poller = ThreadPoolExecutor(1, "poll")
 
-    async def read(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         self.require_up()
         return await self._run(self._readers, partial(self.database.read, work, *args, **kwargs), 2 * self._timeout)
 
-    async def write(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def write(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         self.require_up()
         call = partial(self.database.write, work, *args, **kwargs)
         return await self._run(self._writers, call, _BULK_FACTOR * self._timeout)

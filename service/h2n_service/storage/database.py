@@ -20,11 +20,12 @@ from alembic.util import CommandError
 from sqlalchemy import URL, Connection, Table, create_engine, event, exc, make_url
 
 from h2n_service.config import Config
-from h2n_service.errors import DatabaseUnavailable, StartupError
+from h2n_service.errors import ConstraintViolated, DatabaseUnavailable, StartupError
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
+Work = Callable[Concatenate[Connection, P], T]
 
 FILE_NAME = "h2n.db"
 _ATTEMPTS = 8
@@ -56,7 +57,7 @@ class Database:
         # Threads that queue here are woken at once; in SQLite's own busy handler they would sleep.
         self._turn: AbstractContextManager[object] = threading.Lock() if self.embedded else nullcontext()
 
-    def read(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         with self._translated():
             try:
                 with self.engine.connect() as connection:
@@ -67,7 +68,7 @@ class Database:
             with self.engine.connect() as connection:
                 return work(connection, *args, **kwargs)
 
-    def write(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    def write(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """One transaction. It starts over after losing a race for a key, but never once COMMIT was sent."""
         attempts = _ATTEMPTS
         with self._translated(), self._turn:
@@ -103,6 +104,8 @@ class Database:
         except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
             self.cause = " ".join(str(getattr(error, "orig", error)).split())
             raise DatabaseUnavailable from error
+        except exc.IntegrityError as error:
+            raise ConstraintViolated(str(error.orig)) from error
 
     def _connect_args(self, url: URL) -> dict[str, Any]:
         if self.embedded:
@@ -148,8 +151,8 @@ def open_database(config: Config, url: URL | None = None) -> Iterator[Database]:
             try:
                 database.migrate()
                 break
-            except exc.DatabaseError as error:
-                raise StartupError(f"cannot migrate {database.name}: {error.orig}") from None
+            except (exc.DatabaseError, ConstraintViolated) as error:
+                raise StartupError(f"cannot migrate {database.name}: {getattr(error, 'orig', error)}") from None
             except DatabaseUnavailable:
                 if time.monotonic() > deadline or "FATAL" in database.cause.replace("FATAL: the database system", ""):
                     raise StartupError(f"cannot open {database.name}: {database.cause}") from None

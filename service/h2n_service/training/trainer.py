@@ -12,13 +12,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
-from sqlalchemy.exc import IntegrityError
 
 from h2n.errors import DamagedModel, H2NError
 from h2n_service import metrics
 from h2n_service.config import Config
 from h2n_service.domain.bandits import BanditState
-from h2n_service.errors import DatabaseUnavailable, Problem
+from h2n_service.errors import ConstraintViolated, DatabaseUnavailable, Problem
 from h2n_service.storage import bandits, leases, retention
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.database import Database
@@ -112,11 +111,9 @@ class Trainer:
         except leases.Fenced:
             metrics.TRAINER_ERRORS.labels("fenced").inc()
             log.warning("Publishing was refused: another trainer leads, or the bandit is gone", extra=details)
-        except (Problem, IntegrityError) as error:  # an outage, or a bandit or a user that was just deleted
+        except (Problem, ConstraintViolated) as error:  # an outage, or a bandit or a user that was just deleted
             metrics.TRAINER_ERRORS.labels("database").inc()
-            cause = (
-                self._database.cause if isinstance(error, DatabaseUnavailable) else str(getattr(error, "orig", error))
-            )
+            cause = self._database.cause if isinstance(error, DatabaseUnavailable) else str(error)
             log.warning("A training step will be repeated", extra=details | {"cause": cause})
             turn.step_at = time.monotonic() + 0.5
         except Exception as error:
