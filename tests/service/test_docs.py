@@ -4,9 +4,9 @@ import re
 import shlex
 from pathlib import Path
 
+from h2n_service.api.bandits import SettingsBody
 from h2n_service.config import Config
 from h2n_service.errors import PROBLEMS
-from h2n_service.schemas.bandits import SettingsBody
 
 DOCS = Path(__file__).parents[2] / "docs"
 API, CONFIGURATION = ((DOCS / name).read_text(encoding="utf-8") for name in ("api.md", "configuration.md"))

@@ -15,11 +15,14 @@ from starlette.types import ASGIApp
 
 from h2n.errors import H2NError
 from h2n_service import dashboard, metrics
-from h2n_service.api import history, items, loop, operations
+from h2n_service.api import bandits, models, stats
+from h2n_service.api.fields import ProblemDocument, Status
 from h2n_service.api.gate import Gate
+from h2n_service.api.items import routes as items
+from h2n_service.api.log import routes as log
+from h2n_service.api.loop import routes as loop
 from h2n_service.api.problems import problem_response
 from h2n_service.api.shared import ThisReplica, check_query
-from h2n_service.schemas.common import ProblemDocument, Status
 from h2n_service.serving.replica import Replica
 
 _DESCRIPTION = """An online recommender that learns while it serves. Add items, ask for recommendations, report rewards.
@@ -75,7 +78,8 @@ def create_app(replica: Replica) -> ASGIApp:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.replica = replica
-    keyed, public = (loop.router, items.router, history.router, operations.router), (probes, dashboard.router)
+    keyed = loop.router, items.router, log.router, stats.router, bandits.router, models.router
+    public = probes, dashboard.router
     for router in keyed:
         app.include_router(router, dependencies=[Depends(check_query)])
     for router in public:

@@ -16,11 +16,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from h2n.errors import InvalidInput
 from h2n_service import metrics
+from h2n_service.api.fields import check_count
 from h2n_service.api.problems import problem_response, refuse_unknown_parameters
 from h2n_service.codec import dumps, loads
 from h2n_service.config import MIB
 from h2n_service.errors import Overloaded, Problem
-from h2n_service.serving.checked import check_count
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
 from h2n_service.storage.bandits import DEFAULT

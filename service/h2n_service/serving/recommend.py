@@ -1,9 +1,10 @@
-"""One call of /recommend: check, decide, log, answer."""
+"""One call of /recommend: decide, log, answer."""
 
 from __future__ import annotations
 
 import time
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from h2n.checks import check_length
 from h2n.records import Decision, Request
@@ -12,30 +13,43 @@ from h2n_service.codec import digest, dumps
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.rounds import BANDIT, HOLDOUT, NOT_STARTED, LoggedRound, RoundRow, new_round_id, pack_pool
 from h2n_service.errors import Problem
-from h2n_service.schemas.rounds import HistoryFilter, RecommendBody
-from h2n_service.serving.checked import checked_request, optional_id
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
 from h2n_service.storage import bandits, log
 
 
-async def recommend(replica: Replica, bandit: ServedBandit, body: RecommendBody) -> dict[str, Any]:
-    started = time.perf_counter()
-    request = checked_request(body, replica.config)
-    named = optional_id(body.round_id, "round_id", replica.config.limits)
-    fingerprint = None if named is None else _fingerprint(request, body)
+class HistoryExclusion(NamedTuple):
+    event: str
+    within_seconds: float | None
+
+
+@dataclass(slots=True)
+class RecommendCall:
+    """A checked call: the policy's request, and what only the service acts on."""
+
+    request: Request
+    round_id: str | None
+    exclude_history: HistoryExclusion | None
+    defer: bool
+    preview: bool
+    started: float  # by perf_counter
+
+
+async def recommend(replica: Replica, bandit: ServedBandit, call: RecommendCall) -> dict[str, Any]:
+    request, named = call.request, call.round_id
+    fingerprint = None if named is None else _fingerprint(call)
     lengths = _vector_lengths(request, bandit.state)
     if request.candidates is None and not len(bandit.copy.catalog) and await _has_no_items(replica, bandit):
         if named is not None and (answer := await _first_answer(replica, bandit.state, named, fingerprint)):
             return answer
         raise Problem("empty_catalog", 'The catalogue is empty. Add items with PUT /items, or send "candidates".')
-    if lengths != (bandit.state.context_length, bandit.state.item_length) and not body.preview:
+    if lengths != (bandit.state.context_length, bandit.state.item_length) and not call.preview:
         _vector_lengths(
             request, await replica.sql.write(bandits.fix_lengths, bandit.state.id, *lengths, replica.check_size)
         )
         await replica.poll()
-    if body.exclude_history is not None and request.user_id is not None:
-        history = await _read_history(replica, bandit.state, request.user_id, body.exclude_history)
+    if call.exclude_history is not None and request.user_id is not None:
+        history = await _read_history(replica, bandit.state, request.user_id, call.exclude_history)
         request.exclude = sorted(history.union(request.exclude or ()))
 
     state, now = bandit.state, time.time()
@@ -44,11 +58,11 @@ async def recommend(replica: Replica, bandit: ServedBandit, body: RecommendBody)
         request.ranking = bandit.ranking
     variant = BANDIT if request.ranking is None else HOLDOUT
     decision = await replica.worker.decide(bandit.model, request)
-    if body.preview:
+    if call.preview:
         return _answer(None, variant, decision)
 
-    row = _row(bandit, round_id, now, variant, fingerprint, body, request, decision)
-    if not await replica.journal.add_round(row, time.perf_counter() - started):
+    row = _row(bandit, round_id, now, variant, fingerprint, call, decision)
+    if not await replica.journal.add_round(row, time.perf_counter() - call.started):
         if answer := await _first_answer(replica, state, round_id, fingerprint):
             return answer
         raise _conflict(round_id)
@@ -74,7 +88,7 @@ async def _has_no_items(replica: Replica, bandit: ServedBandit) -> bool:
     return not bandit.state.item_count
 
 
-async def _read_history(replica: Replica, state: BanditState, user_id: str, history: HistoryFilter) -> set[str]:
+async def _read_history(replica: Replica, state: BanditState, user_id: str, history: HistoryExclusion) -> set[str]:
     since = -NOT_STARTED if history.within_seconds is None else time.time() - history.within_seconds
     if history.event == "shown":
         return await replica.sql.read(log.read_shown, state.id, user_id, since)
@@ -83,22 +97,21 @@ async def _read_history(replica: Replica, state: BanditState, user_id: str, hist
     return await replica.sql.read(log.read_rewarded, state.id, user_id, since, silence)
 
 
-def _fingerprint(request: Request, body: RecommendBody) -> str:
+def _fingerprint(call: RecommendCall) -> str:
     """Of what the request means, so that the order of keys and omitted defaults make no difference."""
-    candidates = None
+    request, candidates = call.request, None
     if request.candidates is not None:
         candidates = [(i.id, i.categories, i.features, i.active, i.expires_at) for i in request.candidates]
-    filters = _filters(request, body)
-    return digest(request.context, request.user_id, request.k, candidates, filters, body.defer, body.debug)
+    return digest(request.context, request.user_id, request.k, candidates, _filters(call), call.defer, request.debug)
 
 
-def _filters(request: Request, body: RecommendBody) -> dict[str, Any]:
-    history = body.exclude_history and body.exclude_history.model_dump()
+def _filters(call: RecommendCall) -> dict[str, Any]:
+    request, history = call.request, call.exclude_history
     named = {
         "only": request.only,
         "exclude": request.exclude,
         "categories": request.categories,
-        "exclude_history": history,
+        "exclude_history": history and history._asdict(),
     }
     return {name: value for name, value in named.items() if value is not None}
 
@@ -109,11 +122,10 @@ def _row(
     now: float,
     variant: str,
     fingerprint: str | None,
-    body: RecommendBody,
-    request: Request,
+    call: RecommendCall,
     decision: Decision,
 ) -> RoundRow:
-    settings = bandit.state.settings
+    settings, request = bandit.state.settings, call.request
     record = {
         "context": request.context,
         "k": request.k,
@@ -145,14 +157,14 @@ def _row(
         aggregation=settings.reward_aggregation,
         default_reward=settings.learning.default_reward,
         window_seconds=settings.reward_window_seconds,
-        closes_at=NOT_STARTED if body.defer else now + settings.reward_window_seconds,
+        closes_at=NOT_STARTED if call.defer else now + settings.reward_window_seconds,
         closed=False,
-        seen=b"[]" if body.defer else None,
+        seen=b"[]" if call.defer else None,
         item_ids=dumps([choice.id for choice in decision.items]).decode(),
         fingerprint=fingerprint,
         record=dumps(record),
         trace=decision.trace,
-        pool=pack_pool(_filters(request, body), candidates),
+        pool=pack_pool(_filters(call), candidates),
     )
 
 

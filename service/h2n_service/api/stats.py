@@ -1,8 +1,18 @@
-"""The body of /stats."""
+"""The route and the body of /stats."""
 
 from __future__ import annotations
 
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
+
+from h2n_service.api.problems import documented
+from h2n_service.api.shared import NamedBandit, ThisReplica
+from h2n_service.domain.settings import DAY
+from h2n_service.storage import bandits, summaries
+
+router = APIRouter(tags=["Bandits"], responses=documented("unknown_bandit"))
 
 
 class Lift(BaseModel):
@@ -73,3 +83,17 @@ class Stats(BaseModel):
     categories: list[CategoryStats] = Field(description="The most shown, in the bandit's lifetime.")
     top_items: list[ItemStats] = Field(description="The most rewarded, in the bandit's lifetime.")
     warnings: list[str]
+
+
+@router.get("/stats", response_model=Stats)
+async def get_stats(
+    replica: ThisReplica,
+    bandit: NamedBandit,
+    window_seconds: Annotated[
+        float | None, Query(ge=1, le=36_500 * DAY, description="Default: all that is retained.")
+    ] = None,
+) -> dict[str, Any]:
+    """Counts, reward over time, lifts, and the state of training."""
+    state = await replica.sql.read(bandits.read, bandit.state.id)
+    report = await replica.sql.read(summaries.read_report, state, window_seconds)
+    return report | {"serving_version": bandit.model.snapshot.version}

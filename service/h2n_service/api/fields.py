@@ -1,13 +1,18 @@
-"""Types that several bodies share."""
+"""Types and checks that several bodies share. A schema fixes shapes and types; `h2n.checks` judges the values."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence, Sized
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetPydanticSchema, WithJsonSchema
 from pydantic_core import core_schema
+
+from h2n.checks import Limits, check_id
+from h2n.errors import InvalidInput
+from h2n_service.config import Config
 
 T = TypeVar("T")
 
@@ -92,3 +97,22 @@ class Deleted(BaseModel):
 
 class Status(BaseModel):
     status: str
+
+
+def checked_ids(values: Sequence[Any], field: str, config: Config) -> list[str]:
+    check_count(values, field, config)
+    ids = list(map(str, values))
+    # The usual case is decided in C: a long `only` list would otherwise cost more than its decision.
+    joined = "".join(ids)
+    if joined.isascii() and "\0" not in joined and all(ids) and max(map(len, ids), default=0) <= config.max_id_length:
+        return ids
+    return [check_id(value, f"{field}[{index}]", config.limits) for index, value in enumerate(ids)]
+
+
+def optional_id(value: object, field: str, limits: Limits) -> str | None:
+    return None if value is None else check_id(value, field, limits)
+
+
+def check_count(values: Sized, field: str, config: Config) -> None:
+    if len(values) > config.max_items:
+        raise InvalidInput(field, f"has {len(values):,} entries; the limit for one call is {config.max_items:,}")

@@ -8,13 +8,20 @@ from fastapi import APIRouter
 
 from h2n.checks import check_reward, check_text
 from h2n.errors import InvalidInput
+from h2n_service.api.fields import checked_ids, optional_id
 from h2n_service.api.gate import HotRoute
+from h2n_service.api.loop.schemas import (
+    FeedbackBody,
+    ImpressionsBody,
+    Receipt,
+    Recommendation,
+    RecommendBody,
+    checked_call,
+)
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import NamedBandit, ThisReplica
 from h2n_service.domain.feedback import Impression, Reward
-from h2n_service.schemas.rounds import FeedbackBody, ImpressionsBody, Receipt, Recommendation, RecommendBody
 from h2n_service.serving import recommend as serving
-from h2n_service.serving.checked import checked_ids, optional_id
 
 router = APIRouter(tags=["Serving"])
 
@@ -26,7 +33,7 @@ router = APIRouter(tags=["Serving"])
 )
 async def recommend(body: RecommendBody, replica: ThisReplica, bandit: NamedBandit) -> dict[str, Any]:
     """Choose items and open a round. Every field is optional."""
-    return await serving.recommend(replica, bandit, body)
+    return await serving.recommend(replica, bandit, checked_call(body, replica.config))
 
 
 @router.post(

@@ -10,12 +10,11 @@ from fastapi import APIRouter, Response
 
 from h2n.checks import check_features, check_text
 from h2n.items import Item
+from h2n_service.api.fields import Deleted, checked_ids
+from h2n_service.api.items.schemas import ItemIdsBody, ItemPage, ItemsBody, ItemsWritten, StoredItem, checked_items
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import PAGE_BYTES, Cursor, NamedBandit, PageSize, ThisReplica, json_response
 from h2n_service.codec import decode_cursor, encode_cursor
-from h2n_service.schemas.common import Deleted
-from h2n_service.schemas.items import ItemIdsBody, ItemPage, ItemsBody, ItemsWritten, StoredItem
-from h2n_service.serving.checked import checked_ids, checked_items
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
 from h2n_service.storage import catalog

@@ -13,6 +13,9 @@ from fastapi import APIRouter, Query, Response
 
 from h2n.checks import check_features, check_id, check_reward, check_text
 from h2n.errors import InvalidInput
+from h2n_service.api.fields import Time, check_count, optional_id
+from h2n_service.api.items.schemas import checked_item
+from h2n_service.api.log import schemas
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import PAGE_BYTES, Cursor, NamedBandit, PageSize, ThisReplica, json_response
 from h2n_service.codec import decode_cursor, encode_cursor
@@ -28,9 +31,6 @@ from h2n_service.domain.rounds import (
     RoundRow,
     unpack_pool,
 )
-from h2n_service.schemas import rounds as schemas
-from h2n_service.schemas.common import Time
-from h2n_service.serving.checked import check_count, checked_item, optional_id
 from h2n_service.serving.replica import Replica
 from h2n_service.storage import imports, log
 

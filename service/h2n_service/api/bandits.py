@@ -1,0 +1,110 @@
+"""Bandits and their settings."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Path
+from pydantic import BaseModel, Field
+
+from h2n.errors import InvalidInput
+from h2n_service.api.fields import Body, Deleted, Number, example
+from h2n_service.api.problems import documented
+from h2n_service.api.shared import ThisReplica
+from h2n_service.domain.bandits import BanditState
+from h2n_service.errors import Problem
+from h2n_service.storage import bandits
+
+router = APIRouter(tags=["Bandits"], responses=documented("unknown_bandit"))
+
+_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+Name = Annotated[str, Path(json_schema_extra={"pattern": f"^{_NAME}$"}, examples=["homepage"])]
+Aggregation = Literal["first", "max", "sum"]
+
+
+class Holdout(Body):
+    policy: Literal["popular"] = "popular"
+    fraction: Annotated[Number, Field(ge=0, le=1)]
+
+
+class SettingsBody(Body):
+    """A field left out keeps its value. Null resets one to its default."""
+
+    model_config = example({"default_reward": 0, "reward_window_seconds": 600})
+
+    preset: Literal["default", "paper"] | None = None
+    alpha: Number | None = None
+    epsilon: Number | None = None
+    top_categories: int | None = None
+    reward_range: Annotated[list[Number], Field(min_length=2, max_length=2)] | None = None
+    default_reward: Number | None = None
+    reward_window_seconds: Annotated[Number, Field(gt=0, le=366 * 86400)] | None = None
+    reward_aggregation: Aggregation | None = None
+    feature_types: dict[str, Literal["number", "label", "text", "ignore"]] | None = None
+    holdout: Holdout | None = None
+    retention_days: Annotated[Number, Field(gt=0, le=36_500)] | None = None
+    seed: int | None = None
+    advanced: dict[str, Any] | None = Field(None, description="Covariance, network shape and rates. May change.")
+
+
+class BanditInfo(BaseModel):
+    name: str
+    created_at: float
+    preset: str
+    alpha: float | None
+    epsilon: float
+    top_categories: int
+    reward_range: list[float]
+    default_reward: float | None
+    reward_window_seconds: float
+    reward_aggregation: str
+    feature_types: dict[str, str]
+    holdout: Holdout | None
+    retention_days: float
+    seed: int | None
+    advanced: dict[str, Any]
+
+
+class BanditList(BaseModel):
+    bandits: list[BanditInfo]
+
+
+@router.get("/bandits")
+async def list_bandits(replica: ThisReplica) -> BanditList:
+    """List the bandits with their settings."""
+    return BanditList(bandits=[_info(state) for state in await replica.sql.read(bandits.read_all)])
+
+
+@router.put("/bandits/{name}")
+async def put_bandit(name: Name, replica: ThisReplica, body: SettingsBody | None = None) -> BanditInfo:
+    """Create a bandit or change its settings. A change that needs a new network trains it while the old one serves."""
+    if not re.fullmatch(_NAME, name):
+        raise InvalidInput(
+            "name",
+            "must be a letter or digit, then up to 63 of those, dots, dashes or underscores",
+        )
+    changes = body.model_dump(include=body.model_fields_set) if body else {}
+    state = await replica.sql.write(bandits.configure, name, changes, replica.check_size)
+    await replica.adopt_change(name)
+    return _info(state)
+
+
+@router.get("/bandits/{name}")
+async def get_bandit(name: Name, replica: ThisReplica) -> BanditInfo:
+    """Read a bandit's settings."""
+    return _info(await replica.read_state(name))
+
+
+@router.delete("/bandits/{name}", responses=documented("unknown_bandit", "default_bandit"))
+async def delete_bandit(name: Name, replica: ThisReplica) -> Deleted:
+    """Delete a bandit with its catalogue, log and models."""
+    if name == bandits.DEFAULT:
+        raise Problem("default_bandit", "It cannot be deleted. Create another bandit to start afresh.", "name")
+    await replica.sql.write(bandits.delete, (await replica.read_state(name)).id)
+    await replica.adopt_change(name)
+    return Deleted(deleted=1)
+
+
+def _info(state: BanditState) -> BanditInfo:
+    return BanditInfo(name=state.name, created_at=state.created_at, **state.settings.to_dict())

@@ -1,0 +1,99 @@
+"""The catalogue's bodies, and their checks."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from itertools import chain
+
+from pydantic import BaseModel, Field
+
+from h2n.checks import Limits, check_features, check_item
+from h2n.errors import InvalidInput
+from h2n.items import Item
+from h2n_service.api.fields import Body, Features, Id, Many, Time, check_count, checked_ids, example
+from h2n_service.config import Config
+
+
+class ItemBody(Body):
+    id: Id
+    categories: Many[str] | None = Field(None, description="Paths, with ` > ` between their levels.")
+    features: Features = None
+    active: bool | None = Field(None, description="Left out, it keeps its stored value. A new item is active.")
+    expires_at: Time | None = None
+
+
+class ItemsBody(Body):
+    model_config = example(
+        {
+            "items": [
+                {"id": "m1", "categories": ["Comedy"], "features": {"year": 1995}},
+                {"id": "m2", "categories": ["Drama > Crime"], "features": {"year": 1972}},
+            ]
+        }
+    )
+
+    items: Many[ItemBody]
+
+
+class ItemIdsBody(Body):
+    model_config = example({"ids": ["m8", "m9"]})
+
+    ids: Many[Id]
+
+
+class StoredItem(BaseModel):
+    id: str
+    categories: list[str]
+    features: Features
+    active: bool
+    expires_at: float | None
+
+
+class ItemPage(BaseModel):
+    items: list[StoredItem]
+    next_cursor: str | None
+
+
+class ItemsWritten(BaseModel):
+    created: int
+    updated: int
+    unchanged: int
+
+
+def checked_item(body: ItemBody, field: str, limits: Limits) -> Item:
+    return check_item(
+        Item(str(body.id), body.categories or (), body.features, body.active, body.expires_at), field, limits
+    )
+
+
+def checked_items(bodies: Sequence[ItemBody], field: str, config: Config) -> list[Item]:
+    check_count(bodies, field, config)
+    try:
+        items = _checked_in_bulk(bodies, config)
+    except InvalidInput:  # the slow way finds which item it was
+        items = [checked_item(body, f"{field}[{index}]", config.limits) for index, body in enumerate(bodies)]
+    places: dict[str, int] = {}
+    for index, item in enumerate(items):
+        if places.setdefault(item.id, index) != index:
+            raise InvalidInput(f"{field}[{index}].id", f"{item.id!r} is also the id of {field}[{places[item.id]}]")
+    return items
+
+
+def _checked_in_bulk(bodies: Sequence[ItemBody], config: Config) -> list[Item]:
+    """The checks of `checked_item`, made once for each distinct list of categories and once for all vectors."""
+    limits = config.limits
+    ids = checked_ids([body.id for body in bodies], "", config)
+    given = [tuple(body.categories or ()) for body in bodies]
+    paths = {listed: check_item(Item("-", listed), "", limits).categories for listed in set(given)}
+    vectors = [body.features for body in bodies if type(body.features) is list]
+    check_features(max(vectors, key=len, default=None), "", limits)
+    check_features(list(chain.from_iterable(vectors)), "", Limits(vector_length=sys.maxsize))
+    features = (
+        (body.features or None) if type(body.features) is list else check_features(body.features, "", limits)
+        for body in bodies
+    )
+    return [
+        Item(item_id, paths[listed], checked, body.active, body.expires_at)
+        for item_id, listed, checked, body in zip(ids, given, features, bodies, strict=True)
+    ]

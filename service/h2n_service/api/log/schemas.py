@@ -1,0 +1,88 @@
+"""The log's bodies."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from h2n_service.api.fields import Body, Features, Id, Many, Number, Time, example
+from h2n_service.api.items.schemas import ItemBody
+from h2n_service.api.loop.schemas import HistoryFilter
+
+
+class LoggedItem(BaseModel):
+    id: str
+    categories: list[str]
+    features: Features
+
+
+class RoundItem(LoggedItem):
+    probability: float | None
+    explored: bool
+    expected_reward: float | None
+    seen: bool
+    reward: float | None = Field(description="What was recorded in time, combined. Null until there is one.")
+    late_reward: float | None = Field(description="The last reward that came after the window.")
+    label: float | None = Field(description="What was or will be learned. Null until it is final.")
+
+
+class RoundFilters(BaseModel):
+    only: list[str] | None = None
+    exclude: list[str] | None = Field(None, description="Includes what `exclude_history` found.")
+    categories: list[str] | None = None
+    exclude_history: HistoryFilter | None = None
+
+
+class Round(BaseModel):
+    round_id: str
+    created_at: float
+    context: Features
+    user_id: str | None
+    k: int
+    filters: RoundFilters
+    candidates: list[LoggedItem] | None
+    variant: str = Field(description="`bandit`, `holdout` or `imported`.")
+    model_version: int | None
+    catalog_version: int | None
+    selected_categories: list[str]
+    eligible: int | None
+    deferred: bool
+    closes_at: float | None = Field(description="The end of the reward window; null before a first impression.")
+    imported: bool
+    key: str | None = Field(description="The key of an imported row.")
+    implicit: bool
+    items: list[RoundItem]
+
+
+class LogPage(BaseModel):
+    rounds: list[Round]
+    next_cursor: str | None
+
+
+class LogRow(Body):
+    key: Id = Field(description="Makes the row idempotent.")
+    item_id: Id
+    reward: Number
+    user_id: Id | None = None
+    context: Features = None
+    item: ItemBody | None = Field(None, description="The item as it was then. Default: as it is in the catalogue.")
+    time: Time | None = None
+    probability: Annotated[Number, Field(gt=0, le=1)] | None = None
+    implicit: bool = Field(False, description="From a log of positives only, so negatives are sampled.")
+
+
+class LogBody(Body):
+    model_config = example({"rows": [{"key": "line-1", "user_id": "u7", "item_id": "m1", "reward": 1}]})
+
+    rows: Many[LogRow]
+
+
+class LogImported(BaseModel):
+    imported: int
+    duplicates: int
+
+
+class UserErased(BaseModel):
+    rounds: int
+    rewards: int

@@ -1,0 +1,1 @@
+"""What a site calls: recommend, feedback and impressions."""

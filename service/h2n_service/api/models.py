@@ -1,0 +1,119 @@
+"""A bandit's models: listing, pinning and retraining."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Response
+from pydantic import BaseModel, Field
+
+from h2n.errors import DamagedModel
+from h2n_service.api.fields import Body, Time, example
+from h2n_service.api.problems import documented
+from h2n_service.api.shared import NamedBandit, ThisReplica
+from h2n_service.errors import Problem
+from h2n_service.storage import bandits, models
+
+router = APIRouter(tags=["Models"], responses=documented("unknown_bandit"))
+
+_MODEL_FILE = {200: {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}}
+
+
+class ModelInfo(BaseModel):
+    version: int
+    created_at: float
+    learned: int = Field(description="The bandit's lifetime count of labels when this version was published.")
+    trained_until: float | None = Field(description="No later round was learned.")
+    rebuilt: bool = Field(description="Trained afresh from the log.")
+    pinned: bool
+    bytes: int
+
+
+class ModelList(BaseModel):
+    models: list[ModelInfo] = Field(description="Newest first.")
+    pinned_version: int | None
+
+
+class PinBody(Body):
+    model_config = example({"version": 12})
+
+    version: int = Field(ge=0, lt=2**63)
+
+
+class Pin(BaseModel):
+    pinned_version: int | None
+
+
+class TimeRange(Body):
+    since: Time
+    until: Time | None = Field(None, description="Default: now.")
+
+
+class RetrainBody(Body):
+    model_config = example({"exclude": [{"since": "2025-05-01T12:00:00Z", "until": "2025-05-01T15:00:00Z"}]})
+
+    exclude: Annotated[list[TimeRange], Field(max_length=100)] | None = Field(
+        None, description="Times of bad data. They stay excluded from later rebuilds until another list is given."
+    )
+
+
+class Retraining(BaseModel):
+    status: str
+    exclude: list[TimeRange]
+
+
+@router.get("/models")
+async def list_models(replica: ThisReplica, bandit: NamedBandit) -> ModelList:
+    """List the stored versions. Older ones are thinned out."""
+    pinned = (await replica.sql.read(bandits.read, bandit.state.id)).pinned_version
+    rows = await replica.sql.read(models.describe, bandit.state.id)
+    listed = [ModelInfo(**row._asdict(), pinned=row.version == pinned) for row in rows]
+    return ModelList(models=listed, pinned_version=pinned)
+
+
+@router.get(
+    "/models/{version}/file",
+    response_class=Response,
+    responses=documented("unknown_bandit", "unknown_model") | _MODEL_FILE,
+)
+async def get_model_file(
+    version: Annotated[int, Path(ge=0, lt=2**63)], replica: ThisReplica, bandit: NamedBandit
+) -> Response:
+    """Download a version, as `h2n evaluate` does."""
+    data = await replica.sql.read(models.read_data, bandit.state.id, version)
+    if data is None:
+        raise bandits.unknown_model(version)
+    return Response(data, media_type="application/octet-stream")
+
+
+@router.put("/models/pin", responses=documented("unknown_bandit", "unknown_model", "damaged_model"))
+async def pin_model(body: PinBody, replica: ThisReplica, bandit: NamedBandit) -> Pin:
+    """Serve this version on every replica. Training goes on."""
+    replica.sql.require_up()
+    try:
+        await asyncio.to_thread(replica.loader.load, bandit.state, body.version)
+    except DamagedModel as error:
+        raise Problem("damaged_model", f"Pin another version: {error}", "version") from None
+    await replica.sql.write(bandits.pin, bandit.state.id, body.version)
+    await replica.adopt_change(bandit.state.name)
+    return Pin(pinned_version=body.version)
+
+
+@router.delete("/models/pin")
+async def unpin_model(replica: ThisReplica, bandit: NamedBandit) -> Pin:
+    """Serve the newest version again."""
+    await replica.sql.write(bandits.pin, bandit.state.id, None)
+    await replica.adopt_change(bandit.state.name)
+    return Pin(pinned_version=None)
+
+
+@router.post("/retrain", status_code=202)
+async def retrain(replica: ThisReplica, bandit: NamedBandit, body: RetrainBody | None = None) -> Retraining:
+    """Train a new model from the retained log while serving goes on. /stats shows `retraining` meanwhile."""
+    ranges = None
+    if body and body.exclude is not None:
+        ranges = [(span.since, time.time() if span.until is None else span.until) for span in body.exclude]
+    excluded = await replica.sql.write(bandits.request_rebuild, bandit.state.id, ranges)
+    return Retraining(status="accepted", exclude=[TimeRange(since=a, until=b) for a, b in excluded])
