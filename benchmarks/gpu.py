@@ -11,7 +11,8 @@ import torch
 
 from benchmarks.synthetic import catalogue, contexts_for, trained_bandit
 from h2n.catalog import Catalog
-from h2n.policy import Policy, Snapshot
+from h2n.model import Snapshot
+from h2n.policy import Policy
 from h2n.records import Request
 
 BATCHES = (1, 16, 256, 1024)
@@ -23,15 +24,15 @@ def measure(trained, device, items, requests):
     catalog = Catalog(snapshot.settings, snapshot.device)
     for page in catalogue(items):
         catalog.upsert(page)
-    policy = Policy(replace(snapshot.settings, epsilon=0), catalog, seed=0)
+    policy, view = Policy(replace(snapshot.settings, epsilon=0), seed=0), catalog.view()
     results = {}
     for size in BATCHES:
-        policy.decide(snapshot, requests[:size])
+        policy.decide(snapshot, view, requests[:size])
         started = time.perf_counter()
         decisions = [
             d
             for start in range(0, len(requests), size)
-            for d in policy.decide(snapshot, requests[start : start + size])
+            for d in policy.decide(snapshot, view, requests[start : start + size])
         ]
         results[size] = len(requests) / (time.perf_counter() - started), [d.items[0].id for d in decisions]
     return results

@@ -9,6 +9,7 @@ import argparse
 from collections import deque
 from random import Random
 
+import numpy as np
 import torch
 
 from h2n import Bandit, Item
@@ -108,12 +109,33 @@ def poor_newcomer_with_late_labels(seed, **settings):
     return 1 - share(play(bandit, random, 2000, favour("a"), delay=2000), lambda _: "new")
 
 
+def filter_learns_which_aisles_suit(seed, **settings):
+    """The share of contexts whose best aisle the filter keeps. Keeping 4 of 40 by chance would give 0.1."""
+    random = np.random.default_rng(seed)
+    # The context's axes are not the items', so no input of the category network gives the answer away.
+    centres, taste = random.normal(size=(40, 4)), np.linalg.qr(random.normal(size=(4, 4)))[0]
+    centres /= np.linalg.norm(centres, axis=1, keepdims=True)
+    items = [Item(n, [str(n % 40)], centres[n % 40] + 0.1 * random.normal(size=4)) for n in range(2000)]
+    bandit, coin = start(seed, items, **settings)
+
+    def context():
+        return random.normal(size=4) / 2
+
+    play(bandit, coin, 1500, lambda asked, item_id: centres[int(item_id) % 40] @ taste @ asked, context)
+    kept = 0
+    for asked in [context() for _ in range(200)]:
+        aisles = bandit.recommend(asked, debug=True).debug["categories"]
+        kept += any(each["selected"] and int(each["name"]) == (centres @ taste @ asked).argmax() for each in aisles)
+    return kept / 200
+
+
 BARS = {
     best_of_four_ids: 0.8,
     context_picks_the_item: 0.9,
     large_numbers_do_not_distract: 0.9,
     small_click_rates_by_segment: 0.75,
     best_item_changes: 0.5,
+    filter_learns_which_aisles_suit: 0.35,
     newcomer_in_a_neglected_category: 0.5,
     poor_newcomer_with_late_labels: 0.8,
 }

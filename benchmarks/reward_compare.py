@@ -7,14 +7,14 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from benchmarks.reward_runs import SEEDS, SHORT_ROUNDS, WARM, Job, Lab
+from benchmarks.reward_runs import SEEDS, SHORT_ROUNDS, WARM, Lab, Trial
 from benchmarks.reward_tuning import SPACES, tuned
 from h2n.evaluation.intervals import Interval, mean_interval
 from h2n.evaluation.policies import BASELINES
 from h2n.evaluation.results import Simulation, markdown_table
 from h2n.evaluation.runner import Run
 
-MOVIELENS, GROCERIES = Job("movielens", "plain", "h2n"), Job("groceries", "plain", "h2n")
+MOVIELENS, GROCERIES = Trial("movielens", "plain", "h2n"), Trial("groceries", "plain", "h2n")
 RULES = ("context-free", "most-popular", "random")
 FIELDS = {
     ("movielens", "plain"): ("h2n-paper", *BASELINES),
@@ -41,28 +41,28 @@ FILTER_ABLATIONS: dict[str, dict[str, Any]] = {
 FORGETFUL = "h2n, no pair history"
 
 
-def with_advanced(job: Job, **advanced: Any) -> Job:
-    return replace(job, settings={**job.settings, "advanced": job.settings.get("advanced", {}) | advanced})
+def with_advanced(trial: Trial, **advanced: Any) -> Trial:
+    return replace(trial, settings={**trial.settings, "advanced": trial.settings.get("advanced", {}) | advanced})
 
 
-def shortened(job: Job) -> Job:
-    return replace(job, rounds=SHORT_ROUNDS)
+def shortened(trial: Trial) -> Trial:
+    return replace(trial, rounds=SHORT_ROUNDS)
 
 
-def forgetful(job: Job) -> Job:
+def forgetful(trial: Trial) -> Trial:
     """The protocol pays a user the same for an item each time, which flatters a memory of such pairs."""
-    return with_advanced(job, pair_history=False)
+    return with_advanced(trial, pair_history=False)
 
 
-def peer(lab: Lab, data: str, variant: str, policy: str) -> Job:
+def peer(lab: Lab, data: str, variant: str, policy: str) -> Trial:
     """Only Vowpal Wabbit is tuned per variant: rotation changes nothing for the others, and raw has no vectors."""
     tuned_on = "movielens" if policy == "lin-ucb" else data, variant if policy == "vowpal-wabbit" else "plain"
-    return Job(data, "plain" if policy in RULES else variant, policy, tuned(lab, *tuned_on, policy))
+    return Trial(data, "plain" if policy in RULES else variant, policy, tuned(lab, *tuned_on, policy))
 
 
 def field(lab: Lab, data: str, variant: str) -> dict[str, list[Run]]:
     peers = {policy: lab.runs(peer(lab, data, variant, policy)) for policy in FIELDS[data, variant]}
-    ours = Job(data, variant, "h2n")
+    ours = Trial(data, variant, "h2n")
     if variant == "raw":
         peers[WARM] = lab.runs(replace(ours, policy=WARM))
     return {"h2n": lab.runs(ours), FORGETFUL: lab.runs(forgetful(ours)), **peers}
@@ -82,8 +82,8 @@ def gain(runs: Sequence[Run], others: Sequence[Run]) -> Interval:
 
 
 def filtered_and_whole(lab: Lab) -> tuple[list[Run], list[Run]]:
-    job = shortened(GROCERIES)
-    return lab.runs(job), lab.runs(with_advanced(job, filter="never"))
+    trial = shortened(GROCERIES)
+    return lab.runs(trial), lab.runs(with_advanced(trial, filter="never"))
 
 
 def targets(lab: Lab) -> str:
@@ -152,13 +152,13 @@ def filter_tables(lab: Lab) -> tuple[str, str]:
         "Filter forced on": lab.runs(with_advanced(MOVIELENS, filter="always")),
     }
     filtered, whole = filtered_and_whole(lab)
-    job = shortened(GROCERIES)
+    trial = shortened(GROCERIES)
     groceries = {
         "No filter": whole,
         "`default`": filtered,
-        "Two levels": lab.runs(with_advanced(job, levels=2)),
-        "Three levels, by k-means": lab.runs(with_advanced(job, levels=3)),
-        "Three levels, by department": lab.runs(with_advanced(job, levels=3, grouping="tree")),
+        "Two levels": lab.runs(with_advanced(trial, levels=2)),
+        "Three levels, by k-means": lab.runs(with_advanced(trial, levels=3)),
+        "Three levels, by department": lab.runs(with_advanced(trial, levels=3, grouping="tree")),
     }
     return variations("MovieLens", movielens), variations("Groceries", groceries)
 
@@ -166,18 +166,18 @@ def filter_tables(lab: Lab) -> tuple[str, str]:
 def hard_conditions(lab: Lab) -> str:
     rows = []
     peers = ("outer-lin-ucb", "vowpal-wabbit", "dot-product", "most-popular", "random")
-    jobs = {"h2n": MOVIELENS, **{policy: peer(lab, "movielens", "plain", policy) for policy in peers}}
-    for policy, job in jobs.items():
-        late, clicks = lab.runs(replace(job, delay=500)), lab.runs(replace(job, **CLICKS))
+    trials = {"h2n": MOVIELENS, **{policy: peer(lab, "movielens", "plain", policy) for policy in peers}}
+    for policy, trial in trials.items():
+        late, clicks = lab.runs(replace(trial, delay=500)), lab.runs(replace(trial, **CLICKS))
         last_quarter = fmean(run.rewards[-len(run.rewards) // 4 :].mean() for run in clicks)
-        figures = f"{reward(late):.3f}", f"{reward(late) / reward(lab.runs(job)):.2f}", f"{reward(clicks):.2%}"
+        figures = f"{reward(late):.3f}", f"{reward(late) / reward(lab.runs(trial)):.2f}", f"{reward(clicks):.2%}"
         rows.append([policy, *figures, f"{last_quarter:.2%}"])
     header = ["Policy", "Delayed: mean reward", "Over undelayed", "Thinned: click rate", "In the last quarter"]
     return markdown_table(header, rows)
 
 
 def ablations(lab: Lab) -> tuple[str, str]:
-    def ablated(title: str, base: Job, changes: Mapping[str, Mapping[str, Any]]) -> str:
+    def ablated(title: str, base: Trial, changes: Mapping[str, Mapping[str, Any]]) -> str:
         changed = {label: lab.runs(with_advanced(base, **advanced)) for label, advanced in changes.items()}
         return variations(title, {"No pair history": lab.runs(base), **changed})
 
@@ -187,19 +187,22 @@ def ablations(lab: Lab) -> tuple[str, str]:
 
 
 def user_ablations(lab: Lab) -> str:
-    def ablated(title: str, job: Job) -> str:
-        free = with_advanced(job, user_decay=0, user_dropout=0)
-        return variations(title, {"`default`": lab.runs(job), "No restraint on users' rows": lab.runs(free)})
+    def ablated(title: str, trial: Trial) -> str:
+        free = with_advanced(trial, user_decay=0, user_dropout=0)
+        return variations(title, {"`default`": lab.runs(trial), "No restraint on users' rows": lab.runs(free)})
 
-    jobs = {"MovieLens, raw": MOVIELENS, "Groceries, raw": GROCERIES}
-    return "\n\n".join(ablated(title, replace(job, variant="raw")) for title, job in jobs.items())
+    trials = {"MovieLens, raw": MOVIELENS, "Groceries, raw": GROCERIES}
+    return "\n\n".join(ablated(title, replace(trial, variant="raw")) for title, trial in trials.items())
 
 
 def chosen_settings(lab: Lab) -> str:
-    jobs = [peer(lab, "movielens", "plain", policy) for policy in SPACES]
-    jobs += [peer(lab, "movielens", variant, "vowpal-wabbit") for variant in ("plain", "rotated", "raw")]
-    jobs += [peer(lab, "groceries", "plain", policy) for policy in ("context-free", "outer-lin-ucb")]
-    rows = [[f"{job.data}, {job.variant}", f"`{job.policy}:{','.join(_assignments(job.settings))}`"] for job in jobs]
+    trials = [peer(lab, "movielens", "plain", policy) for policy in SPACES]
+    trials += [peer(lab, "movielens", variant, "vowpal-wabbit") for variant in ("plain", "rotated", "raw")]
+    trials += [peer(lab, "groceries", "plain", policy) for policy in ("context-free", "outer-lin-ucb")]
+    rows = [
+        [f"{trial.data}, {trial.variant}", f"`{trial.policy}:{','.join(_assignments(trial.settings))}`"]
+        for trial in trials
+    ]
     return markdown_table(["Tuned on", "As `--policy` takes it"], rows)
 
 

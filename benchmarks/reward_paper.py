@@ -21,7 +21,7 @@ from benchmarks.reward_compare import (
     variations,
     with_advanced,
 )
-from benchmarks.reward_runs import Job, Lab
+from benchmarks.reward_runs import Lab, Trial
 from h2n.evaluation.intervals import Interval, mean_interval
 from h2n.evaluation.plots import COLOURS
 from h2n.evaluation.results import markdown_table
@@ -37,18 +37,18 @@ TIMING_NOISE = 1.3
 class Studies:
     def __init__(self, lab: Lab) -> None:
         self._lab, self._long = lab, peer(lab, "movielens", "plain", "h2n-paper")
-        self._job = job = shortened(self._long)
+        self._job = trial = shortened(self._long)
         self.long, self.long_records = lab.runs(self._long), lab.records(self._long)
-        self.main = lab.runs(job)
-        self.unfiltered = lab.runs(with_advanced(job, filter="never"))
-        self.unexplored = lab.runs(with_advanced(job, category_exploration=False))
-        self.three_levels = lab.runs(with_advanced(job, levels=3, groups=3, top_groups=2))
-        self.by_count = {count: job if count == 4 else self._set(top_categories=count) for count in (2, 4, 6, 8)}
+        self.main = lab.runs(trial)
+        self.unfiltered = lab.runs(with_advanced(trial, filter="never"))
+        self.unexplored = lab.runs(with_advanced(trial, category_exploration=False))
+        self.three_levels = lab.runs(with_advanced(trial, levels=3, groups=3, top_groups=2))
+        self.by_count = {count: trial if count == 4 else self._set(top_categories=count) for count in (2, 4, 6, 8)}
         self.by_alpha = {alpha: lab.runs(self._set(alpha=alpha)) for alpha in (0, 0.1, 0.3, 0.5)}
-        pure = with_advanced(replace(job, rounds=PURE_ROUNDS), exploit=False)
+        pure = with_advanced(replace(trial, rounds=PURE_ROUNDS), exploit=False)
         self.pure, self.pure_unfiltered = lab.runs(pure), lab.runs(with_advanced(pure, filter="never"))
 
-    def _set(self, **settings: float) -> Job:
+    def _set(self, **settings: float) -> Trial:
         return replace(self._job, settings=self._job.settings | settings)
 
     def claims(self) -> str:
@@ -130,7 +130,7 @@ class Studies:
             )
             return [str(count), *figures, f"{mean('survived'):.0%}", f"{mean('by_chance'):.0%}"]
 
-        rows = [row(count, self._lab.records(job)) for count, job in self.by_count.items()]
+        rows = [row(count, self._lab.records(trial)) for count, trial in self.by_count.items()]
         return markdown_table(["B", "Mean reward", "Regret", "Arms scored", "Best arm survives", "By chance"], rows)
 
     def one_change(self) -> str:

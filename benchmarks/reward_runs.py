@@ -16,7 +16,7 @@ from h2n.evaluation.datasets import Dataset
 from h2n.evaluation.policies import new_player
 from h2n.evaluation.policies.bandit import BanditPlayer
 from h2n.evaluation.policies.base import Pick
-from h2n.evaluation.protocol import Payoff, Round, World
+from h2n.evaluation.protocol import Payoff, Turn, World
 from h2n.evaluation.readers import read_dataset
 from h2n.evaluation.runner import Run, play
 
@@ -26,7 +26,7 @@ WARM, MOST_WARM_PAIRS = "h2n, warm-started", 100_000
 
 
 @dataclass(frozen=True)
-class Job:
+class Trial:
     data: str
     variant: str
     policy: str
@@ -43,39 +43,41 @@ class Lab:
     cache_folder: Path
     seconds: dict[Path, float] = field(default_factory=dict)  # of every run asked for
 
-    def world(self, job: Job) -> World:
-        return _world(self.data_folder / job.data, job.variant, job.seed)
+    def world(self, trial: Trial) -> World:
+        return _world(self.data_folder / trial.data, trial.variant, trial.seed)
 
-    def run(self, job: Job) -> Run:
-        kept = self.record(job)
+    def run(self, trial: Trial) -> Run:
+        kept = self.record(trial)
         return Run(kept["rewards"], kept["regrets"], float(kept["arms_scored"]), float(kept["seconds"]))
 
-    def runs(self, job: Job) -> list[Run]:
-        return [self.run(replace(job, seed=seed)) for seed in SEEDS]
+    def runs(self, trial: Trial) -> list[Run]:
+        return [self.run(replace(trial, seed=seed)) for seed in SEEDS]
 
-    def records(self, job: Job) -> list[dict[str, Any]]:
-        return [self.record(replace(job, seed=seed)) for seed in SEEDS]
+    def records(self, trial: Trial) -> list[dict[str, Any]]:
+        return [self.record(replace(trial, seed=seed)) for seed in SEEDS]
 
-    def record(self, job: Job) -> dict[str, Any]:
-        """The fields of the job's `Run`, and for the `paper` preset what its category level did."""
-        digest = hashlib.sha256(json.dumps(asdict(job), sort_keys=True).encode()).hexdigest()[:16]
-        path = self.cache_folder / f"{job.policy}-{job.data}-{job.variant}-run-{digest}.npz"
+    def record(self, trial: Trial) -> dict[str, Any]:
+        """The fields of the trial's `Run`, and for the `paper` preset what its category level did."""
+        digest = hashlib.sha256(json.dumps(asdict(trial), sort_keys=True).encode()).hexdigest()[:16]
+        path = self.cache_folder / f"{trial.policy}-{trial.data}-{trial.variant}-run-{digest}.npz"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             unfinished = path.with_suffix(".partial.npz")
-            np.savez_compressed(unfinished, **self._play(job))
+            np.savez_compressed(unfinished, **self._play(trial))
             unfinished.replace(path)
         with np.load(path) as kept:
             self.seconds[path] = float(kept["seconds"])
             return dict(kept)
 
-    def _play(self, job: Job) -> dict[str, Any]:
-        world = self.world(job)
-        probe = _Probe(world) if job.policy == "h2n-paper" else None
-        settings = job.settings | ({"debug": True} if probe else {})
-        player = _warm_started(world) if job.policy == WARM else new_player(job.policy, world.shop, job.seed, settings)
-        run = play(world, player, job.rounds, delay=job.delay, click_scale=job.click_scale, watch=probe)
-        print(f"{run.mean_reward:.4f} {run.seconds:6.1f} s  {job}", file=sys.stderr, flush=True)
+    def _play(self, trial: Trial) -> dict[str, Any]:
+        world = self.world(trial)
+        probe = _Probe(world) if trial.policy == "h2n-paper" else None
+        settings = trial.settings | ({"debug": True} if probe else {})
+        player = (
+            _warm_started(world) if trial.policy == WARM else new_player(trial.policy, world.shop, trial.seed, settings)
+        )
+        run = play(world, player, trial.rounds, delay=trial.delay, click_scale=trial.click_scale, watch=probe)
+        print(f"{run.mean_reward:.4f} {run.seconds:6.1f} s  {trial}", file=sys.stderr, flush=True)
         return asdict(run) | (probe.findings if probe else {})
 
 
@@ -99,7 +101,7 @@ class _Probe:
         self._random = np.random.default_rng(world.seed)
         self.findings = {"exploration": [], "survived": [], "by_chance": [], "sizes": self._membership.sum(axis=1)}
 
-    def __call__(self, turn: Round, payoff: Payoff, pick: Pick) -> None:
+    def __call__(self, turn: Turn, payoff: Payoff, pick: Pick) -> None:
         scores = {self._numbers[each["name"]]: each for each in pick.memo.debug["categories"] if each["level"] == 1}
         exploration = np.full(len(self._numbers), np.nan, dtype=np.float32)
         exploration[list(scores)] = [score["exploration"] for score in scores.values()]

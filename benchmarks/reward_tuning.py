@@ -10,7 +10,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from benchmarks.reward_runs import Job, Lab
+from benchmarks.reward_runs import Lab, Trial
 
 SEED, ROUNDS, TRIALS = 100, 5000, 10
 WINNERS = Path(__file__).with_name("reward_tuned.json")
@@ -87,7 +87,7 @@ def _search(lab: Lab, data: str, variant: str, policy: str) -> dict[str, Any]:
         return {"options": options, "namespaces": choice["namespaces"]}
 
     def reward(choice: dict[str, Any]) -> float:
-        return lab.run(Job(data, variant, policy, settings(choice), SEED, ROUNDS)).mean_reward
+        return lab.run(Trial(data, variant, policy, settings(choice), SEED, ROUNDS)).mean_reward
 
     best = {name: values[0] for name, values in space.items()}
     for name, values in space.items():

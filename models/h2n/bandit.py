@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from h2n.device import resolve_device
 from h2n.errors import AlreadyLearned, EmptyCatalog, InvalidInput
 from h2n.interactions import as_reward, read_interactions
 from h2n.items import Item
-from h2n.policy import Snapshot
+from h2n.model import Snapshot
 from h2n.records import Decision, Label, Request, Shown
 from h2n.saving import read_state, write_state
 from h2n.settings import Settings
@@ -54,6 +55,7 @@ class Bandit:
             advanced or {},
         )
         check_size(settings, 0, 0)
+        _warn_of(settings)
         self._state = State(Snapshot.initial(settings, resolve_device(str(device))))
 
     def __len__(self) -> int:
@@ -85,33 +87,29 @@ class Bandit:
     ) -> Decision:
         """Choose up to `k` distinct items that pass every filter, from the catalogue or from `candidates`."""
         state = self._state
-        request = Request(
-            check_features(context, "context"),
-            None if user_id is None else check_id(user_id, "user_id"),
-            k if type(k) is int and k > 0 else check_whole(k, "k", 1, 2**63),
-            only=_check_ids(only, "only"),
-            exclude=_check_ids(exclude, "exclude"),
-            debug=debug,
-        )
+        context = check_features(context, "context")
+        user = None if user_id is None else check_id(user_id, "user_id")
+        k = k if type(k) is int and k > 0 else check_whole(k, "k", 1, 2**63)
+        allowed, excluded = _check_ids(only, "only"), _check_ids(exclude, "exclude")
         if categories is not None:
-            request.categories = [check_category(path, "categories") for path in check_list(categories, "categories")]
-        context_length = check_length(request.context, state.context_length, "context")
+            categories = [check_category(path, "categories") for path in check_list(categories, "categories")]
+        context_length = check_length(context, state.context_length, "context")
         item_length = state.item_length
         if candidates is not None:
-            request.candidates, item_length = self._check_items(candidates, "candidates")
-            _refuse_repeats(request.candidates)
+            candidates, item_length = self._check_items(candidates, "candidates")
+            _refuse_repeats(candidates)
         elif not state.catalog.store.row_of:
             raise EmptyCatalog("there is nothing to recommend: add items with upsert(), or pass candidates")
         state.fix_lengths(context_length, item_length)
 
         if len(state.shown) >= _MOST_WAITING_ROUNDS:
             state.catch_up()
-        decision = state.policy.decide(state.snapshot, [request])[0]
-        decision._request = Request(request.context, request.user_id)
+        state.catalog.is_serving = True
+        request = Request(context, user, k, candidates, allowed, excluded, categories, debug)
+        decision = state.policy.decide(state.snapshot, state.catalog.view(), [request])[0]
+        decision._shown = Shown(context, user, [choice.item for choice in decision.items], decision.trace)
         if decision.items:
-            state.shown.append(
-                Shown(request.context, request.user_id, [c.item for c in decision.items], decision.trace)
-            )
+            state.shown.append(decision._shown)
         return decision
 
     def learn(
@@ -121,17 +119,17 @@ class Bandit:
 
         An item left out takes `default_reward` if that is set, and otherwise teaches nothing.
         """
-        if not isinstance(decision, Decision) or decision._request is None:
+        if not isinstance(decision, Decision) or decision._shown is None:
             raise InvalidInput("decision", "must be what recommend() returned")
         if decision._learned:
             raise AlreadyLearned("this decision has been learned already; give all its rewards in one call")
-        state, request = self._state, decision._request
+        state, shown = self._state, decision._shown
         given = self._check_rewards(decision, reward, rewards)
         decision._learned = True
         for choice in decision.items:
             value = given.get(choice.id, state.settings.default_reward)
             if value is not None:
-                state.labels.append(Label(request.context, request.user_id, choice.item, value))
+                state.labels.append(Label(shown.context, shown.user_id, choice.item, value))
         if len(state.labels) > min(_MOST_WAITING_LABELS - 1, state.snapshot.labels_learned // 20):
             state.catch_up()
 
@@ -158,6 +156,7 @@ class Bandit:
         """Open a saved bandit. Raises `DamagedModel` if the file is not whole."""
         bandit = cls.__new__(cls)
         bandit._state = read_state(path, resolve_device(str(device)))
+        _warn_of(bandit._state.settings)
         return bandit
 
     def _check_items(self, items: Iterable[Item], field: str) -> tuple[list[Item], int]:
@@ -191,6 +190,11 @@ class Bandit:
                 raise InvalidInput("rewards", f"names {identifier!r}, which this decision did not show")
             given[identifier] = check_reward(as_reward(value), f"rewards[{identifier!r}]", reward_range)
         return given
+
+
+def _warn_of(settings: Settings) -> None:
+    for warning in settings.warnings:
+        warnings.warn(warning, FutureWarning, stacklevel=3)
 
 
 def _check_ids(ids: Iterable[str | int] | None, field: str) -> list[str] | None:

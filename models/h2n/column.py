@@ -19,6 +19,10 @@ class Column:
         self._tensor: Tensor | None = None
         self._stale_rows: list[Array] = []
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy makes its own tensor, or on the CPU the two would no longer share memory."""
+        return vars(self) | {"_tensor": None, "_stale_rows": []}
+
     @property
     def width(self) -> int:
         return int(self.host.shape[1])

@@ -7,7 +7,7 @@ from typing import Any
 from h2n.items import Item
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Request:
     """One call for a recommendation, already checked."""
 
@@ -20,7 +20,7 @@ class Request:
     categories: Sequence[str] | None = None
     debug: bool = False
     # Serve the first eligible ids of this list, not the model's choice: the holdout's policy.
-    ranking: Sequence[str] | None = None
+    fixed_order: Sequence[str] | None = None
 
 
 @dataclass(slots=True)
@@ -48,7 +48,7 @@ class Decision:
     eligible: int
     debug: dict[str, Any] | None = None
     trace: bytes = field(default=b"", repr=False, compare=False)
-    _request: Request | None = field(default=None, repr=False, compare=False)
+    _shown: "Shown | None" = field(default=None, repr=False, compare=False)
     _learned: bool = field(default=False, repr=False, compare=False)
 
 

@@ -11,7 +11,7 @@ import torch
 
 from h2n.archive import nest, pack, unnest, unpack
 from h2n.items import Item
-from h2n.policy import Snapshot
+from h2n.model import Snapshot
 from h2n.records import Label, Shown
 from h2n.state import State
 
@@ -26,14 +26,14 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
         # Vectors go in an array, and `true` marks the items that have one.
         "items": [_plain(store.item(row, in_place_of_vector=True)) for row in rows.tolist()],
         "newcomers": list(state.catalog.newcomers),
-        "labelled": state.learner.champions.ids,
-        "sightings": [list(ledger.sightings.items()) for ledger in state.learner.ledgers],
+        "labelled": state.learner.top_items.ids,
+        "sightings": [list(table.sightings.items()) for table in state.learner.tables],
         "random": state.policy.random.getstate(),
         "shown": [[s.context, s.user_id, list(map(_plain, s.items)), s.trace.hex()] for s in state.shown],
         "labels": [[label.context, label.user_id, _plain(label.item), label.reward] for label in state.labels],
     }
     arrays = {"model": np.frombuffer(state.snapshot.to_bytes(), np.uint8), "vectors": store.vectors.host[rows]}
-    arrays |= nest("recent", replay.recent.export()) | nest("history", replay.history.export())
+    arrays |= nest("recent", replay.recent.export()) | nest("history", replay.long_term.export())
     _write_atomically(Path(path), pack(_KIND, document, arrays))
 
 
@@ -48,7 +48,7 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
             for i, vector in zip(items, arrays["vectors"], strict=True)
         ]
     )
-    state.catalog.welcome(document["newcomers"])
+    state.catalog.newcomers.extend(document["newcomers"])
     state.catalog.is_serving = bool(state.snapshot.labels_learned or document["shown"])
     version, words, gaussian = document["random"]
     state.policy.random.setstate((version, tuple(words), gaussian))
@@ -57,12 +57,12 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
         for context, user_id, shown, trace in document["shown"]
     ]
     state.labels = [Label(context, user, Item(*fields), reward) for context, user, fields, reward in document["labels"]]
-    for name, ring in (("recent", state.learner.replay.recent), ("history", state.learner.replay.history)):
+    for name, ring in (("recent", state.learner.replay.recent), ("history", state.learner.replay.long_term)):
         if stored := unnest(name, arrays):
             ring.add(stored)
-    for ledger, sightings in zip(state.learner.ledgers, document["sightings"], strict=True):
-        ledger.sightings = dict(sightings)
-    state.learner.champions.name(document["labelled"])
+    for table, sightings in zip(state.learner.tables, document["sightings"], strict=True):
+        table.sightings = dict(sightings)
+    state.learner.top_items.name(document["labelled"])
     return state
 
 

@@ -7,7 +7,16 @@ from typing import Any, Self
 
 from h2n.checks import check_list, check_number, check_reward, check_text
 from h2n.errors import InvalidInput
-from h2n.tuning import PRESET_ALPHAS, PRESETS, Tuning, check_advanced, check_whole, check_within, resolve_tuning
+from h2n.tuning import (
+    PRESET_ALPHAS,
+    PRESETS,
+    RETIRED,
+    Tuning,
+    check_advanced,
+    check_whole,
+    check_within,
+    resolve_tuning,
+)
 
 FEATURE_TYPES = ("number", "label", "text", "ignore")
 LARGEST_ALPHA = 100
@@ -59,6 +68,10 @@ class Settings:
     @cached_property
     def tuning(self) -> Tuning:
         return resolve_tuning(self.preset, self.advanced)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"advanced.{name} no longer does anything. Remove it." for name in self.advanced if name in RETIRED]
 
     @property
     def bonus_weight(self) -> float:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from h2n.catalog import Catalog
 from h2n.errors import DamagedModel, InvalidInput
 from h2n.learning import Learner
-from h2n.policy import Policy, Snapshot, snapshot_bytes_bound
+from h2n.model import Snapshot, snapshot_bytes_bound
+from h2n.policy import Policy
 from h2n.records import Label, Shown
 from h2n.settings import Settings
 
@@ -23,7 +24,7 @@ class State:
     def __init__(self, snapshot: Snapshot) -> None:
         self.settings, self.snapshot = snapshot.settings, snapshot
         self.catalog = Catalog(self.settings, snapshot.device)
-        self.policy = Policy(self.settings, self.catalog, self.settings.seed)
+        self.policy = Policy(self.settings, self.settings.seed)
         self.learner = Learner(self.settings, snapshot.device, snapshot)
         self.context_length, self.item_length = snapshot.lengths
         # What the learner has not seen yet.
@@ -44,7 +45,7 @@ class State:
     def fit(self, labels: Sequence[Label]) -> None:
         self.catch_up()
         if labels:
-            self.learner.fit(labels, self.catalog)
+            self.learner.fit(labels, self.catalog.view())
             self._publish(self.snapshot.version + 1)
 
     def _publish(self, version: int) -> None:

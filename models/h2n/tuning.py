@@ -45,18 +45,14 @@ class Tuning:
     leaf_size: int | None = _number(192, 2, 100_000, whole=True, nullable=True)
     shortlist: int = _number(96, 0, 1024, whole=True)
     levels: int | None = _choice(None, 2, 3)
-    grouping: str = _choice("cluster", "tree")
     groups: int | None = _number(None, 1, 4096, whole=True, nullable=True)
     top_groups: int | None = _number(None, 1, 1024, whole=True, nullable=True)
 
     # Training
     learning_rate: float = _number(0.003, 1e-7, 1)
     embedding_rate: float = _number(0.05, 0, 100)
-    embedding_decay: float = _number(0.3, 0, 1000)
     user_decay: float = _number(5.0, 0, 1000)
-    user_dropout: float = _number(0.5, 0, 1)
     weight_decay: float | None = _number(3.0, 0, 1e6, nullable=True)
-    weight_average: float = _number(0.99, 0, 0.9999)
     batch_size: int = _number(128, 1, 65_536, whole=True)
     steps_per_reward: float = _number(0.5, 0.001, 100)
     recent_share: float = _number(0.5, 0, 1)
@@ -80,7 +76,7 @@ class Tuning:
     @property
     def tree_shape(self) -> tuple[object, ...]:
         """What a built catalogue cannot change."""
-        return self.leaf_size, self.levels, self.grouping, self.groups
+        return self.leaf_size, self.levels, self.groups
 
 
 PRESETS = {
@@ -98,9 +94,7 @@ PRESETS = {
         leaf_size=None,
         shortlist=0,
         levels=2,
-        user_dropout=0,
         weight_decay=None,
-        weight_average=0,
         steps_per_reward=1.0,
         recent_share=0,
     ),
@@ -108,6 +102,13 @@ PRESETS = {
 PRESET_ALPHAS = {"default": 0.15, "paper": 0.03}
 # A full covariance is quadratic in the number of weights.
 FULL_COVARIANCE_WIDTH = 16
+# Earlier releases had these. They are still checked and stored, and do nothing.
+RETIRED = {
+    "user_dropout": _number(0.5, 0, 1),
+    "embedding_decay": _number(0.3, 0, 1000),
+    "grouping": _choice("cluster", "tree"),
+    "weight_average": _number(0.99, 0, 0.9999),
+}
 _KNOBS = {knob.name: knob.metadata for knob in fields(Tuning)}
 
 
@@ -118,8 +119,8 @@ def check_advanced(advanced: object) -> dict[str, Any]:
 
 
 def resolve_tuning(preset: str, advanced: Mapping[str, Any]) -> Tuning:
-    narrow = {"width": FULL_COVARIANCE_WIDTH} if advanced.get("covariance") == "full" else {}
-    return replace(PRESETS[preset], **{**narrow, **advanced})
+    narrow: dict[str, Any] = {"width": FULL_COVARIANCE_WIDTH} if advanced.get("covariance") == "full" else {}
+    return replace(PRESETS[preset], **narrow | {name: advanced[name] for name in advanced if name not in RETIRED})
 
 
 def check_within(value: object, name: str, low: float, high: float) -> float:
@@ -136,7 +137,7 @@ def check_whole(value: Any, name: str, low: float, high: float) -> int:
 
 
 def _check_knob(name: str, value: object) -> Any:
-    rule = _KNOBS.get(name)
+    rule = RETIRED[name].metadata if name in RETIRED else _KNOBS.get(name)
     if rule is None:
         raise InvalidInput("advanced", f"has no setting {name!a}; it takes {', '.join(sorted(_KNOBS))}")
     label = f"advanced.{name}"

@@ -5,7 +5,7 @@ from collections import defaultdict
 import psycopg
 import torch
 
-from h2n.policy import Snapshot
+from h2n.model import Snapshot
 from tests.faults.cluster import BANDITS
 from tests.faults.traffic import SLATE
 from tests.support import wait_for

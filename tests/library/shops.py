@@ -1,5 +1,7 @@
 """Small generated catalogues, and bandits that have learned on them."""
 
+from random import Random
+
 import numpy as np
 
 from h2n import Bandit, Item
@@ -34,9 +36,24 @@ def trained(count=60, rounds=60, length=4, item_length=None, device="cpu", **set
     return train(bandit, rounds, length)
 
 
+def raw_context(random):
+    return {"city": random.choice("xyz"), "basket": random.lognormvariate(3, 1), "request": str(random.random())}
+
+
+def raw_shop(**settings):
+    bandit, random = Bandit(seed=0, device="cpu", **settings), Random(0)
+    bandit.upsert(
+        Item(f"i{n}", [f"dept {n % 2} > aisle {n % 6}"], {"brand": "xyz"[n % 3], "price": n}) for n in range(200)
+    )
+    for number in range(100):
+        decision = bandit.recommend(context := raw_context(random), user_id=f"u{number % 5}")
+        bandit.learn(decision, float(decision.items[0].item.features["brand"] == context["city"]))
+    return bandit, [raw_context(random) for _ in range(20)]
+
+
 def frozen(bandit, requests):
     """Decisions that leave the model as it is: `recommend` would count what it shows."""
-    return bandit._state.policy.decide(bandit._state.snapshot, requests)
+    return bandit._state.policy.decide(bandit._state.snapshot, bandit._state.catalog.view(), requests)
 
 
 def scores(bandit, context, user_id=None):

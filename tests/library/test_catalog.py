@@ -10,9 +10,10 @@ import torch
 from h2n import Item
 from h2n.catalog import Catalog, groups
 from h2n.catalog.clustering import k_means, split_evenly
-from h2n.catalog.pool import Pool, Scopes
+from h2n.records import Request
+from h2n.retrieval.pool import find_pool
 from h2n.settings import Settings
-from tests.library.shops import vector_items
+from tests.library.shops import trained, vector_items
 
 PATHS = ["a", "a > b", "a > c", "d", "e > f", "e > g"]
 
@@ -24,15 +25,15 @@ def catalog_of(items=(), **advanced):
 
 
 def assert_true_to(catalog, items):
-    store, tree = catalog.store, catalog.refresh()
+    store, tree = catalog.items, catalog.tree
     live = {item.id: item for item in items.values() if item.active}
     assert sorted(store.ids[row] for row in catalog.eligible_rows) == sorted(live)
     filed = Counter(
         (tree.leaves.names[n], store.ids[row]) for n in tree.leaves.nodes for row in tree.leaves.children_of(n)
     )
     assert filed == Counter((path, item.id) for item in live.values() for path in item.categories or [""])
-    assert catalog.filing_counts.sum() == len(live)
-    assert not catalog.marks.host.any()
+    assert catalog.count == len(live)
+    assert catalog.scope(PATHS).count == sum(bool(item.categories) for item in live.values())
 
     vectors = {n: [live[store.ids[row]].features for row in tree.leaves.children_of(n)] for n in tree.leaves.nodes}
     assert all(0 < len(members) <= 4 for members in vectors.values())
@@ -47,13 +48,14 @@ def assert_true_to(catalog, items):
             )
 
 
-@pytest.mark.parametrize("advanced", [{}, {"levels": 2}, {"levels": 3}, {"levels": 3, "grouping": "tree"}])
+@pytest.mark.parametrize("advanced", [{}, {"levels": 2}, {"levels": 3}])
 @pytest.mark.parametrize(("seed", "widest"), [(0, 6), (1, 40)])
-def test_the_tree_follows_every_change(monkeypatch, advanced, seed, widest):
+def test_the_tree_follows_every_change_and_a_view_follows_none(monkeypatch, advanced, seed, widest):
     for name, value in {"WIDEST_TOP": widest, "GROUP_SIZE": 3, "GROUP_CAPACITY": 5}.items():
         monkeypatch.setattr(groups, name, value)
     monkeypatch.setattr("h2n.catalog.tree._MANY_LEAVES", 3)
     random, items, catalog = Random(seed), {}, catalog_of(leaf_size=4, **advanced)
+    held = []
     for _ in range(60):
         ids = [f"i{random.randrange(200)}" for _ in range(random.choice([1, 1, 1, 3, 100]))]
         if random.random() < 0.3:
@@ -72,24 +74,40 @@ def test_the_tree_follows_every_change(monkeypatch, advanced, seed, widest):
             catalog.upsert(batch)
             items |= {item.id: item for item in batch}
         if random.random() < 0.6:
-            assert_true_to(catalog, items)
+            assert_true_to(catalog.view(), items)
+            if random.random() < 0.2:
+                held.append((catalog.view(), dict(items)))
+    assert held
+    for view, items_then in held:
+        assert_true_to(view, items_then)
+        assert all(
+            view.items.item(view.items.row_of[i.id]).features == pytest.approx(i.features) for i in items_then.values()
+        )
 
 
 def test_replicas_that_load_in_another_order_build_the_same_leaves():
     def leaves(catalog):
-        level = catalog.refresh().leaves
+        level = catalog.view().tree.leaves
         return [(level.names[n], [catalog.store.ids[row] for row in level.children_of(n)]) for n in level.nodes]
 
     items = vector_items(300)
     assert leaves(catalog_of(items, leaf_size=8)) == leaves(catalog_of(items[::-1], leaf_size=8))
 
 
-def test_an_unchanged_item_leaves_the_tree_alone():
+def test_an_unchanged_item_leaves_the_tree_alone(monkeypatch):
     items = [*vector_items(20), Item("raw", ["a"], {"size": [1, "m"]})]
     catalog = catalog_of(items)
-    version = catalog.version
+    catalog.view()
     catalog.upsert(items)
-    assert catalog.version == version
+    monkeypatch.delattr("h2n.catalog.tree.Tree.update")
+    assert catalog.view().count == len(items)
+
+
+def test_a_write_copies_nothing_once_the_readers_are_done():
+    bandit = trained(rounds=5, advanced={"filter": "always"})
+    store, decision = bandit._state.catalog.store, bandit.recommend()
+    bandit.remove([decision.items[0].id])
+    assert bandit._state.catalog.store is store
 
 
 def test_items_come_back_as_they_went_in():
@@ -103,7 +121,7 @@ def test_items_come_back_as_they_went_in():
 
 def test_a_draw_is_uniform_though_items_are_in_several_categories():
     catalog, random = catalog_of(vector_items(40), leaf_size=4), Random(0)
-    pool = Pool(catalog, None, ["i0", "i1"], Scopes(catalog).get(["dept 0", "dept 1 > aisle 1"]))
+    pool = find_pool(catalog.view(), Request(exclude=["i0", "i1"], categories=["dept 0", "dept 1 > aisle 1"]))
     counts = Counter(pool.draw(random.random) for _ in range(400 * pool.count))
     assert sorted(counts) == sorted(pool.rows)
     assert 320 < min(counts.values()) <= max(counts.values()) < 480

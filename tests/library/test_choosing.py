@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from itertools import permutations
 from random import Random
 
@@ -11,8 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from h2n import Bandit, Item
-from h2n.policy.slate import Ranking, place_draw
+from h2n.policy import Policy
+from h2n.ranking.slate import Ranking, place_draw
 from h2n.records import Request
+from h2n.retrieval.shortlist import shortlist
 from tests.library.shops import contexts, frozen, trained, vector_items
 
 CONTEXT = contexts(1)[0]
@@ -21,7 +24,6 @@ SHAPES = {
     "whole": {},
     "filtered": {"advanced": FILTERED},
     "three levels": {"advanced": FILTERED | {"levels": 3}},
-    "own tree": {"advanced": FILTERED | {"levels": 3, "grouping": "tree"}},
     "paper": {"preset": "paper"},
     "paper, three levels": {"preset": "paper", "advanced": {"levels": 3, "groups": 3}},
 }
@@ -75,7 +77,10 @@ def test_frequencies_match_the_probabilities_on_a_frozen_model(bandit, filters):
         assert abs(count - rounds * chance) < 4.5 * (rounds * chance * (1 - chance)) ** 0.5 + 2
     assert sum(any(c.explored for c in d.items) for d in decisions) == pytest.approx(0.3 * rounds, rel=0.15)
     assert max(sum(c.explored for c in d.items) for d in decisions) == 1
-    stated = bandit._state.policy.probabilities(bandit._state.snapshot, request, [c.id for c in decisions[0].items])
+    state = bandit._state
+    stated = state.policy.probabilities(
+        state.snapshot, state.catalog.view(), request, [c.id for c in decisions[0].items]
+    )
     assert stated == pytest.approx([choice.probability for choice in decisions[0].items])
 
 
@@ -112,6 +117,19 @@ def test_a_batch_decides_as_its_requests_would_alone():
         )
 
 
+def test_readers_that_share_a_view_do_not_disturb_each_other(bandit):
+    state, view = bandit._state, bandit._state.catalog.view()
+    filters = [{}, {"only": IDS[:30]}, {"categories": ["dept 1"], "exclude": IDS[20:]}]
+    requests = [Request(context, k=3, **filters[n % 3]) for n, context in enumerate(contexts(30))]
+
+    def read(seed):
+        policy = Policy(state.settings, seed)
+        return [policy.decide(state.snapshot, view, [request]) for request in requests]
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(read, range(4))) == list(map(read, range(4)))
+
+
 def test_one_eligible_item_has_probability_one(bandit):
     assert {(d.items[0].id, d.items[0].probability) for d in frozen(bandit, [Request(CONTEXT, only=["i7"])] * 20)} == {
         ("i7", 1)
@@ -126,7 +144,7 @@ def test_only_reaches_items_outside_the_top_categories():
 
 
 def test_a_fixed_ranking_is_followed_and_filled_up_at_random(bandit):
-    request = Request(CONTEXT, k=3, only=IDS[:6], ranking=["i50", "i4", "gone", "i2"])
+    request = Request(CONTEXT, k=3, only=IDS[:6], fixed_order=["i50", "i4", "gone", "i2"])
     decisions = frozen(bandit, [request] * 60)
     assert {tuple((c.id, c.probability) for c in d.items[:2]) for d in decisions} == {(("i4", 1), ("i2", 1))}
     assert {(d.items[2].id, d.items[2].probability) for d in decisions} == {(i, 0.25) for i in ("i0", "i1", "i3", "i5")}
@@ -156,13 +174,12 @@ def test_a_first_vector_on_an_inactive_item_leaves_filters_true():
 
 def test_the_shortlist_takes_launched_items_and_passes_over_deleted_ones():
     bandit = trained(advanced=FILTERED)
-    champions = bandit._state.snapshot.champions
+    best = bandit._state.snapshot.top_items
     bandit.upsert([Item("staged", active=False)])
     bandit.upsert([Item("staged", active=True)])
-    bandit.remove(champions[:2])
-    frozen(bandit, [Request(CONTEXT)])
-    rows = bandit._state.policy._scorer.shortlist
-    assert [bandit._state.catalog.store.ids[row] for row in rows] == [*champions[2:4], "staged"]
+    bandit.remove(best[:2])
+    rows = shortlist(bandit._state.catalog.view(), bandit._state.snapshot, 2)
+    assert [bandit._state.catalog.store.ids[row] for row in rows] == [*best[2:4], "staged"]
 
 
 def test_work_is_bounded_whatever_the_categories_look_like():

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from h2n import Bandit, DeviceUnavailable, device
+from h2n import Bandit, DeviceUnavailable, device, policy
 from h2n.catalog import Catalog
-from h2n.policy import Policy, Snapshot, general, policy
+from h2n.model import Snapshot, torch_scorer
+from h2n.policy import Policy
 from h2n.records import Request
 from tests.library.shops import contexts, frozen, trained, vector_items
 
@@ -19,14 +20,15 @@ REQUESTS = [Request(context, f"u{n}", k=2, **FILTERS[n % 3]) for n, context in e
 def test_packed_copies_and_padded_arms_choose_as_the_cpu_does(monkeypatch, settings):
     bandit = trained(epsilon=0, **settings)
     expected = frozen(bandit, REQUESTS)
-    bandit._state.policy._scorer = None
-    monkeypatch.setattr(policy, "can_fold", lambda _: False)
-    monkeypatch.setattr(general, "send", device.send_packed)
-    monkeypatch.setattr(general, "fetch", device.fetch_packed)
-    monkeypatch.setattr(general, "is_host", lambda _: False)
+    bandit._state.policy = Policy(bandit._state.settings)
+    monkeypatch.setattr(policy, "has_kernel", lambda _: False)
+    monkeypatch.setattr(torch_scorer, "send", device.send_packed)
+    monkeypatch.setattr(torch_scorer, "fetch", device.fetch_packed)
+    monkeypatch.setattr(torch_scorer, "is_host", lambda _: False)
     for found, wanted in zip(frozen(bandit, REQUESTS), expected, strict=True):
         assert [c.id for c in found.items] == [c.id for c in wanted.items]
         assert (found.arms_scored, found.selected_categories) == (wanted.arms_scored, wanted.selected_categories)
+        assert len(found.trace) == len(wanted.trace)
 
 
 @pytest.mark.parametrize("settings", SHAPES)
@@ -43,10 +45,10 @@ def test_a_batch_is_sent_once_and_no_value_is_read_before_the_fetch(monkeypatch,
     meta, sent, state = torch.device("meta"), [], trained(epsilon=0.5, **settings)._state
     catalog = Catalog(state.settings, meta)
     catalog.upsert(vector_items(60))
-    monkeypatch.setattr(general, "send", lambda *arguments: sent.append(1) or device.send(*arguments))
-    monkeypatch.setattr(general, "fetch", fetch)
+    monkeypatch.setattr(torch_scorer, "send", lambda *arguments: sent.append(1) or device.send(*arguments))
+    monkeypatch.setattr(torch_scorer, "fetch", fetch)
     with pytest.raises(Fetched):
-        Policy(state.settings, catalog, 0).decide(Snapshot.from_bytes(state.snapshot.to_bytes(), meta), REQUESTS)
+        Policy(state.settings, 0).decide(Snapshot.from_bytes(state.snapshot.to_bytes(), meta), catalog.view(), REQUESTS)
     assert sent == [1]
 
 

@@ -113,4 +113,4 @@ def test_bestsellers_are_not_abandoned_for_earning_less_than_a_sure_sale(best_ra
 def test_a_replay_refilled_from_purchases_has_negatives_too():
     learner = shop()._state.learner
     learner.remember([Label(None, f"u{n}", Item(str(n % 20)), 1.0, implicit=True) for n in range(100)])
-    assert 0.15 < learner.replay.history.export()["rewards"].mean() < 0.3
+    assert 0.15 < learner.replay.long_term.export()["rewards"].mean() < 0.3

@@ -2,7 +2,7 @@ import pytest
 
 from benchmarks.learning_cases import favour, play, share, start
 from h2n import Bandit, DamagedModel, InvalidInput, Item, archive
-from h2n.tuning import PRESETS, Tuning
+from h2n.tuning import PRESETS, RETIRED, Tuning
 from tests.library.shops import contexts, scores, trained
 
 
@@ -69,3 +69,13 @@ def test_a_damaged_file_is_refused(tmp_path, damage, message):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(DamagedModel, match=message):
         Bandit.load(path)
+
+
+@pytest.mark.parametrize("name", RETIRED)
+def test_a_retired_setting_is_taken_and_stored_with_a_warning_and_changes_nothing(tmp_path, name):
+    with pytest.warns(FutureWarning, match=f"advanced.{name} no longer does anything"):
+        bandit = trained(10, 20, advanced={name: RETIRED[name].default})
+    assert scores(bandit, [1, 2, 3, 4]) == scores(trained(10, 20), [1, 2, 3, 4])
+    bandit.save(tmp_path / "shop.h2n")
+    with pytest.warns(FutureWarning, match=name):
+        assert scores(Bandit.load(tmp_path / "shop.h2n"), [1, 2, 3, 4]) == scores(bandit, [1, 2, 3, 4])

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from h2n.device import CPU
-from h2n.policy import Snapshot
+from h2n.model import Snapshot
 from tests.service.helpers import ABC, invalid, play, problem, scores
 
 TRUE = {"a": 0.9, "b": 0.1, "c": 0.1}

@@ -1,7 +1,6 @@
 """The levels above the leaves, which keep the number of nodes scored per request bounded."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,7 +9,6 @@ import torch
 from h2n.catalog.clustering import clustering_features, k_means, split_evenly
 from h2n.catalog.level import Level
 from h2n.device import Array
-from h2n.items import PATH_SEPARATOR
 from h2n.tuning import Tuning
 
 MOST_LEVELS = 3
@@ -55,13 +53,7 @@ class Groups:
     def _adopt(self, leaf: int) -> int:
         """Put a new leaf in a group and return that, or 0 if only regrouping makes room."""
         leaves, groups = self.levels[:2]
-        if self._by_path(leaves):
-            root = _root(leaves.names[leaf])
-            group = groups.names.index(root, 1) if root in groups.names[1:] else 0
-        else:
-            group = groups.nearest(groups.nodes, leaves.moments(np.array([leaf]))[0][0])
-        if not group:
-            return 0
+        group = groups.nearest(groups.nodes, leaves.moments(np.array([leaf]))[0][0])
         members = np.append(groups.children_of(group), leaf)
         parts = [members]
         if self._tuning.levels is None and len(members) > GROUP_CAPACITY:
@@ -78,8 +70,8 @@ class Groups:
         del self.levels[1:]
         while self._needs_level():
             below, level = self.levels[-1], Level(self._device)
-            for name, children in self._partition(below):
-                _attach(level, level.add(name), children, below)
+            for children in self._partition(below):
+                _attach(level, level.add(""), children, below)
             self.levels.append(level)
 
     def _needs_level(self) -> bool:
@@ -89,26 +81,14 @@ class Groups:
         # The items count as a level in the setting, as they do in the paper.
         return len(top) > 0 and len(self.levels) + 1 < self._tuning.levels
 
-    def _by_path(self, below: Level) -> bool:
-        return self._tuning.grouping == "tree" and self._tuning.levels is not None and below is self.levels[0]
-
-    def _partition(self, below: Level) -> list[tuple[str, Array]]:
+    def _partition(self, below: Level) -> list[Array]:
         nodes = below.nodes
-        if self._by_path(below):
-            by_root = defaultdict(list)
-            for node in nodes.tolist():
-                by_root[_root(below.names[node])].append(node)
-            return [(root, np.array(members)) for root, members in sorted(by_root.items())]
         means = clustering_features(below.moments(nodes)[0])
         if self._tuning.levels is None:
             parts = split_evenly(means, GROUP_SIZE)
         else:
             parts = k_means(means, self._tuning.groups or math.ceil(math.sqrt(len(nodes))))
-        return [("", nodes[part]) for part in parts]
-
-
-def _root(path: str) -> str:
-    return path.partition(PATH_SEPARATOR)[0]
+        return [nodes[part] for part in parts]
 
 
 def _attach(level: Level, node: int, children: Array, below: Level) -> None:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from h2n.catalog.clustering import clustering_features
 from h2n.column import Column
@@ -23,9 +22,8 @@ class Level:
         self.token = Column(np.int64, None, device)
         self.size = Column(np.int64)
         self.parent = Column(np.int64)
-        self._device = device
         self._free: list[int] = []
-        self._nodes: tuple[Array, Tensor] | None = None
+        self._nodes: Array | None = None
 
     def __len__(self) -> int:
         return len(self.names) - 1 - len(self._free)
@@ -74,14 +72,6 @@ class Level:
 
     @property
     def nodes(self) -> Array:
-        return self._listed()[0]
-
-    @property
-    def node_tensor(self) -> Tensor:
-        return self._listed()[1]
-
-    def _listed(self) -> tuple[Array, Tensor]:
         if self._nodes is None:
-            nodes = np.setdiff1d(np.arange(1, len(self.names)), self._free, assume_unique=True)
-            self._nodes = nodes, torch.from_numpy(nodes).to(self._device)
+            self._nodes = np.setdiff1d(np.arange(1, len(self.names)), self._free, assume_unique=True)
         return self._nodes

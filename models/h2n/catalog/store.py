@@ -2,8 +2,10 @@
 
 import marshal
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy, deepcopy
 from functools import lru_cache
 from itertools import repeat
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -27,14 +29,23 @@ class ItemStore:
         self.tokens = Column(np.int64, 0, device)
         self.values = Column(np.float64, 0, device)
         # Items share few distinct lists of categories, so each holds the number of its list.
-        self.filing = Column(np.int32)
-        self.filings: list[tuple[str, ...]] = [()]
+        self.category_set = Column(np.int32)
+        self.category_sets: list[tuple[str, ...]] = [()]
+        self.category_sets_with: dict[str, list[int]] = {}
         self.inactive: set[int] = set()
         self.expiry: dict[int, float] = {}
-        self._filing_of: dict[tuple[str, ...], int] = {(): 0}
+        self._category_set_of: dict[tuple[str, ...], int] = {(): 0}
         self._raw: list[bytes | None] = [None]
         self._free_rows: list[int] = []
         self._feature_types = feature_types
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Ids and raw features are immutable, and visiting a million of them would take seconds."""
+        for name in ("row_of", "ids", "_raw", "inactive", "expiry"):
+            memo[id(vars(self)[name])] = copy(vars(self)[name])
+        twin = copy(self)
+        vars(twin).update(deepcopy(vars(self), memo))
+        return twin
 
     def check_lengths(self, items: Sequence[Item]) -> int:
         length = self.vectors.width or vector_length(item.features for item in items)
@@ -49,16 +60,18 @@ class ItemStore:
         block = encode_items(items, self.check_lengths(items), self._feature_types)
         raws = [_freeze(item.features) for item in items]
         row_list = [self.row_of.get(item.id) or self._allocate(item.id) for item in items]
-        filings = [self._filing_number(tuple(item.categories)) for item in items]
+        category_sets = [self._category_set_number(tuple(item.categories)) for item in items]
         rows = np.array(row_list, np.int64)
         for column, part in zip((self.vectors, self.tokens, self.values), block, strict=True):
             column.reserve(len(self.ids), part.shape[1])
-        self.filing.reserve(len(self.ids))
-        changed = (self.filing.host[rows] != filings) | (self.vectors.host[rows] != block.vectors).any(axis=1)
+        self.category_set.reserve(len(self.ids))
+        changed = (self.category_set.host[rows] != category_sets) | (self.vectors.host[rows] != block.vectors).any(
+            axis=1
+        )
         changed |= [self._raw[row] != raw for row, raw in zip(row_list, raws, strict=True)]
         for column, part in zip((self.vectors, self.tokens, self.values), block, strict=True):
             column.write(rows, part)
-        self.filing.write(rows, filings)
+        self.category_set.write(rows, category_sets)
         for item, row, raw in zip(items, row_list, raws, strict=True):
             self._raw[row] = raw
             if item.active is not None:
@@ -81,7 +94,7 @@ class ItemStore:
         return np.fromiter(map(self.row_of.get, ids, repeat(0)), np.int64)
 
     def categories(self, row: int) -> tuple[str, ...]:
-        return self.filings[int(self.filing.host[row])]
+        return self.category_sets[int(self.category_set.host[row])]
 
     def item(self, row: int, in_place_of_vector: object = None) -> Item:
         raw = self._raw[row]
@@ -110,10 +123,12 @@ class ItemStore:
         self.row_of[identifier] = row
         return row
 
-    def _filing_number(self, categories: tuple[str, ...]) -> int:
-        number = self._filing_of.setdefault(categories, len(self.filings))
-        if number == len(self.filings):
-            self.filings.append(categories)
+    def _category_set_number(self, categories: tuple[str, ...]) -> int:
+        number = self._category_set_of.setdefault(categories, len(self.category_sets))
+        if number == len(self.category_sets):
+            self.category_sets.append(categories)
+            for path in categories:
+                self.category_sets_with.setdefault(path, []).append(number)
         return number
 
 

@@ -30,7 +30,7 @@ class Tree:
     def __init__(self, store: ItemStore, tuning: Tuning, device: torch.device) -> None:
         self.leaves = Level(device)
         # The leaves that hold each item, one per category.
-        self.homes = Column(np.int32, 1)
+        self.homes = Column(np.int32, 1, device)
         self._store = store
         self._leaf_size = tuning.leaf_size or math.inf
         self._groups = Groups(self.leaves, tuning, device)
@@ -51,18 +51,18 @@ class Tree:
         return np.sort(np.concatenate([_NO_LEAVES, *(self._leaves_of[path] for path in paths)]))
 
     def update(self, rows: Array, eligible: Array) -> None:
-        """Take `rows` out of their leaves, and file those that are `eligible` anew."""
+        """Take `rows` out of their leaves, and place those that are `eligible` anew."""
         self.homes.reserve(len(self._store.ids))
-        shrunk = self._unfile(rows)
+        shrunk = self._take_out(rows)
         arrivals = self._by_category(rows[eligible])
         for path in sorted(shrunk | arrivals.keys()):
-            self._file(path, arrivals.get(path, rows[:0]))
+            self._put_in(path, arrivals.get(path, rows[:0]))
         self._groups.follow(sorted(self._touched), self._dropped)
         self._touched, self._dropped = set(), []
 
-    def _unfile(self, rows: Array) -> set[str]:
+    def _take_out(self, rows: Array) -> set[str]:
         homes = self.homes.host[rows]
-        self.homes.host[rows] = 0
+        self.homes.write(rows, 0 * homes)
         paths = set()
         for leaf in np.unique(homes[homes != 0]).tolist():
             members = self.leaves.children_of(leaf)
@@ -75,18 +75,18 @@ class Tree:
         return paths
 
     def _by_category(self, rows: Array) -> dict[str, Array]:
-        filings = self._store.filing.host[rows]
-        order = np.argsort(filings, kind="stable")
-        numbers, starts = np.unique(filings[order], return_index=True)
+        sets = self._store.category_set.host[rows]
+        order = np.argsort(sets, kind="stable")
+        numbers, starts = np.unique(sets[order], return_index=True)
         parts = defaultdict(list)
         for number, members in zip(numbers.tolist(), np.split(rows[order], starts[1:]), strict=False):
-            paths = self._store.filings[number] or (UNCATEGORISED,)
+            paths = self._store.category_sets[number] or (UNCATEGORISED,)
             self.homes.reserve(0, len(paths))
             for path in paths:
                 parts[path].append(members)
         return {path: np.concatenate(members) for path, members in parts.items()}
 
-    def _file(self, path: str, rows: Array) -> None:
+    def _put_in(self, path: str, rows: Array) -> None:
         if path not in self._leaves_of:
             self._leaves_of[path] = _NO_LEAVES
             for prefix in ancestry(path):
@@ -119,7 +119,7 @@ class Tree:
         members = [self.leaves.children_of(leaf) for leaf in leaves]
         for leaf, rows in zip(leaves, members, strict=True):
             homes = self.homes.host[rows]
-            self.homes.host[rows] = np.where(homes == leaf, 0, homes)
+            self.homes.write(rows, np.where(homes == leaf, 0, homes))
         rows = np.concatenate([*members, arrivals])
         # In the order of their ids' hashes, the clusters do not depend on the order of arrival.
         rows = rows[np.argsort(self._store.tokens.host[rows, 0], kind="stable")]
@@ -138,7 +138,9 @@ class Tree:
                 leaf = self.leaves.add(path)
                 self._leaves_of[path] = np.append(self._leaves_of[path], leaf)
             self.leaves.set_children(leaf, part)
-            self.homes.host[part, (self.homes.host[part] == 0).argmax(axis=1)] = leaf
+            homes = self.homes.host[part]
+            homes[np.arange(len(part)), (homes == 0).argmax(axis=1)] = leaf
+            self.homes.write(part, homes)
             self._describe(leaf)
 
     def _drop(self, leaf: int) -> None:

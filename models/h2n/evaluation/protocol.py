@@ -54,7 +54,7 @@ class Shop:
 
 
 @dataclass(frozen=True, eq=False)
-class Round:
+class Turn:
     user: int
     candidates: Ints
     excluded: Ints | None  # the rest of the catalogue, when the candidates are nearly all of it
@@ -103,7 +103,7 @@ class World:
         """[pairs, 2]: the user and the item of each pair in the first half."""
         return np.stack([self._known.users, self._known.items], 1)
 
-    def rounds(self, count: int) -> Iterator[tuple[Round, Payoff]]:
+    def rounds(self, count: int) -> Iterator[tuple[Turn, Payoff]]:
         random = np.random.default_rng(self._rounds_seed)
         size = len(self.shop.items)
         users = np.flatnonzero(np.diff(self._known.starts) < size)
@@ -117,10 +117,10 @@ class World:
             candidates = np.flatnonzero(eligible)
             rewards[paying] = amounts
             if self._sample_size is None or len(candidates) <= self._sample_size:
-                turn, best = Round(user, candidates, known), amounts.max(initial=0)
+                turn, best = Turn(user, candidates, known), amounts.max(initial=0)
             else:
                 candidates = random.choice(candidates, self._sample_size, replace=False)
-                turn, best = Round(user, candidates, None), rewards[candidates].max()
+                turn, best = Turn(user, candidates, None), rewards[candidates].max()
             yield turn, Payoff(rewards, float(best), random.random())
             rewards[paying] = 0
 

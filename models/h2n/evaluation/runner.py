@@ -11,7 +11,7 @@ import numpy as np
 
 from h2n.evaluation.arrays import Floats
 from h2n.evaluation.policies.base import Pick, Player
-from h2n.evaluation.protocol import Payoff, Round, World
+from h2n.evaluation.protocol import Payoff, Turn, World
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +33,11 @@ def play(
     *,
     delay: int = 0,
     click_scale: float | None = None,
-    watch: Callable[[Round, Payoff, Pick], None] | None = None,
+    watch: Callable[[Turn, Payoff, Pick], None] | None = None,
 ) -> Run:
     """A reward arrives `delay` rounds late. With `click_scale` it is a click, with chance reward times that scale."""
     rewards, best = np.zeros(rounds), np.zeros(rounds)
-    waiting: deque[tuple[Round, Pick, float]] = deque()
+    waiting: deque[tuple[Turn, Pick, float]] = deque()
     arms_scored, seconds = 0, 0.0
     for number, (turn, payoff) in enumerate(world.rounds(rounds)):
         started = time.process_time()

@@ -8,12 +8,13 @@ from dataclasses import replace
 
 import torch
 
-from h2n.catalog import Catalog
+from h2n.catalog import Catalog, CatalogView
 from h2n.errors import H2NError
 from h2n.evaluation.offpolicy import Answer, LoggedRound
 from h2n.items import Item
 from h2n.learning import Learner
-from h2n.policy import Policy, Snapshot
+from h2n.model import Snapshot
+from h2n.policy import Policy
 from h2n.records import Label
 from h2n.settings import Settings
 
@@ -22,11 +23,10 @@ RERANK_EVERY = 50
 PRIOR_LABELS = 20
 
 
-def _new_policy(settings: Settings, items: Sequence[Item], device: torch.device) -> Policy:
+def _view_of(items: Sequence[Item], settings: Settings, device: torch.device) -> CatalogView:
     catalog = Catalog(settings, device)
     catalog.upsert(items)
-    catalog.refresh()
-    return Policy(settings, catalog, seed=0)
+    return catalog.view()
 
 
 def _ids(logged: LoggedRound) -> list[str]:
@@ -43,7 +43,7 @@ class Model:
 
     def __init__(self, snapshot: Snapshot, settings: Settings, items: Sequence[Item], until: float | None) -> None:
         self._snapshot, self._trained_until = snapshot, until
-        self._policy = _new_policy(settings, items, snapshot.device)
+        self._policy, self._catalog = Policy(settings, seed=0), _view_of(items, settings, snapshot.device)
 
     def was_trained_on(self, logged: LoggedRound) -> bool:
         return self._trained_until is not None and (logged.time is None or logged.time <= self._trained_until)
@@ -51,12 +51,11 @@ class Model:
     def answer(self, logged: LoggedRound) -> Answer:
         policy, snapshot, request = self._policy, self._snapshot, logged.request
         # One draw from the policy is an unbiased stand-in for its expectation.
-        own = policy.decide(snapshot, [request])[0]
-        items = [slot.item for slot in logged.slots] + [choice.item for choice in own.items]
-        expected = policy.expected_rewards(snapshot, request.context, request.user_id, items)
-        size = len(logged.slots)
-        chances = policy.probabilities(snapshot, request, _ids(logged))
-        return Answer(chances, expected[:size], _padded(expected[size:], logged), own.eligible)
+        own = policy.decide(snapshot, self._catalog, [request])[0]
+        shown = [slot.item for slot in logged.slots]
+        expected = policy.expected_rewards(snapshot, request.context, request.user_id, shown)
+        chances = policy.probabilities(snapshot, self._catalog, request, _ids(logged))
+        return Answer(chances, expected, _padded([c.expected_reward for c in own.items], logged), own.eligible)
 
 
 class NewModel(Model):
@@ -78,7 +77,7 @@ class NewModel(Model):
         )
         super().__init__(Snapshot.initial(settings, device), settings, items, None)
         learner = Learner(settings, device)
-        learner.fit(labels, self._policy.catalog)
+        learner.fit(labels, self._catalog)
         self._snapshot = learner.snapshot(1)
 
     def was_trained_on(self, logged: LoggedRound) -> bool:
@@ -94,7 +93,7 @@ class Rule:
     def __init__(self, items: Sequence[Item], *, popular: bool) -> None:
         settings, device = Settings(seed=0), torch.device("cpu")
         self._snapshot = Snapshot.initial(settings, device)
-        self._policy = _new_policy(settings, items, device)
+        self._policy, self._catalog = Policy(settings, seed=0), _view_of(items, settings, device)
         self._popular = popular
         self._ranking: list[str] = []
         self._counts: Counter[str] = Counter()
@@ -116,9 +115,9 @@ class Rule:
         return Answer([1 / eligible] * size, means, means, eligible)
 
     def _rank(self, logged: LoggedRound) -> Answer:
-        request = replace(logged.request, context=None, ranking=self._ranking)
-        own = self._policy.decide(self._snapshot, [request])[0]
-        chances = self._policy.probabilities(self._snapshot, request, _ids(logged))
+        request = replace(logged.request, context=None, fixed_order=self._ranking)
+        own = self._policy.decide(self._snapshot, self._catalog, [request])[0]
+        chances = self._policy.probabilities(self._snapshot, self._catalog, request, _ids(logged))
         own_means = _padded([self._mean(choice.id) for choice in own.items], logged)
         return Answer(chances, list(map(self._mean, _ids(logged))), own_means, own.eligible)
 

@@ -1,6 +1,7 @@
 """Many contexts or items as three padded arrays."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,11 +11,13 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from h2n.device import Array, send
-from h2n.features.tokens import Tokens, context_tokens, item_tokens
+from h2n.features.tokens import ID_FLAG, NUMBER_FLAG, Tokens, context_tokens, item_tokens
 from h2n.items import Item
 
 SKETCH_SIZE = 12
 _SKETCH_SHIFT = 48
+# Users and items hash their ids alike, and this keeps user 3 with item 7 apart from user 7 with item 3.
+_SCRAMBLE = 0x1E3779B97F4A7C15
 
 
 class Block(NamedTuple):
@@ -48,6 +51,20 @@ def encode_contexts(sources: Sequence[Any], length: int, types: Mapping[str, str
     """`sources` are records with a `context` and a `user_id`."""
     tokens = [context_tokens(source.context, source.user_id, types) for source in sources]
     return HostBlock(_stack([source.context for source in sources], length), *_pad(tokens))
+
+
+def visitor_keys(contexts: HostBlock, sources: Sequence[Any]) -> Array:
+    """Who is asking: the user id, or failing that the context's vector or its labels. 0 for no one in particular."""
+    keys = []
+    for index, (source, tokens) in enumerate(zip(sources, contexts.tokens.tolist(), strict=True)):
+        if source.user_id is not None:
+            key = tokens[0]
+        elif contexts.vectors.shape[1]:
+            key = int.from_bytes(blake2b(contexts.vectors[index].tobytes(), digest_size=8).digest(), "little")
+        else:
+            key = sum(token for token in tokens if token < NUMBER_FLAG)
+        keys.append(key * _SCRAMBLE % ID_FLAG)
+    return np.array(keys, np.int64)
 
 
 def encode_items(items: Sequence[Item], length: int, types: Mapping[str, str]) -> HostBlock:

@@ -15,12 +15,6 @@ SECOND_SLOT_SHIFT = 24
 NUMBER_CLIP = 3.0
 
 
-def find_row(keys: Array, slots: Array, token: int) -> int:
-    """One token's row, on the host."""
-    rows = (int(slots[bits & (len(slots) - 1)]) for bits in (token, token >> SECOND_SLOT_SHIFT))
-    return next((row for row in rows if keys[row] == token), 0)
-
-
 class IdTable:
     """Row 0 is zero, and stands for padding and for every token without a row."""
 

@@ -1,4 +1,4 @@
-"""Learning: the replay, the covariance's updates and the three losses."""
+"""Learning: the replay, the counts, the covariance's updates and the three losses."""
 
 from h2n.learning.learner import Learner
 

@@ -16,15 +16,12 @@ _TINY = 1e-15
 
 
 class Adam:
-    """`values`, `gradients` and `averages` are views by name into flat buffers."""
+    """`values` and `gradients` are views by name into flat buffers."""
 
     def __init__(self, arrays: Mapping[str, Array], device: torch.device) -> None:
         self.flat = torch.from_numpy(np.concatenate([array.ravel() for array in arrays.values()])).to(device)
         self.flat_gradient, self._momentum, self._squares = (torch.zeros_like(self.flat) for _ in range(3))
-        self._flat_average = self.flat.clone()
-        self.values, self.gradients, self.averages = (
-            _views(flat, arrays) for flat in (self.flat, self.flat_gradient, self._flat_average)
-        )
+        self.values, self.gradients = _views(self.flat, arrays), _views(self.flat_gradient, arrays)
         self._steps = 0
 
     def step(self, rate: float) -> None:
@@ -37,11 +34,8 @@ class Adam:
         self._squares.lerp_(gradient.square_(), 1 - _SQUARES_MOMENTUM)
         self.flat.addcdiv_(self._momentum, self._squares.sqrt().add_(1e-8), value=-rate)
 
-    def average(self, share: float) -> None:
-        self._flat_average.lerp_(self.flat, share)
-
     def export(self) -> dict[str, Array]:
-        return {name: average.cpu().numpy().copy() for name, average in self.averages.items()}
+        return {name: value.cpu().numpy().copy() for name, value in self.values.items()}
 
 
 def _views(flat: Tensor, arrays: Mapping[str, Array]) -> dict[str, Tensor]:

@@ -4,35 +4,27 @@ They tell how popular an item is and whom it suits, but no rate. Taken as reward
 item earns, and the policy would then abandon each good item for one that it has not yet found disappointing.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
 
-from h2n.catalog import Catalog
-from h2n.device import Array
-from h2n.features.history import HISTORY_PRIOR
-from h2n.learning.ledger import Ledger
-from h2n.policy.totals import Totals
+from h2n.learning.counts import Counts
+from h2n.learning.replay import Examples
+from h2n.model.signals import ITEM_PRIOR
 from h2n.records import Label
 from h2n.tuning import Tuning
 
 NEGATIVES = 4
-# Of the mean reward. Where every item is rare, this still lets the network learn taste.
-_LEAST_GUESS = 0.1
 
 
-def with_negatives(
-    labels: Sequence[Label], catalog: Catalog | None, lowest: float, random: np.random.Generator
-) -> list[Label]:
-    """Items drawn at random stand in for those passed over: one uniformly, and the others by popularity."""
+def with_negatives(labels: Sequence[Label], lowest: float, random: np.random.Generator) -> list[Label]:
+    """Items drawn by popularity stand in for those passed over."""
     positives = [label for label in labels if label.implicit]
     if not positives:
         return list(labels)
     chosen = {(label.user_id, label.item.id) for label in positives if label.user_id is not None}
     items = [positives[index].item for index in random.integers(len(positives), size=len(positives) * NEGATIVES)]
-    if catalog:
-        items[::NEGATIVES] = map(catalog.store.item, random.choice(catalog.eligible_rows, len(positives)).tolist())
     drawn, examples = iter(items), []
     for label in labels:
         examples += [label] + [
@@ -43,13 +35,14 @@ def with_negatives(
     return examples
 
 
-def scale_implicit(sample: Mapping[str, Array], items: Ledger, totals: Totals, tuning: Tuning) -> None:
+def scale_implicit(sample: Examples, counts: Counts, tuning: Tuning) -> None:
     """Gives a sample's implicit examples the scale that live rewards have now.
 
-    An item's examples then average what its history alone predicts, so the network learns only whom it suits.
+    An item's examples then average what its signals alone predict, so the network learns only whom it suits.
     """
-    implicit = sample["implicit"]
+    implicit, totals, signals = sample.implicit, counts.totals, counts.signals
     if implicit.any():
-        guesses = items["implied"][items.rows(sample["item.tokens"][implicit, 0])] * totals.implied_reward
-        sample["history"][implicit, 0] = guesses * tuning.item_history
-        sample["rewards"][implicit] *= NEGATIVES * HISTORY_PRIOR[0] * (guesses + _LEAST_GUESS * totals.mean_reward)
+        implied = counts.implied(sample.items.tokens[implicit, 0])
+        unlabelled = np.stack([0 * implied, 0 * implied, implied], 1)
+        sample.signals[implicit, signals.columns("item")] = signals.of_items(unlabelled, totals, tuning)
+        sample.rewards[implicit] *= NEGATIVES * ITEM_PRIOR * implied * totals.implied_reward

@@ -1,4 +1,4 @@
-"""The learner's side of the history of (visitor, item) pairs."""
+"""The learner's side of the counts of (visitor, item) pairs."""
 
 from collections.abc import Mapping
 

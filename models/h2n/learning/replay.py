@@ -1,14 +1,42 @@
-"""Bounded memories of past examples, so that the cost of training never grows with history."""
+"""Bounded memories of past examples, so that the cost of training never grows with the log."""
 
 from collections.abc import Mapping
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from h2n.column import Column
 from h2n.device import Array
+from h2n.features.block import HostBlock
 
 _MOST_BYTES = 128 * 2**20
 _RECENT_PART = 0.2
+_LONG_TERM_SECONDS = 86_400
+# As saved bandits name the arrays of `Examples`.
+_NAMES = (
+    *(f"{side}.{part}" for side in ("context", "item") for part in HostBlock._fields),
+    "history",
+    "rewards",
+    "implicit",
+)
+
+
+class Examples(NamedTuple):
+    """Labels as the arm network takes them, a row each. Rewards are mapped to [0, 1]."""
+
+    contexts: HostBlock
+    items: HostBlock
+    signals: Array
+    rewards: Array
+    implicit: Array
+
+    @classmethod
+    def from_arrays(cls, named: Mapping[str, Array]) -> Self:
+        arrays = [named[name] for name in _NAMES]
+        return cls(HostBlock(*arrays[:3]), HostBlock(*arrays[3:6]), *arrays[6:])
+
+    def to_arrays(self) -> dict[str, Array]:
+        return dict(zip(_NAMES, (*self.contexts, *self.items, *self[2:]), strict=True))
 
 
 class Ring:
@@ -59,33 +87,35 @@ class Ring:
 
 
 class Replay:
-    """Every recent label, and a longer history that a busy site thins so that it still reaches far back."""
+    """Every recent label, and a long-term memory that a busy site thins so that it still reaches far back."""
 
     def __init__(self, size: int) -> None:
         self.recent = Ring(int(size * _RECENT_PART))
-        self.history = Ring(size)
+        self.long_term = Ring(size)
 
-    def add(self, arrays: Mapping[str, Array], kept_share: float, random: np.random.Generator) -> None:
+    def __len__(self) -> int:
+        return len(self.long_term)
+
+    def add(self, examples: Examples, per_second: float, random: np.random.Generator) -> None:
+        arrays, kept_share = examples.to_arrays(), self.long_term.capacity / max(1.0, per_second * _LONG_TERM_SECONDS)
         self.recent.add(arrays)
-        if kept_share < 1 and len(self.history) == self.history.capacity:
+        if kept_share < 1 and len(self.long_term) == self.long_term.capacity:
             kept = random.random(len(arrays["rewards"])) < kept_share
             arrays = {name: array[kept] for name, array in arrays.items()}
-        self.history.add(arrays)
+        self.long_term.add(arrays)
 
     def widen(self, name: str, width: int) -> None:
         self.recent.widen(name, width)
-        self.history.widen(name, width)
+        self.long_term.widen(name, width)
 
-    def sample(
-        self, steps: int, batch: int, recent_share: float, latest: int, random: np.random.Generator
-    ) -> dict[str, Array]:
-        """Arrays of `steps * batch` rows. Each batch takes `recent_share` from the `latest` labels."""
+    def sample(self, steps: int, batch: int, recent_share: float, latest: int, random: np.random.Generator) -> Examples:
+        """There are `steps * batch` rows. Each batch takes `recent_share` from the `latest` labels."""
         from_recent = round(batch * recent_share)
         parts = (
             self.recent.sample((steps, from_recent), random, latest),
-            self.history.sample((steps, batch - from_recent), random),
+            self.long_term.sample((steps, batch - from_recent), random),
         )
-        return {name: _side_by_side(parts[0][name], parts[1][name]) for name in parts[0]}
+        return Examples.from_arrays({name: _side_by_side(parts[0][name], parts[1][name]) for name in parts[0]})
 
 
 def _side_by_side(first: Array, second: Array) -> Array:

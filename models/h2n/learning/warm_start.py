@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from h2n.catalog import Catalog
+from h2n.catalog import CatalogView
 from h2n.learning.implicit import NEGATIVES, with_negatives
 from h2n.policy import Policy
 from h2n.records import Label, Request, Shown
@@ -16,20 +16,18 @@ if TYPE_CHECKING:
 
 _EPOCHS = 8
 _IMPLICIT_EPOCHS = 3
-# A small log gets more passes: as many as it would have had online, up to this many steps.
-_SMALL_LOG_STEPS = 500
 _PAGE = 2048
 _REHEARSALS = 24
 _REHEARSAL_ROUNDS = 64
 
 
-def warm_start(learner: "Learner", labels: Iterable[Label], catalog: Catalog) -> None:
+def warm_start(learner: "Learner", labels: Iterable[Label], catalog: CatalogView) -> None:
     """Streams through the log in chunks that the replay can hold."""
     stream, tuning = iter(labels), learner.settings.tuning
     chunk: list[Label] = []
     while following := list(islice(stream, max(1, learner.replay.recent.capacity // (1 + NEGATIVES)))):
         chunk = following
-        examples = with_negatives(chunk, catalog, learner.settings.reward_range[0], learner.random)
+        examples = with_negatives(chunk, learner.settings.reward_range[0], learner.random)
         for start in range(0, len(examples), _PAGE):
             page = examples[start : start + _PAGE]
             for implicit in (True, False):
@@ -37,21 +35,21 @@ def warm_start(learner: "Learner", labels: Iterable[Label], catalog: Catalog) ->
                 learner.observe(alike, were_tried=not implicit)
             learner.add(page)
         steps = math.ceil(sum(_IMPLICIT_EPOCHS if each.implicit else _EPOCHS for each in examples) / tuning.batch_size)
-        learner.train_arms(max(steps, min(len(examples), _SMALL_LOG_STEPS - learner.totals.labels // 4)), len(examples))
+        learner.train_arms(steps, len(examples))
     if chunk:
         _label_categories(learner, chunk, catalog)
 
 
-def _label_categories(learner: "Learner", labels: Sequence[Label], catalog: Catalog) -> None:
+def _label_categories(learner: "Learner", labels: Sequence[Label], catalog: CatalogView) -> None:
     """Decide again for logged contexts, to get pseudo-rewards from the arm network as it is now."""
     tuning = learner.settings.tuning
-    if tuning.filter == "never" or len(catalog) <= (tuning.filter_above if tuning.filter == "auto" else 0):
+    if tuning.filter == "never" or catalog.count <= (tuning.filter_above if tuning.filter == "auto" else 0):
         return
     # Every round also draws an item, which labels a category that the filter would not have chosen.
-    policy = Policy(replace(learner.settings, epsilon=1.0), catalog, int(learner.random.integers(2**63)))
-    was_serving = catalog.is_serving
+    policy = Policy(replace(learner.settings, epsilon=1.0), int(learner.random.integers(2**63)))
     for _ in range(min(_REHEARSALS, math.ceil(len(labels) / 4))):
         sources = [labels[index] for index in learner.random.integers(len(labels), size=_REHEARSAL_ROUNDS)]
-        decisions = policy.decide(learner.snapshot(0), [Request(label.context, label.user_id) for label in sources])
+        decisions = policy.decide(
+            learner.snapshot(0), catalog, [Request(label.context, label.user_id) for label in sources]
+        )
         learner.rehearse([Shown(s.context, s.user_id, [], d.trace) for s, d in zip(sources, decisions, strict=True)])
-    catalog.is_serving = was_serving

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from typing import Annotated, Any, Literal
 
@@ -16,6 +17,7 @@ from h2n_service.domain.bandits import BanditState
 from h2n_service.errors import Problem
 from h2n_service.storage import bandits
 
+log = logging.getLogger(__name__)
 router = APIRouter(tags=["Bandits"], responses=documented("unknown_bandit"))
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
@@ -86,6 +88,8 @@ async def put_bandit(name: Name, replica: ThisReplica, body: SettingsBody | None
         )
     changes = body.model_dump(include=body.model_fields_set) if body else {}
     state = await replica.sql.write(bandits.configure, name, changes, replica.check_size)
+    for warning in state.settings.learning.warnings:
+        log.warning(warning, extra={"bandit": name})
     await replica.adopt_change(name)
     return _info(state)
 

@@ -95,13 +95,17 @@ def evaluate(
 
 def _changed(base: dict[str, Any], overrides: dict[str, Any]) -> "Settings":
     from h2n.settings import Settings
+    from h2n_service.cli.report import say
 
     kept = {field.name: base[field.name] for field in fields(Settings) if base.get(field.name) is not None}
     merged = {
         key: {**kept.get(key, {}), **value} if isinstance(value, dict) and key == "advanced" else value
         for key, value in overrides.items()
     }
-    return Settings.from_dict({"seed": 0, **kept, **merged})
+    settings = Settings.from_dict({"seed": 0, **kept, **merged})
+    for warning in settings.warnings if "advanced" in overrides else ():
+        say(f"Warning: {warning}", problem=True)
+    return settings
 
 
 def _reward_range(log: "list[LoggedRound]") -> tuple[float, float]:
@@ -123,7 +127,7 @@ def _without_version(
 def _version(client: "Client", version: int, overrides: dict[str, Any], items: "list[Item]") -> "Target":
     from h2n.device import resolve_device
     from h2n.evaluation.targets import Model
-    from h2n.policy import Snapshot
+    from h2n.model import Snapshot
 
     models = {model.version: model for model in client.models()}
     if version not in models:

@@ -13,7 +13,7 @@ from rich.console import Console
 from h2n.errors import H2NError
 from h2n_service.demo.server import temporary_server, usable_port
 from h2n_service.demo.shop import Shop
-from h2n_service.demo.traffic import Tally, send_shoppers
+from h2n_service.demo.traffic import Outcomes, send_shoppers
 
 # More random draws than a real shop would want, and a holdout, so that both lifts show within the minute.
 SETTINGS = {"epsilon": 0.1, "holdout": {"policy": "popular", "fraction": 0.1}}
@@ -57,9 +57,11 @@ def _run_shop(console: Console, http: httpx.Client, visits: int) -> None:
     began, sent = time.monotonic(), 0
     for step in REPORT_VISITS:
         step = min(step, visits - sent)
-        tally, sent = send_shoppers(http, shop, rng, step), sent + step
-        if tally.visits:
-            console.print(f"{time.monotonic() - began:7.0f}  {sent:6,}  {_describe(tally, console.options.ascii_only)}")
+        outcomes, sent = send_shoppers(http, shop, rng, step), sent + step
+        if outcomes.visits:
+            console.print(
+                f"{time.monotonic() - began:7.0f}  {sent:6,}  {_describe(outcomes, console.options.ascii_only)}"
+            )
 
     console.print(f"\nThe server is still up. Its dashboard is at [bold]{dashboard}[/]")
     console.print("Ask it what to show a cook in the evening:\n")
@@ -73,8 +75,8 @@ def _run_shop(console: Console, http: httpx.Client, visits: int) -> None:
         http.get("/healthz")
 
 
-def _describe(tally: Tally, ascii_only: bool) -> str:
-    filled = min(BAR_WIDTH, round(BAR_WIDTH * tally.clicks / tally.best_clicks))
+def _describe(outcomes: Outcomes, ascii_only: bool) -> str:
+    filled = min(BAR_WIDTH, round(BAR_WIDTH * outcomes.clicks / outcomes.best_clicks))
     full, rest = "#." if ascii_only else "█░"
-    rates = f"{tally.random_clicks / tally.visits:6.1%}  [bold]{tally.clicks / tally.visits:6.1%}[/]"
+    rates = f"{outcomes.random_clicks / outcomes.visits:6.1%}  [bold]{outcomes.clicks / outcomes.visits:6.1%}[/]"
     return f"{rates}  [blue]{full * filled}[/][dim]{rest * (BAR_WIDTH - filled)}[/]"

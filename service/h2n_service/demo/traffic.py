@@ -17,7 +17,7 @@ AT_ONCE = 8
 
 
 @dataclass
-class Tally:
+class Outcomes:
     """Of the visits that the bandit served. The holdout's are left out."""
 
     visits: int = 0
@@ -26,8 +26,8 @@ class Tally:
     best_clicks: float = 0.0
 
 
-def send_shoppers(http: httpx.Client, shop: Shop, rng: random.Random, visits: int) -> Tally:
-    tally, due = Tally(), time.monotonic()
+def send_shoppers(http: httpx.Client, shop: Shop, rng: random.Random, visits: int) -> Outcomes:
+    outcomes, due = Outcomes(), time.monotonic()
     browsing: deque[tuple[Visit, Future[bool | None]]] = deque()
     with ThreadPoolExecutor(AT_ONCE) as pool:
         for left in reversed(range(visits)):
@@ -38,11 +38,11 @@ def send_shoppers(http: httpx.Client, shop: Shop, rng: random.Random, visits: in
             while len(browsing) > min(AT_ONCE, left):
                 visit, outcome = browsing.popleft()
                 if (clicked := outcome.result()) is not None:
-                    tally.visits += 1
-                    tally.clicks += clicked
-                    tally.random_clicks += shop.random_click_chance(visit)
-                    tally.best_clicks += shop.best_click_chance(visit)
-    return tally
+                    outcomes.visits += 1
+                    outcomes.clicks += clicked
+                    outcomes.random_clicks += shop.random_click_chance(visit)
+                    outcomes.best_clicks += shop.best_click_chance(visit)
+    return outcomes
 
 
 def _browse(http: httpx.Client, shop: Shop, visit: Visit, luck: float) -> bool | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from h2n.records import Label, Shown
 from h2n_service.domain.bandits import BanditState
-from h2n_service.domain.rounds import IMPORTED, LoggedRound, RewardRow, RewardsByRound, clip
+from h2n_service.domain.rounds import IMPORTED, RewardRow, RewardsByRound, StoredRound, clip
 from h2n_service.domain.stats import StatsIncrement
 from h2n_service.domain.tasks import Kind, Task, round_ids
 
@@ -54,13 +54,13 @@ class TrainingBatch:
     def is_full(self) -> bool:
         return sum(len(task.entries) for task in self.tasks) >= LIVE_ENTRIES
 
-    def rewards_needed(self, rounds: Mapping[str, LoggedRound]) -> list[str]:
+    def rewards_needed(self, rounds: Mapping[str, StoredRound]) -> list[str]:
         """The rounds whose stored rewards `collect` reads. Only an id that a client chose can have had another."""
         rewarded = (rounds.get(round_id) for round_id in round_ids(self.tasks, Kind.REWARDED))
         named = {round_.row.id for round_ in rewarded if round_ and round_.row.fingerprint}
         return list(named.union(round_ids(self.tasks, Kind.CLOSING)))
 
-    def collect(self, rounds: Mapping[str, LoggedRound], rewards: RewardsByRound, known: set[tuple[str, int]]) -> None:
+    def collect(self, rounds: Mapping[str, StoredRound], rewards: RewardsByRound, known: set[tuple[str, int]]) -> None:
         """A round that was erased meanwhile teaches nothing, and neither does its namesake in its place."""
         self._known = known
         for task in self.tasks:
@@ -76,7 +76,7 @@ class TrainingBatch:
                     if is_own and slot < len(round_.slots) and round_.row.variant != IMPORTED:
                         self._label(round_, slot, reward, stamp)
 
-    def _take(self, kind: str, round_: LoggedRound, entry: list[Any], rewards: Sequence[RewardRow]) -> None:
+    def _take(self, kind: str, round_: StoredRound, entry: list[Any], rewards: Sequence[RewardRow]) -> None:
         match kind:
             case Kind.SERVED:
                 self.stats.add_round(round_, *entry)
@@ -92,7 +92,7 @@ class TrainingBatch:
                         times = (reward.created_at for reward in rewards if reward.slot == slot and not reward.late)
                         self._label(round_, slot, label, max(times, default=round_.row.created_at))
 
-    def _show(self, round_: LoggedRound, slots: Sequence[int], first: bool) -> None:
+    def _show(self, round_: StoredRound, slots: Sequence[int], first: bool) -> None:
         row = round_.row
         if first and row.windowed:  # also with no items, as retention keeps a round until it is closed
             self.closing[math.ceil(row.closes_at / _CLOSING_TICK) * _CLOSING_TICK].append((row.id, row.logged_at))
@@ -105,7 +105,7 @@ class TrainingBatch:
         for slot in slots:
             self.stats.add_shown(round_, slot)
 
-    def _label(self, round_: LoggedRound, slot: int, reward: float, rewarded_at: float) -> None:
+    def _label(self, round_: StoredRound, slot: int, reward: float, rewarded_at: float) -> None:
         if (round_.row.id, slot) in self._known:
             return
         position = self._state.learned + len(self.rows) + 1
@@ -117,7 +117,7 @@ class TrainingBatch:
             (self.imported if round_.row.variant == IMPORTED else self.labels).append(label)
 
 
-def to_label(row: LabelRow, round_: LoggedRound, state: BanditState) -> Label | None:
+def to_label(row: LabelRow, round_: StoredRound, state: BanditState) -> Label | None:
     """None if the round or its reward falls in a time that /retrain left out."""
     created_at, record = round_.row.created_at, round_.record
     for since, until in state.excluded:

@@ -81,7 +81,7 @@ class Slot:
     expected_reward: float | None
 
 
-class LoggedRound:
+class StoredRound:
     """A row with its JSON decoded."""
 
     __slots__ = ("record", "row", "seen", "slots")

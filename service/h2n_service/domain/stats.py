@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from h2n.evaluation.lift import BUCKETS, bucket_of, estimate_lift
 from h2n_service.domain.bandits import BanditState
-from h2n_service.domain.rounds import HOLDOUT, IMPORTED, LoggedRound
+from h2n_service.domain.rounds import HOLDOUT, IMPORTED, StoredRound
 from h2n_service.domain.settings import DAY
 
 Sums = defaultdict[str, float]
@@ -50,18 +50,18 @@ class StatsIncrement:
         self.counts = defaultdict[tuple[str, str], list[float]](lambda: [0, 0, 0, 0.0])
         self._floor = floor
 
-    def add_round(self, round_: LoggedRound, seconds: float) -> None:
+    def add_round(self, round_: StoredRound, seconds: float) -> None:
         sums = self._period(round_)
         sums["rounds"] += 1
         sums[f"latency {round(math.log(max(seconds, 1e-5), _LATENCY_STEP))}"] += 1
 
-    def add_shown(self, round_: LoggedRound, slot: int) -> None:
+    def add_shown(self, round_: StoredRound, slot: int) -> None:
         self._period(round_)["shown"] += 1
         for count in self._counts(round_, slot):
             count[0] += 1
             count[1] += round_.slots[slot].explored
 
-    def add_label(self, round_: LoggedRound, slot: int, reward: float) -> None:
+    def add_label(self, round_: StoredRound, slot: int, reward: float) -> None:
         for count in self._counts(round_, slot):
             count[2] += 1
             count[3] += reward
@@ -79,10 +79,10 @@ class StatsIncrement:
             sums[f"{arm} labels {bucket}"] += 1
             sums[f"{arm} reward {bucket}"] += reward
 
-    def _period(self, round_: LoggedRound) -> Sums:
+    def _period(self, round_: StoredRound) -> Sums:
         return self.periods[int(round_.row.created_at) // FINEST * FINEST]
 
-    def _counts(self, round_: LoggedRound, slot: int) -> list[list[float]]:
+    def _counts(self, round_: StoredRound, slot: int) -> list[list[float]]:
         item = round_.slots[slot].item
         categories = () if round_.row.variant == IMPORTED else item.categories
         return [self.counts[ITEM, item.id], *(self.counts[CATEGORY, path] for path in categories)]
@@ -161,7 +161,7 @@ def _warnings(state: BanditState, click_only: bool) -> list[str]:
         f"Version {state.pinned_version} is pinned, so what is learned is not served.": state.pinned_version
         is not None,
     }
-    return [warning for warning, applies in checks.items() if applies]
+    return [warning for warning, applies in checks.items() if applies] + state.settings.learning.warnings
 
 
 def _point(start: int, sums: Sums) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from h2n.checks import check_length
@@ -11,7 +11,7 @@ from h2n.records import Decision, Request
 from h2n_service import metrics
 from h2n_service.codec import digest, dumps
 from h2n_service.domain.bandits import BanditState
-from h2n_service.domain.rounds import BANDIT, HOLDOUT, NOT_STARTED, LoggedRound, RoundRow, new_round_id, pack_pool
+from h2n_service.domain.rounds import BANDIT, HOLDOUT, NOT_STARTED, RoundRow, StoredRound, new_round_id, pack_pool
 from h2n_service.errors import Problem
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
@@ -50,13 +50,13 @@ async def recommend(replica: Replica, bandit: ServedBandit, call: RecommendCall)
         await replica.poll()
     if call.exclude_history is not None and request.user_id is not None:
         history = await _read_history(replica, bandit.state, request.user_id, call.exclude_history)
-        request.exclude = sorted(history.union(request.exclude or ()))
+        request = call.request = replace(request, exclude=sorted(history.union(request.exclude or ())))
 
     state, now = bandit.state, time.time()
     round_id = named or new_round_id(now)
     if state.holds_out(request.user_id or round_id):
-        request.ranking = bandit.ranking
-    variant = BANDIT if request.ranking is None else HOLDOUT
+        request = replace(request, fixed_order=bandit.bestsellers)
+    variant = BANDIT if request.fixed_order is None else HOLDOUT
     decision = await replica.worker.decide(bandit.model, request)
     if call.preview:
         return _answer(None, variant, decision)
@@ -190,7 +190,7 @@ async def _first_answer(
         return None
     if row.fingerprint != fingerprint:
         raise _conflict(round_id)
-    return _answer(round_id, row.variant, LoggedRound(row).decision())
+    return _answer(round_id, row.variant, StoredRound(row).decision())
 
 
 def _conflict(round_id: str) -> Problem:

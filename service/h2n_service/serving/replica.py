@@ -11,7 +11,7 @@ from contextlib import suppress
 import torch
 
 from h2n.errors import InvalidInput
-from h2n.policy import snapshot_bytes_bound
+from h2n.model import snapshot_bytes_bound
 from h2n_service import metrics
 from h2n_service.config import MIB, Config
 from h2n_service.domain.bandits import BanditState
@@ -143,7 +143,7 @@ class Replica:
             if bandit.catalog_is_behind:
                 self._spawn(bandit.sync_catalog)
             elif bandit.catalog_has_settled:
-                self._spawn(bandit.file_catalog)
+                self._spawn(bandit.build_tree)
             if bandit.model_is_behind:
                 self._spawn(bandit.sync_model)
 

@@ -10,7 +10,8 @@ from functools import partial
 
 import torch
 
-from h2n.policy import Policy, Snapshot
+from h2n.model import Snapshot
+from h2n.policy import Policy
 from h2n_service import metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.feedback import DUPLICATE, LATE, RECORDED, UNMATCHED
@@ -43,7 +44,7 @@ class ServedBandit:
     def __init__(self, state: BanditState, resources: Resources) -> None:
         self.state = state
         self.loaded = False
-        self.ranking: list[str] = []
+        self.bestsellers: list[str] = []
         self.published_at = state.created_at
         self._resources = resources
         self._catalog_lock, self._model_lock = asyncio.Lock(), asyncio.Lock()
@@ -62,17 +63,18 @@ class ServedBandit:
 
     @property
     def model_is_behind(self) -> bool:
-        return self._followed != _model_inputs(self.state) or self._ranking_is_stale
+        return self._followed != _model_inputs(self.state) or self._bestsellers_are_stale
 
     @property
     def catalog_has_settled(self) -> bool:
         return time.monotonic() > self._changed_at + _SETTLING_SECONDS
 
-    async def file_catalog(self) -> None:
+    async def build_tree(self) -> None:
         """Builds the tree after a bulk load that met no traffic. Otherwise the first request would have to."""
         self._changed_at = math.inf
-        if len(self.copy.catalog):
-            await self._resources.worker.call(self.copy.catalog.refresh)
+        if len(items := self.copy.catalog):
+            # The view is not handed back: while one is held, a write copies the catalogue.
+            await self._resources.worker.call(lambda: items.view().count)
 
     async def sync_catalog(self) -> None:
         async with self._catalog_lock:
@@ -85,15 +87,15 @@ class ServedBandit:
     async def sync_model(self) -> None:
         async with self._model_lock:
             state = self.state
-            if self._ranking_is_stale:
-                self.ranking = await self._resources.sql.read(summaries.read_ranking, state.id, _RANKED)
+            if self._bestsellers_are_stale:
+                self.bestsellers = await self._resources.sql.read(summaries.read_ranking, state.id, _RANKED)
                 self._ranked_version, self._ranked_at = state.model_version, time.monotonic()
             if self._followed != _model_inputs(state):
                 await self._follow(state)
                 self._followed, self._wanted_version = _model_inputs(state), state.serving_version
 
     @property
-    def _ranking_is_stale(self) -> bool:
+    def _bestsellers_are_stale(self) -> bool:
         due = self._ranked_version != self.state.model_version and time.monotonic() > self._ranked_at + _RANKING_SECONDS
         return due and self.state.settings.holdout is not None
 
@@ -101,7 +103,7 @@ class ServedBandit:
         snapshot, published_at = await asyncio.to_thread(self._choose_snapshot, state)
         settings = state.settings.for_model(snapshot.settings)
         if self.loaded and self.copy.is_usable(state, settings):
-            self.model = ServedModel(self.model.policy, snapshot, settings)
+            self.model = ServedModel(self.model.policy, self.copy.catalog, snapshot, settings)
         else:
             # Built aside, on another thread, while the old copy serves and goes on following changes.
             copy = CatalogCopy(state, settings, self._resources.device)
@@ -110,8 +112,8 @@ class ServedBandit:
                 await self._catch_up(copy)
                 # What was loaded is not new. What comes next is, even if this replica has had no request yet.
                 copy.catalog.is_serving = snapshot.version > 0
-                policy = Policy(settings, copy.catalog, settings.seed)
-                self.copy, self.model = copy, ServedModel(policy, snapshot, settings)
+                policy = Policy(settings, settings.seed)
+                self.copy, self.model = copy, ServedModel(policy, copy.catalog, snapshot, settings)
         self.loaded, self.published_at = True, published_at
 
     def _choose_snapshot(self, state: BanditState) -> tuple[Snapshot, float]:

@@ -8,7 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from h2n.policy import Policy, Snapshot
+from h2n.catalog import Catalog
+from h2n.model import Snapshot
+from h2n.policy import Policy
 from h2n.records import Decision, Request
 from h2n.settings import Settings
 from h2n_service import metrics
@@ -24,13 +26,14 @@ class ServedModel:
     """What decides for a bandit. It is replaced as a whole, so a request never meets half of a change."""
 
     policy: Policy
+    catalog: Catalog
     snapshot: Snapshot
     settings: Settings
 
 
 class ModelWorker:
     def __init__(self, patience: float) -> None:
-        # A request that was admitted is answered, even the one that pays for filing a bulk load into the tree.
+        # A request that was admitted is answered, even the one that pays for placing a bulk load in the tree.
         self._batcher = Batcher("decide", _decide_all, _BATCH, patience, Overloaded, give_up=False)
 
     def decide(self, model: ServedModel, request: Request) -> asyncio.Future[Decision]:
@@ -50,9 +53,9 @@ def _decide_all(entries: list[tuple[ServedModel, Request]]) -> list[Decision | E
 
 
 def _decide(model: ServedModel, requests: list[Request]) -> list[Decision | Exception]:
-    model.policy.settings = model.settings
+    model.policy.settings, model.catalog.is_serving = model.settings, True
     try:
-        decisions = model.policy.decide(model.snapshot, requests)
+        decisions = model.policy.decide(model.snapshot, model.catalog.view(), requests)
     except Exception as error:
         # One request must not fail its neighbours.
         return [error] if len(requests) == 1 else [_decide(model, [request])[0] for request in requests]

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select, update
 
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.labels import IMPORTED_ENTRIES, LIVE_ENTRIES, TrainingBatch
-from h2n_service.domain.rounds import LoggedRound
+from h2n_service.domain.rounds import StoredRound
 from h2n_service.domain.tasks import Kind, Task, round_ids
 from h2n_service.storage import leases, log, models, summaries, tables, tasks
 from h2n_service.storage.database import Database, chunks, insert_rows
@@ -47,7 +47,7 @@ def commit(connection: Connection, state: BanditState, batch: TrainingBatch, mod
 
 def _read(connection: Connection, state: BanditState, due: Sequence[Task], in_doubt: bool) -> TrainingBatch:
     batch, ids = TrainingBatch(state, due), list({entry[0] for task in due for entry in task.entries})
-    found = {key: LoggedRound(row) for key, row in log.read_rounds(connection, state.id, ids, log.FOR_TRAINING).items()}
+    found = {key: StoredRound(row) for key, row in log.read_rounds(connection, state.id, ids, log.FOR_TRAINING).items()}
     rewards = log.read_rewards(connection, state.id, batch.rewards_needed(found))
     # If an id was erased and used again during a step, that step's label has landed on the new round.
     batch.collect(found, rewards, models.read_learned_slots(connection, state.id, ids) if in_doubt else set())

@@ -42,4 +42,4 @@ class CatalogCopy:
             self.apply(changes)
             complete = changes.complete
         if len(self.catalog):
-            self.catalog.refresh()
+            self.catalog.view()

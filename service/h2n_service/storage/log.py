@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Select, bindparam, select, tuple_, union_all
 
 from h2n_service.codec import dumps, loads
-from h2n_service.domain.rounds import NOT_STARTED, LoggedRound, RewardRow, RewardsByRound, RoundRow
+from h2n_service.domain.rounds import NOT_STARTED, RewardRow, RewardsByRound, RoundRow, StoredRound
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import tasks
 from h2n_service.storage.database import chunks, insert_rows
@@ -107,11 +107,11 @@ def read_rewards(connection: Connection, bandit_id: int, ids: Sequence[str]) -> 
 
 
 def map_with_rewards(
-    connection: Connection, bandit_id: int, rows: Sequence[RoundRow], view: Callable[[LoggedRound, list[RewardRow]], T]
+    connection: Connection, bandit_id: int, rows: Sequence[RoundRow], view: Callable[[StoredRound, list[RewardRow]], T]
 ) -> list[T]:
     """`view` runs here so that a page of megabytes is decoded on the reader's thread, not the event loop."""
     found = read_rewards(connection, bandit_id, [row.id for row in rows])
-    return [view(LoggedRound(row), found[row.id]) for row in rows]
+    return [view(StoredRound(row), found[row.id]) for row in rows]
 
 
 def read_page(

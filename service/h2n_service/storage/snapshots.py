@@ -8,7 +8,7 @@ from collections.abc import Callable
 import torch
 
 from h2n.errors import DamagedModel
-from h2n.policy import Snapshot
+from h2n.model import Snapshot
 from h2n_service import metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.storage import models

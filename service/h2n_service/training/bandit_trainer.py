@@ -9,13 +9,13 @@ from collections.abc import Iterator
 
 import torch
 
-from h2n.catalog import Catalog
+from h2n.catalog import CatalogView
 from h2n.learning import Learner
 from h2n.records import Label
 from h2n_service import metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.labels import TrainingBatch, to_label
-from h2n_service.domain.rounds import LoggedRound
+from h2n_service.domain.rounds import StoredRound
 from h2n_service.domain.stats import CLICK_ONLY
 from h2n_service.storage import batches, leases, models, retention, summaries
 from h2n_service.storage.cache import Cache
@@ -108,7 +108,7 @@ class BanditTrainer:
             return self._fit_log(state) if state.learned else Learner(settings, self._device)
         snapshot, model = found
         learner = Learner(settings, self._device, snapshot)
-        learner.remember(list(self._labels(state, model.learned - learner.replay_size, model.learned)))
+        learner.remember(list(self._labels(state, model.learned - settings.tuning.replay_size, model.learned)))
         if model.learned < state.learned:  # newer models are damaged, so what they learned is learned again
             learner.fit(self._labels(state, model.learned, state.learned), self._catalog(state))
         return learner
@@ -122,17 +122,17 @@ class BanditTrainer:
         while after < up_to and (page := self._database.read(models.read_labels, state.id, after, _PAGE)):
             self.progress_at, after = time.monotonic(), page[-1][0].position
             for row, round_row in page:
-                if row.position <= up_to and (label := to_label(row, LoggedRound(round_row), state)):
+                if row.position <= up_to and (label := to_label(row, StoredRound(round_row), state)):
                     yield label
 
-    def _catalog(self, state: BanditState) -> Catalog:
+    def _catalog(self, state: BanditState) -> CatalogView:
         """Only imports and rebuilds need it, so the trainer does not hold a second copy for long."""
         copy, self._copy = self._copy, None
         if copy is None or not copy.is_usable(state, state.settings.learning):
             copy = CatalogCopy(state, state.settings.learning, self._device)
         copy.catch_up(self._database)
         self._copy, self._copy_used_at = copy, time.monotonic()
-        return copy.catalog
+        return copy.catalog.view()
 
     def _publish(self, state: BanditState, learner: Learner, batch: TrainingBatch, rebuilt: bool) -> int:
         version = state.model_version + 1

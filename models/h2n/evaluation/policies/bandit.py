@@ -8,7 +8,7 @@ import numpy as np
 
 from h2n import Bandit
 from h2n.evaluation.policies.base import Pick
-from h2n.evaluation.protocol import Round, Shop
+from h2n.evaluation.protocol import Shop, Turn
 
 
 class BanditPlayer:
@@ -20,7 +20,7 @@ class BanditPlayer:
         self._ids = np.array([item.id for item in shop.items], dtype=object)
         self._numbers = {item.id: number for number, item in enumerate(shop.items)}
 
-    def choose(self, turn: Round) -> Pick:
+    def choose(self, turn: Turn) -> Pick:
         shop = self._shop
         user_id = shop.user_ids[turn.user]
         decision = self.bandit.recommend(
@@ -32,5 +32,5 @@ class BanditPlayer:
         )
         return Pick(self._numbers[decision.items[0].id], decision.arms_scored, decision)
 
-    def learn(self, turn: Round, pick: Pick, reward: float) -> None:
+    def learn(self, turn: Turn, pick: Pick, reward: float) -> None:
         self.bandit.learn(pick.memo, reward=reward)

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from h2n.evaluation.arrays import Floats
-from h2n.evaluation.protocol import Round
+from h2n.evaluation.protocol import Turn
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,13 +20,13 @@ class Pick:
 
 
 class Player(Protocol):
-    def choose(self, turn: Round) -> Pick: ...
+    def choose(self, turn: Turn) -> Pick: ...
 
-    def learn(self, turn: Round, pick: Pick, reward: float) -> None: ...
+    def learn(self, turn: Turn, pick: Pick, reward: float) -> None: ...
 
 
 def best_pick(
-    turn: Round, scores: Floats, random: np.random.Generator, memo: Callable[[int], Any] | None = None
+    turn: Turn, scores: Floats, random: np.random.Generator, memo: Callable[[int], Any] | None = None
 ) -> Pick:
     """The candidate with the highest score, with ties broken at random. `memo` is given its position."""
     tied = np.flatnonzero(scores == scores.max())

@@ -9,7 +9,7 @@ import numpy as np
 
 from h2n.evaluation.arrays import Floats, Ints
 from h2n.evaluation.policies.base import Pick, best_pick
-from h2n.evaluation.protocol import Round, Shop
+from h2n.evaluation.protocol import Shop, Turn
 
 CONSTANT = 0.01
 
@@ -51,14 +51,14 @@ class Pooled:
         self.estimator = estimator
         self._random = np.random.default_rng(seed)
 
-    def contexts(self, turn: Round) -> Floats:
+    def contexts(self, turn: Turn) -> Floats:
         return arm_contexts(self.shop, turn.user, turn.candidates)
 
-    def choose(self, turn: Round) -> Pick:
+    def choose(self, turn: Turn) -> Pick:
         contexts = self.contexts(turn)
         return best_pick(turn, self.estimator.scores(contexts), self._random, lambda best: contexts[best].copy())
 
-    def learn(self, turn: Round, pick: Pick, reward: float) -> None:
+    def learn(self, turn: Turn, pick: Pick, reward: float) -> None:
         self.estimator.add(pick.memo, reward)
 
 
@@ -70,20 +70,20 @@ class Disjoint:
         self.estimators = [new_estimator() for _ in shop.categories]
         self._random = np.random.default_rng(seed)
 
-    def choose(self, turn: Round) -> Pick:
+    def choose(self, turn: Turn) -> Pick:
         return best_arm(self.shop, turn, lambda category, rows: self.estimators[category].scores(rows), self._random)
 
-    def learn(self, turn: Round, pick: Pick, reward: float) -> None:
+    def learn(self, turn: Turn, pick: Pick, reward: float) -> None:
         category, context = pick.memo
         self.estimators[category].add(context, reward)
 
 
-def best_arm(shop: Shop, turn: Round, score: Callable[[int, Floats], Floats], random: np.random.Generator) -> Pick:
+def best_arm(shop: Shop, turn: Turn, score: Callable[[int, Floats], Floats], random: np.random.Generator) -> Pick:
     """The best (category, item) pair. The pick remembers its category and its context."""
     contexts = arm_contexts(shop, turn.user, turn.candidates)
     groups = list(by_category(shop, turn.candidates))
     scores = np.concatenate([score(category, contexts.take(rows, axis=0)) for category, rows in groups])
     positions = np.concatenate([rows for _, rows in groups])
     categories = np.repeat([category for category, _ in groups], [len(rows) for _, rows in groups])
-    arms = Round(turn.user, turn.candidates[positions], None)
+    arms = Turn(turn.user, turn.candidates[positions], None)
     return best_pick(arms, scores, random, lambda best: (int(categories[best]), contexts[positions[best]].copy()))

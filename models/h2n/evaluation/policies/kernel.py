@@ -10,7 +10,7 @@ import numpy as np
 from h2n.evaluation.arrays import Floats
 from h2n.evaluation.policies.contexts import Disjoint, Pooled, arm_contexts, by_category, context_length
 from h2n.evaluation.policies.linear import Ridge
-from h2n.evaluation.protocol import Round, Shop
+from h2n.evaluation.protocol import Shop, Turn
 
 Kernel = Callable[[Floats, Floats], Floats]
 
@@ -111,7 +111,7 @@ class KMTLUCB(Pooled):
 
         super().__init__(shop, seed, KernelRidge(kernel, split + tasks.shape[1], alpha, ridge, support))
 
-    def contexts(self, turn: Round) -> Floats:
+    def contexts(self, turn: Turn) -> Floats:
         return np.hstack([super().contexts(turn), self._tasks.take(turn.candidates, axis=0)])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from h2n.evaluation.arrays import Floats
 from h2n.evaluation.policies.base import Pick, best_pick
 from h2n.evaluation.policies.contexts import Disjoint, Pooled, context_length
-from h2n.evaluation.protocol import Round, Shop
+from h2n.evaluation.protocol import Shop, Turn
 
 
 class Ridge:
@@ -58,15 +58,15 @@ class OuterLinUCB:
         self._model = Ridge(self._users.shape[1] * self._items.shape[1], alpha, ridge)
         self._random = np.random.default_rng(seed)
 
-    def scores(self, turn: Round) -> Floats:
+    def scores(self, turn: Turn) -> Floats:
         user, model = self._users[turn.user], self._model
         length = self._items.shape[1]
         inverse = user @ (user @ model.inverse.reshape(len(user), -1)).reshape(length, len(user), length)
         weights = user @ model.weights.reshape(len(user), length)
         return upper_bounds(self._items.take(turn.candidates, axis=0), weights, inverse, model.alpha)
 
-    def choose(self, turn: Round) -> Pick:
+    def choose(self, turn: Turn) -> Pick:
         return best_pick(turn, self.scores(turn), self._random)
 
-    def learn(self, turn: Round, pick: Pick, reward: float) -> None:
+    def learn(self, turn: Turn, pick: Pick, reward: float) -> None:
         self._model.add(np.outer(self._users[turn.user], self._items[pick.item]).ravel(), reward)

@@ -8,7 +8,7 @@ from h2n.evaluation.arrays import Floats
 from h2n.evaluation.policies.base import Pick, best_pick
 from h2n.evaluation.policies.contexts import arm_contexts, best_arm, context_length
 from h2n.evaluation.policies.network import Network
-from h2n.evaluation.protocol import Round, Shop
+from h2n.evaluation.protocol import Shop, Turn
 
 
 class NeuralUCB:
@@ -46,11 +46,11 @@ class NeuralUCB:
         means, widths = self.estimates(block, contexts)
         return means + self._alpha * widths
 
-    def choose(self, turn: Round) -> Pick:
+    def choose(self, turn: Turn) -> Pick:
         contexts = arm_contexts(self._shop, turn.user, turn.candidates)
         return best_pick(turn, self.scores(0, contexts), self._random, lambda best: (0, contexts[best].copy()))
 
-    def learn(self, turn: Round, pick: Pick, reward: float) -> None:
+    def learn(self, turn: Turn, pick: Pick, reward: float) -> None:
         block, context = pick.memo
         first, last = self._covariance
         hidden = self.network.hidden(context, block)
@@ -65,7 +65,7 @@ class NeuralUCBCategory(NeuralUCB):
     def _blocks(self) -> int:
         return len(self._shop.categories)
 
-    def choose(self, turn: Round) -> Pick:
+    def choose(self, turn: Turn) -> Pick:
         return best_arm(self._shop, turn, self.scores, self._random)
 
 
@@ -109,13 +109,13 @@ class EENet:
         inputs *= 0.5**0.5
         return hidden @ self.exploitation.last, inputs
 
-    def choose(self, turn: Round) -> Pick:
+    def choose(self, turn: Turn) -> Pick:
         contexts = arm_contexts(self._shop, turn.user, turn.candidates)
         means, inputs = self.estimates(contexts)
         scores = means + self.exploration.hidden(inputs) @ self.exploration.last
         return best_pick(turn, scores, self._random, lambda at: (contexts[at].copy(), inputs[at].copy(), means[at]))
 
-    def learn(self, turn: Round, pick: Pick, reward: float) -> None:
+    def learn(self, turn: Turn, pick: Pick, reward: float) -> None:
         context, inputs, mean = pick.memo
         self.exploitation.add(context, reward)
         self.exploration.add(inputs, reward - mean)

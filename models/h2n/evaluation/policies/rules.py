@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from h2n.evaluation.policies.base import Pick, best_pick
-from h2n.evaluation.protocol import Round, Shop
+from h2n.evaluation.protocol import Shop, Turn
 
 
 class _Rule:
@@ -13,26 +13,26 @@ class _Rule:
         self._shop = shop
         self._random = np.random.default_rng(seed)
 
-    def learn(self, turn: Round, pick: Pick, reward: float) -> None:
+    def learn(self, turn: Turn, pick: Pick, reward: float) -> None:
         """A fixed rule learns nothing."""
 
 
 class Random(_Rule):
-    def choose(self, turn: Round) -> Pick:
+    def choose(self, turn: Turn) -> Pick:
         return Pick(int(self._random.choice(turn.candidates)), 0)
 
 
 class MostPopular(_Rule):
     """The bestseller list of the first half of the pairs. It knows that list in the raw variant too."""
 
-    def choose(self, turn: Round) -> Pick:
+    def choose(self, turn: Turn) -> Pick:
         return best_pick(turn, self._shop.popularity[turn.candidates], self._random)
 
 
 class DotProduct(_Rule):
     """Matrix factorisation as it is usually served: the item whose vector agrees most with the user's."""
 
-    def choose(self, turn: Round) -> Pick:
+    def choose(self, turn: Turn) -> Pick:
         return best_pick(
             turn, (self._shop.item_vectors @ self._shop.user_vectors[turn.user])[turn.candidates], self._random
         )
@@ -48,10 +48,10 @@ class ContextFree(_Rule):
         self._sums = np.full(len(shop.items), float(prior))
         self._scores = self._sums + alpha
 
-    def choose(self, turn: Round) -> Pick:
+    def choose(self, turn: Turn) -> Pick:
         return best_pick(turn, self._scores[turn.candidates], self._random)
 
-    def learn(self, turn: Round, pick: Pick, reward: float) -> None:
+    def learn(self, turn: Turn, pick: Pick, reward: float) -> None:
         self._counts[pick.item] += 1
         self._sums[pick.item] += reward
         count = self._counts[pick.item]

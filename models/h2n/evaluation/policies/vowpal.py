@@ -11,7 +11,7 @@ import numpy as np
 
 from h2n.errors import InvalidInput
 from h2n.evaluation.policies.base import Pick
-from h2n.evaluation.protocol import Round, Shop
+from h2n.evaluation.protocol import Shop, Turn
 
 
 class VowpalWabbit:
@@ -37,17 +37,17 @@ class VowpalWabbit:
         self._items = [self.workspace.example(line) for line in self.item_lines]
         self._random = np.random.default_rng(seed)
 
-    def probabilities(self, turn: Round) -> list[float]:
+    def probabilities(self, turn: Turn) -> list[float]:
         examples = [self._users[turn.user], *map(self._items.__getitem__, turn.candidates.tolist())]
         return list(self.workspace.predict(examples))
 
-    def choose(self, turn: Round) -> Pick:
+    def choose(self, turn: Turn) -> Pick:
         chances = self.probabilities(turn)
         totals = np.cumsum(chances)
         position = int(np.searchsorted(totals, self._random.random() * totals[-1], side="right"))
         return Pick(int(turn.candidates[position]), len(chances), chances[position])
 
-    def learn(self, turn: Round, pick: Pick, reward: float) -> None:
+    def learn(self, turn: Turn, pick: Pick, reward: float) -> None:
         # Given every candidate, it would divide the update's weight by their number, and earn far less.
         self.workspace.learn([self.user_lines[turn.user], f"0:{-reward}:{pick.memo} {self.item_lines[pick.item]}"])
 

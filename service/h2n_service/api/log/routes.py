@@ -26,9 +26,9 @@ from h2n_service.domain.rounds import (
     IMPORT_PREFIX,
     IMPORTED,
     NOT_STARTED,
-    LoggedRound,
     RewardRow,
     RoundRow,
+    StoredRound,
     unpack_pool,
 )
 from h2n_service.serving.replica import Replica
@@ -117,7 +117,7 @@ async def _views(replica: Replica, state: BanditState, rows: Sequence[RoundRow])
     return await replica.sql.read(log.map_with_rewards, state.id, rows, view)
 
 
-def _view(round_: LoggedRound, rewards: list[RewardRow], reward_range: tuple[float, float]) -> dict[str, Any]:
+def _view(round_: StoredRound, rewards: list[RewardRow], reward_range: tuple[float, float]) -> dict[str, Any]:
     row, record = round_.row, round_.record
     filters, candidates = unpack_pool(row.pool)
     final = not row.windowed or row.is_over(time.time())

@@ -92,19 +92,15 @@ def checked_call(body: RecommendBody, config: Config) -> RecommendCall:
     started, limits = time.perf_counter(), config.limits
     if body.k > config.max_k:
         raise InvalidInput("k", f"is {body.k}; the limit is {config.max_k}")
-    request = Request(check_features(body.context, "context", limits), optional_id(body.user_id, "user_id", limits))
-    request.k, request.debug = body.k, body.debug
-    if body.candidates is not None:
-        request.candidates = checked_items(body.candidates, "candidates", config)
-    if body.only is not None:
-        request.only = checked_ids(body.only, "only", config)
-    if body.exclude is not None:
-        request.exclude = checked_ids(body.exclude, "exclude", config)
+    context, user_id = check_features(body.context, "context", limits), optional_id(body.user_id, "user_id", limits)
+    candidates = None if body.candidates is None else checked_items(body.candidates, "candidates", config)
+    only = None if body.only is None else checked_ids(body.only, "only", config)
+    exclude = None if body.exclude is None else checked_ids(body.exclude, "exclude", config)
+    categories = None
     if body.categories is not None:
         check_count(body.categories, "categories", config)
-        request.categories = [
-            check_category(path, f"categories[{i}]", limits) for i, path in enumerate(body.categories)
-        ]
+        categories = [check_category(path, f"categories[{i}]", limits) for i, path in enumerate(body.categories)]
+    request = Request(context, user_id, body.k, candidates, only, exclude, categories, body.debug)
     history = None
     if body.exclude_history is not None:
         if request.user_id is None:

@@ -1,0 +1,71 @@
+"""One state of a catalogue, as its readers see it. No later write changes it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from h2n.catalog.store import ItemStore
+from h2n.catalog.tree import Tree
+from h2n.device import Array
+
+_CACHED_SCOPES = 256
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The part of a catalogue that a `categories` filter matches."""
+
+    leaves: Array
+    cumulative_sizes: Array
+    has_leaf: Array
+    has_category_set: Array
+    count: int
+
+
+@dataclass(frozen=True, eq=False)
+class CatalogView:
+    """The tree holds the `count` eligible items: those that are active and have not expired."""
+
+    items: ItemStore
+    tree: Tree
+    is_eligible: Array
+    count: int
+    # Rows that became eligible while the catalogue was serving.
+    newcomers: Array
+    _scopes: dict[tuple[str, ...], Scope] = field(default_factory=dict)
+
+    @cached_property
+    def eligible_rows(self) -> Array:
+        return np.flatnonzero(self.is_eligible)
+
+    @cached_property
+    def is_newcomer(self) -> Array:
+        mask = np.zeros(len(self.is_eligible), np.bool_)
+        mask[self.newcomers] = True
+        return mask
+
+    def scope(self, categories: Sequence[str]) -> Scope:
+        """Shops ask for the same few category pages again and again, so their scopes are cached."""
+        key = tuple(categories)
+        if (scope := self._scopes.get(key)) is None:
+            if len(self._scopes) >= _CACHED_SCOPES:
+                self._scopes.clear()
+            scope = self._scopes[key] = self._find_scope(key)
+        return scope
+
+    @cached_property
+    def _category_set_sizes(self) -> Array:
+        return np.bincount(self.items.category_set.host[self.eligible_rows], minlength=len(self.items.category_sets))
+
+    def _find_scope(self, categories: tuple[str, ...]) -> Scope:
+        paths = self.tree.paths_under(categories)
+        leaves = self.tree.leaves_of(paths)
+        has_leaf = np.zeros(len(self.tree.leaves.names), np.bool_)
+        has_leaf[leaves] = True
+        has_set = np.zeros(len(self.items.category_sets), np.bool_)
+        for path in paths:
+            has_set[self.items.category_sets_with[path]] = True
+        count = int(self._category_set_sizes[has_set].sum())
+        return Scope(leaves, np.cumsum(self.tree.leaves.size.host[leaves]), has_leaf, has_set, count)

@@ -1,0 +1,147 @@
+"""The one writer of a catalogue: which items exist, which are eligible, and the tree over those."""
+
+import heapq
+import time
+import weakref
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from h2n.catalog.store import ItemStore
+from h2n.catalog.tree import Tree
+from h2n.catalog.view import CatalogView
+from h2n.column import Column
+from h2n.device import Array
+from h2n.items import Item
+from h2n.settings import Settings
+
+_PAGE = 16_384
+_MOST_NEWCOMERS = 32
+_MOST_PENDING_CHANGES = 1024
+
+
+class Catalog:
+    """Takes checked items. One thread owns it. `len` counts the eligible ones: active and not expired."""
+
+    def __init__(self, settings: Settings, device: torch.device) -> None:
+        self.store = ItemStore(settings.feature_types, device)
+        # Items that become eligible once the catalogue is serving are newcomers, which the filter may not hide.
+        self.is_serving = False
+        self.newcomers: deque[str] = deque(maxlen=min(_MOST_NEWCOMERS, settings.tuning.shortlist))
+        self._tuning, self._device = settings.tuning, device
+        self._is_eligible = Column(np.bool_)
+        self._count = 0
+        self._expiries: list[tuple[float, int]] = []
+        self._tree: Tree | None = None
+        # Rows that have changed since the tree was brought up to date.
+        self._pending: list[Array] = []
+        self._view: CatalogView | None = None
+
+    def __len__(self) -> int:
+        return self._count
+
+    def upsert(self, items: Sequence[Item]) -> None:
+        """Add or replace items, all or nothing. Of two with one id, the later wins."""
+        self.store.check_lengths(items)
+        for start in range(0, len(items), _PAGE):
+            self._begin_write()
+            self._upsert_page(_last_of_each(items[start : start + _PAGE]))
+
+    def remove(self, ids: Iterable[str]) -> None:
+        if rows := sorted(set(self.store.rows(ids).tolist()) - {0}):
+            self._begin_write()
+            self._set_eligible(np.array(rows), False)
+            for row in rows:
+                self.store.delete(row)
+
+    def expire(self, now: float) -> None:
+        due = set()
+        while self._expiries and self._expiries[0][0] <= now:
+            expires_at, row = heapq.heappop(self._expiries)
+            if self.store.expiry.get(row) == expires_at:
+                due.add(row)
+        if due:
+            self._begin_write()
+            self._set_eligible(np.array(sorted(due)), False)
+
+    def view(self) -> CatalogView:
+        """The catalogue as it is now. The tree catches up only here, which lets a bulk load be clustered as a whole."""
+        self.expire(time.time())
+        if self._view is None:
+            is_eligible = self._is_eligible.host
+            if self._tree is None:
+                self._tree = Tree(self.store, self._tuning, self._device)
+                self._pending = [np.flatnonzero(is_eligible)]
+            if self._pending:
+                rows = np.unique(np.concatenate(self._pending))
+                self._tree.update(rows, is_eligible[rows])
+                self._pending = []
+            self._view = self._new_view(self._tree)
+        return self._view
+
+    def flat_view(self) -> CatalogView:
+        """With an empty tree, for a catalogue that is scored whole and then dropped."""
+        return self._new_view(Tree(self.store, self._tuning, self._device))
+
+    def get(self, identifier: str) -> Item | None:
+        row = self.store.row_of.get(identifier)
+        return None if row is None else self.store.item(row)
+
+    def items(self) -> Iterator[Item]:
+        """Every item, the ineligible too."""
+        return map(self.store.item, self.store.row_of.values())
+
+    def _new_view(self, tree: Tree) -> CatalogView:
+        is_eligible, newcomers = self._is_eligible.host, self.store.rows(self.newcomers)
+        return CatalogView(self.store, tree, is_eligible, self._count, newcomers[is_eligible[newcomers]])
+
+    def _begin_write(self) -> None:
+        """Copy on write: a reader that still holds the last view keeps its arrays. Otherwise nothing is copied."""
+        if self._view is not None:
+            last, self._view = weakref.ref(self._view), None
+            if last() is not None:
+                self.store, self._tree, self._is_eligible = deepcopy((self.store, self._tree, self._is_eligible))
+
+    def _upsert_page(self, items: Sequence[Item]) -> None:
+        store, old_length = self.store, self.store.vectors.width
+        old_expiries = [store.expiry.get(row) for row in store.rows(item.id for item in items).tolist()]
+        rows, changed = store.write(items)
+        if store.vectors.width != old_length:
+            self._tree = None
+        self._is_eligible.reserve(len(store.ids))
+
+        now = time.time()
+        wanted = np.ones(len(items), np.bool_)
+        if store.inactive or store.expiry:
+            for index, (row, old_expiry) in enumerate(zip(rows.tolist(), old_expiries, strict=True)):
+                expires_at = store.expiry.get(row)
+                wanted[index] = row not in store.inactive and (expires_at is None or expires_at > now)
+                if expires_at is not None and expires_at != old_expiry:
+                    heapq.heappush(self._expiries, (expires_at, row))
+        if self.is_serving:
+            self.newcomers.extend(store.ids[row] for row in rows[wanted & ~self._is_eligible.host[rows]].tolist())
+        self._set_eligible(rows[changed | ~wanted], False)
+        self._set_eligible(rows[wanted], True)
+        if len(self._expiries) > 2 * len(store.expiry) + _PAGE:
+            self._expiries = sorted((expires_at, row) for row, expires_at in store.expiry.items())
+
+    def _set_eligible(self, rows: Array, is_eligible: bool) -> None:
+        rows = rows[self._is_eligible.host[rows] != is_eligible]
+        self._is_eligible.host[rows] = is_eligible
+        self._count += len(rows) if is_eligible else -len(rows)
+        if self._tree is not None and len(rows):
+            self._pending.append(rows)
+            if len(self._pending) > _MOST_PENDING_CHANGES:
+                self._pending = [np.unique(np.concatenate(self._pending))]
+
+
+def _last_of_each(items: Sequence[Item]) -> list[Item]:
+    latest: dict[str, Item] = {}
+    for item in items:
+        earlier = latest.get(item.id)
+        latest[item.id] = replace(item, active=earlier.active) if earlier and item.active is None else item
+    return list(latest.values())

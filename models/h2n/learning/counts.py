@@ -1,0 +1,97 @@
+"""All that the learner counts, per item, per pair and overall, and how fast it forgets."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from h2n.archive import unnest
+from h2n.device import Array
+from h2n.learning.embeddings import EmbeddingTable
+from h2n.learning.pairs import Pairs, earlier_totals
+from h2n.learning.replay import Examples
+from h2n.model import Snapshot
+from h2n.model.parameters import PAIRS_PER_ROW
+from h2n.model.signals import ITEM_COUNTS
+from h2n.tuning import Tuning
+
+# Rewards per id are kept this many times longer than showings.
+_REWARD_MEMORY = 10
+# The rate of showings, by which the replay is thinned, is a mean over about this long.
+_RATE_SECONDS = 600
+# What a user's later labels for an item count in that item's signals: one fan must not make it look good to all.
+_REPEAT_WEIGHT = 0.05
+
+
+class Counts:
+    """Counts per id are columns of the embedding tables, so that they go when their row does."""
+
+    def __init__(self, snapshot: Snapshot, contexts: EmbeddingTable, items: EmbeddingTable) -> None:
+        self.totals, self.signals = replace(snapshot.totals), snapshot.signals
+        self.pairs = Pairs(unnest("pairs", snapshot.arrays))
+        self._contexts, self._items = contexts, items
+
+    def pass_time(self, showings: int, times: Sequence[float | None], tuning: Tuning) -> float:
+        """Follows the rate of showings, and forgets old ones. Returns the share that is kept."""
+        totals, latest = self.totals, max((time for time in times if time is not None), default=None)
+        if latest is not None:
+            totals.rate *= math.exp(min(0.0, totals.clock - latest) / _RATE_SECONDS)
+            totals.rate += showings / _RATE_SECONDS
+            totals.clock = max(totals.clock, latest)
+        decay = self._decay(showings, tuning)
+        for table in (self._contexts, self._items):
+            table.decay(decay, "recently_shown")
+        return decay
+
+    def signals_now(self, ids: Array, pairs: Array, tuning: Tuning) -> Array:
+        return self._signals(self._of_items(ids), self.pairs.get(pairs), tuning)
+
+    def signals_before(
+        self, examples: Examples, pairs: Array, has_user: Array, tuning: Tuning, *, are_counted: bool
+    ) -> tuple[Array, Array]:
+        """Each label's signals, from the labels before it and never its own. Also its weight in its item's counts."""
+        ids, rewards, implicit = examples.items.tokens[:, 0], examples.rewards, examples.implicit
+        of_items, of_pairs = self._of_items(ids).astype(np.float64), self.pairs.get(pairs).astype(np.float64)
+        if are_counted:
+            of_items[:, :2] = of_pairs[:] = 0
+        of_pairs += earlier_totals(pairs, rewards, np.where(implicit, rewards > 0, 1.0))
+        weights = np.where((of_pairs[:, 0] > 0) & has_user & tuning.pair_history, _REPEAT_WEIGHT, 1.0)
+        of_items[:, :2] += earlier_totals(ids, rewards, weights * ~implicit)
+        of_items[implicit] = 0
+        return self._signals(of_items, of_pairs, tuning), weights
+
+    def add(self, examples: Examples, pairs: Array, item_weights: Array, tuning: Tuning) -> None:
+        totals, rewards, is_live = self.totals, examples.rewards, ~examples.implicit
+        happened, earned = is_live | (rewards > 0), rewards[is_live]
+        if tuning.pair_history:
+            self.pairs.add(pairs[happened], rewards[happened], PAIRS_PER_ROW * tuning.id_rows)
+        decay = self._decay(len(earned) / _REWARD_MEMORY, tuning)
+        sides = (self._contexts, examples.contexts, np.ones(len(rewards))), (self._items, examples.items, item_weights)
+        for table, block, weights in sides:
+            table.decay(decay, *ITEM_COUNTS)
+            table.credit(block.tokens, rewards, weights * is_live, weights * (happened & ~is_live))
+        implied = self.implied(examples.items.tokens[:, 0])
+        totals.most_implied = max(totals.most_implied * decay, float(implied.max()))
+        totals.labels += int(happened.sum())
+        totals.implicit_labels += int(happened.sum()) - len(earned)
+        totals.weight = totals.weight * decay + len(earned)
+        totals.reward = totals.reward * decay + float(earned.sum())
+        totals.squares = totals.squares * decay + float(earned @ earned)
+
+    def implied(self, ids: Array) -> Array:
+        """Each item's appearances in logs of positives."""
+        return self._items["implied"][self._items.rows(ids)]
+
+    def _of_items(self, ids: Array) -> Array:
+        rows = self._items.rows(ids)
+        return np.stack([self._items[name][rows] for name in ITEM_COUNTS], 1)
+
+    def _signals(self, of_items: Array, of_pairs: Array, tuning: Tuning) -> Array:
+        parts = self.signals.of_items(of_items, self.totals, tuning), self.signals.of_pairs(of_pairs, tuning)
+        return np.concatenate(parts, 1)
+
+    def _decay(self, count: float, tuning: Tuning) -> float:
+        if tuning.half_life is None:
+            return 1.0
+        return float(0.5 ** (count / (tuning.half_life * self.totals.rarity(tuning))))

@@ -1,0 +1,99 @@
+"""The arrays that make up a model, by name, and their first values."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from h2n.archive import nest
+from h2n.catalog.groups import MOST_LEVELS
+from h2n.device import Array
+from h2n.features.scaling import empty_statistics
+from h2n.model.inputs import LONGEST_MAPPED, Concatenation, Inputs, Interactions, Lengths, Side, input_sizes
+from h2n.model.network import initial_weights
+from h2n.model.signals import Signals
+from h2n.settings import Settings
+from h2n.tuning import Tuning
+
+SIDES = ("context", "item")
+# What each id table keeps per row, beside its embedding.
+ROW_COLUMNS = {
+    "keys": np.int64,
+    "mean": np.float64,  # of a number
+    "variance": np.float64,
+    "shown": np.float64,  # times, ever
+    "labelled": np.float64,  # unused, but replicas of 0.1.0 read it during a rolling upgrade
+    "recently_shown": np.float32,  # these four decay
+    "recently_labelled": np.float32,
+    "recent_reward": np.float32,
+    "implied": np.float32,  # appearances in logs of positives only
+}
+SLOTS_PER_ROW = 4
+PAIRS_PER_ROW = 4
+
+
+def initial_networks(settings: Settings, lengths: Lengths, signals: Signals) -> dict[str, Array]:
+    """Everything whose shape depends on the lengths of the vectors."""
+    tuning = settings.tuning
+    generator = torch.Generator().manual_seed(settings.seed or 0)
+    arm_inputs, category_inputs = input_sizes(lengths, tuning, len(signals))
+    networks = {"arm": initial_weights(arm_inputs, tuning.width, tuning.depth, generator)}
+    for level in range(MOST_LEVELS):
+        for role, inputs in (("exploitation", category_inputs), ("exploration", tuning.depth * tuning.category_width)):
+            networks[f"{role}{level}"] = initial_weights(inputs, tuning.category_width, tuning.depth, generator)
+    arrays = {f"{name}.{i}": layer.numpy() for name, layers in networks.items() for i, layer in enumerate(layers)}
+    mapped = min(lengths.context + tuning.embedding_size, LONGEST_MAPPED)
+    arrays["bridge"] = np.zeros((mapped, lengths.item + tuning.embedding_size), np.float32)
+    arrays["gain"] = np.ones(1, np.float32)
+    arrays["covariance"] = np.zeros(
+        (_arm_parameters(lengths, tuning, signals),) * (2 if tuning.covariance == "full" else 1)
+    )
+    return arrays
+
+
+def initial_arrays(settings: Settings, signals: Signals) -> dict[str, Array]:
+    table: dict[str, Array] = {name: np.zeros(1, dtype) for name, dtype in ROW_COLUMNS.items()}
+    table["embedding"] = np.zeros((1, settings.tuning.embedding_size), np.float32)
+    table["slots"] = np.zeros(SLOTS_PER_ROW, np.int32)
+    table["vectors"], table["scale"] = empty_statistics(0), np.zeros(0, np.float32)
+    pairs: dict[str, Array] = {"keys": np.zeros(1, np.int64), "totals": np.zeros((1, 2), np.float32)}
+    return (
+        initial_networks(settings, Lengths(), signals)
+        | nest("context", table)
+        | nest("item", table)
+        | nest("pairs", pairs)
+    )
+
+
+def layer_names(network: str, tuning: Tuning) -> list[str]:
+    return [f"{network}.{layer}" for layer in range(tuning.depth)]
+
+
+def make_inputs(tuning: Tuning, sides: Sequence[Side], parameters: Mapping[str, Tensor], signals: Signals) -> Inputs:
+    context, item = sides
+    if tuning.inputs == "concatenated":
+        return Concatenation(context, item)
+    return Interactions(context, item, parameters["bridge"], parameters["gain"], len(signals))
+
+
+def snapshot_bytes_bound(settings: Settings, context_length: int, item_length: int) -> int:
+    """The most that a snapshot can grow to, with its id tables full."""
+    tuning, lengths, signals = settings.tuning, Lengths(context_length, item_length), Signals()
+    arm = _arm_parameters(lengths, tuning, signals)
+    category_inputs = input_sizes(lengths, tuning, len(signals))[1] + 3 * tuning.depth * tuning.category_width
+    bridge = LONGEST_MAPPED * (item_length + tuning.embedding_size)
+    weights = arm + MOST_LEVELS * category_inputs * tuning.category_width + bridge
+    row = (
+        sum(np.dtype(dtype).itemsize for dtype in ROW_COLUMNS.values()) + 4 * tuning.embedding_size + 8 * SLOTS_PER_ROW
+    )
+    return (
+        4 * weights
+        + 8 * (arm * arm if tuning.covariance == "full" else arm)
+        + tuning.id_rows * (2 * row + 16 * PAIRS_PER_ROW)
+        + 2**18
+    )
+
+
+def _arm_parameters(lengths: Lengths, tuning: Tuning, signals: Signals) -> int:
+    return (input_sizes(lengths, tuning, len(signals))[0] + (tuning.depth - 2) * tuning.width + 1) * tuning.width

@@ -1,0 +1,131 @@
+"""The interface to a model, for retrieval and ranking, and the records that pass through it.
+
+Shapes: R requests, n arms or nodes each. Row 0 and node 0 are padding.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from h2n.catalog import CatalogView
+from h2n.column import Column
+from h2n.device import Array
+from h2n.features.block import HostBlock
+from h2n.model.snapshot import Snapshot
+from h2n.settings import Settings
+
+# An array where the scorer works: numpy's on the host, or a tensor that stays on its GPU until `fetch`.
+Grid = Any
+
+_LEAST_RIVALS = 30
+_MOST_RIVALS_WITHOUT_VECTORS = 150
+
+
+class Users(NamedTuple):
+    """Who is asking, a row each: their contexts and ids, and their keys in the table of pairs."""
+
+    block: HostBlock
+    visitors: Array
+
+
+class Batch(NamedTuple):
+    """`Users`, embedded. `summaries` is Eq. 4 per level, [R, nodes, size], where it depends on the request."""
+
+    own: Grid
+    query: Grid
+    visitors: Grid
+    count_weights: Grid
+    summaries: Sequence[Grid] = ()
+
+
+class Step(NamedTuple):
+    """One level of the category filter. In `Scores` it is one request's, without the R."""
+
+    nodes: Grid  # [R, n] considered
+    exploitation: Grid  # [R, n]
+    exploration: Grid  # [R, n]
+    kept: Grid  # [R, beam], best first
+    summaries: Grid  # [R, beam, size] of the kept, where they depend on the request; otherwise [R, 0]
+
+
+class Candidates(NamedTuple):
+    """A bonus must be exact for the `top` best arms of each request, and for each leaf's best if it `is_traced`."""
+
+    batch: Batch
+    rows: Grid  # [R, n] distinct and ascending, after the padding
+    top: Sequence[int | None]
+    is_traced: Sequence[bool]
+    in_leaf: Grid | None = None  # [R, beam, n]: which rows each kept leaf holds, if any request is traced
+    steps: Sequence[Step] = ()  # from the leaves up
+
+
+class Scores(NamedTuple):
+    """One request's, on the host. Where a bonus need not be exact, an upper bound may stand in for it."""
+
+    rows: Array
+    expected: Array
+    bonus: Array
+    in_leaf: Array | None
+    steps: Sequence[Step]
+
+
+class Scorer(ABC):
+    """For one snapshot and one view of a catalogue."""
+
+    # Numpy or torch, whichever its grids belong to.
+    arrays: Any = np
+
+    def __init__(self, settings: Settings, snapshot: Snapshot, catalog: CatalogView) -> None:
+        self.settings, self.snapshot, self.catalog = settings, snapshot, catalog
+        self.levels = catalog.tree.levels
+        self.top_nodes = self.levels[-1].nodes
+        self._alpha = settings.bonus_weight * snapshot.totals.spread(settings.tuning)
+        self._count_weight = settings.tuning.count_bonus**2
+        self._dot_prior = snapshot.totals.dot_prior(snapshot.settings.tuning)
+
+    @abstractmethod
+    def batch_size(self, *, is_filtered: bool) -> int:
+        """How many requests it does best to take at once."""
+
+    @abstractmethod
+    def load(
+        self, users: Users, pool_sizes: Sequence[int], arrays: Sequence[Array], members: Sequence[Array] = ()
+    ) -> tuple[Batch, Sequence[Grid]]:
+        """Embed the users, and turn `arrays` into grids, in one transfer. `members` are for the paper's Eq. 4."""
+
+    @abstractmethod
+    def score_nodes(self, batch: Batch, depth: int, nodes: Grid) -> tuple[Grid, Grid]:
+        """Line 6 of Algorithm 1: each node's expected reward, and the gain that exploring it promises."""
+
+    @abstractmethod
+    def score_arms(self, candidates: Candidates) -> tuple[Grid, Grid]:
+        """Line 9: each arm's expected reward and its bonus."""
+
+    def grid(self, column: Column) -> Grid:
+        return column.host
+
+    def fetch(self, grids: list[Grid]) -> list[Array]:
+        return grids
+
+    def score(self, candidates: Candidates) -> list[Scores]:
+        leaves = [] if candidates.in_leaf is None else [candidates.in_leaf]
+        parts = [part for step in candidates.steps for part in step]
+        rows, expected, bonus, *rest = self.fetch([candidates.rows, *self.score_arms(candidates), *leaves, *parts])
+        steps = [rest[at : at + len(Step._fields)] for at in range(len(leaves), len(rest), len(Step._fields))]
+        scores = []
+        for index, is_traced in enumerate(candidates.is_traced):
+            own = slice(rows[index].searchsorted(1), None)
+            in_leaf = rest[0][index, :, own] if is_traced else None
+            own_steps = [Step(*[part[index] for part in step]) for step in steps]
+            scores.append(Scores(rows[index, own], expected[index, own], bonus[index, own], in_leaf, own_steps))
+        return scores
+
+    def _count_weights(self, pool_sizes: Sequence[int]) -> Array:
+        """[R, 1]. The more items are in play, the less it pays to try each. Without vectors, there is no other way."""
+        if self.snapshot.lengths.item:
+            counts = [max(self.catalog.count, len(self.snapshot.item_terms))] * len(pool_sizes)
+        else:
+            counts = [min(size, _MOST_RIVALS_WITHOUT_VECTORS) for size in pool_sizes]
+        return np.array([[self._count_weight / (_LEAST_RIVALS + count)] for count in counts], np.float32)

@@ -1,0 +1,99 @@
+"""An immutable model, ready to serve."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from h2n.archive import pack, unnest, unpack
+from h2n.device import Array
+from h2n.features.ids import IdTable
+from h2n.model.bonus import count_terms
+from h2n.model.covariance import Diagonal, Full
+from h2n.model.inputs import Lengths, Side
+from h2n.model.parameters import SIDES, initial_arrays, layer_names, make_inputs
+from h2n.model.signals import ITEM_COUNTS, Signals
+from h2n.model.totals import Totals
+from h2n.settings import Settings
+
+_KIND = "model"
+# Release 0.1.0 did not list its signals.
+_FIRST_SIGNALS = ("item_reward", "item_novelty", "pair_seen", "pair_reward")
+
+
+class Snapshot:
+    """The three networks, the covariance and the id tables, with no optimiser state.
+
+    `top_items` are the ids of the best-performing items, which the filter may not hide.
+    """
+
+    @torch.inference_mode()
+    def __init__(
+        self,
+        settings: Settings,
+        version: int,
+        totals: Totals,
+        top_items: list[str],
+        signals: Signals,
+        arrays: Mapping[str, Array],
+        device: torch.device,
+    ) -> None:
+        self.settings, self.version, self.totals, self.top_items = settings, version, totals, top_items
+        self.signals, self.arrays, self.device = signals, arrays, device
+        tuning, items = settings.tuning, unnest("item", arrays)
+        context, item = (
+            Side(self._tensor(f"{side}.scale"), IdTable(unnest(side, arrays), self._tensor(f"{side}.embedding")))
+            for side in SIDES
+        )
+        self.lengths = Lengths(len(context.scale), len(item.scale))
+        parameters = {name: self._tensor(name) for name in ("bridge", "gain")}
+        self.inputs = make_inputs(tuning, (context, item), parameters, signals)
+        self._networks: dict[str, list[Tensor]] = {}
+        self.covariance = (Full if tuning.covariance == "full" else Diagonal)(
+            self._tensor("covariance"), tuning.ridge * totals.rarity(tuning), self.network("arm")
+        )
+        of_items = signals.of_items(np.stack([items[name] for name in ITEM_COUNTS]).T, totals, tuning)
+        # By row of the items' table: their signals, and then the bonus's terms. And by slot, each pair's signals.
+        self.item_terms = np.concatenate([of_items, count_terms(items, tuning, totals)], 1)
+        self.pair_signals = signals.of_pairs(arrays["pairs.totals"], tuning)
+
+    @classmethod
+    def initial(cls, settings: Settings, device: torch.device) -> Self:
+        signals = Signals()
+        return cls(settings, 0, Totals(), [], signals, initial_arrays(settings, signals), device)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, device: torch.device) -> Self:
+        document, arrays = unpack(_KIND, data)
+        settings, totals = Settings.from_dict(document["settings"]), Totals(**document["totals"])
+        # A model keeps the shape it was trained with, though a later release's preset may have another.
+        kept = dict(document["network"].items() - settings.tuning.network_shape.items())
+        settings = replace(settings, advanced={**settings.advanced, **kept}) if kept else settings
+        signals = Signals(document.get("signals", _FIRST_SIGNALS))
+        return cls(settings, document["version"], totals, document["champions"], signals, arrays, device)
+
+    def to_bytes(self) -> bytes:
+        document = {
+            "settings": self.settings.to_dict(),
+            "network": self.settings.tuning.network_shape,
+            "signals": self.signals.names,
+            "version": self.version,
+            "totals": asdict(self.totals),
+            "champions": self.top_items,
+        }
+        return pack(_KIND, document, self.arrays)
+
+    @property
+    def labels_learned(self) -> int:
+        return self.totals.labels
+
+    def network(self, name: str) -> list[Tensor]:
+        if name not in self._networks:
+            self._networks[name] = [self._tensor(layer) for layer in layer_names(name, self.settings.tuning)]
+        return self._networks[name]
+
+    def _tensor(self, name: str) -> Tensor:
+        return torch.from_numpy(self.arrays[name]).to(self.device)

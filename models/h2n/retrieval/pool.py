@@ -1,0 +1,103 @@
+"""What one request may be shown, at a cost that follows its filters and not the size of the catalogue."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from h2n.catalog.view import CatalogView, Scope
+from h2n.device import Array
+from h2n.records import Request
+
+_NO_ROWS = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The eligible items in `scope`: the `listed` ones, or all but those. `count` is exact, as probabilities need."""
+
+    catalog: CatalogView
+    scope: Scope | None
+    listed: Array  # ascending
+    is_allowlist: bool
+    count: int
+
+    @cached_property
+    def rows(self) -> Array:
+        """All of them, ascending. Only for a pool that will be scored whole."""
+        if self.is_allowlist:
+            return self.listed
+        rows = self.catalog.eligible_rows
+        if self.scope is not None:
+            rows = _distinct(self.catalog.tree.leaves.children.host[self.scope.leaves].ravel())
+        return rows[~_among(rows, self.listed)] if len(self.listed) else rows
+
+    def holds(self, rows: Array) -> Array:
+        mask: Array = _in_scope(self.catalog, self.scope, rows) & (_among(rows, self.listed) == self.is_allowlist)
+        return mask
+
+    def draw(self, random: Callable[[], float]) -> int:
+        """One row, uniformly."""
+        if self.is_allowlist or len(self.listed) > self.count:
+            return int(self.rows[int(random() * self.count)])
+        while True:
+            row = self._propose(random)
+            if row and row not in self.listed:
+                return row
+
+    def open_leaves(self, *, exact: bool) -> Array | None:
+        """A mask of the leaves worth scoring, or None for all. Unless `exact`, a few exclusions close no leaf."""
+        if not self.is_allowlist and len(self.listed) <= (0 if exact else self.count):
+            return None if self.scope is None else self.scope.has_leaf
+        return self.leaves_of(self.rows)
+
+    def leaves_of(self, rows: Array) -> Array:
+        """A mask of the leaves in scope that hold any of `rows`."""
+        tree = self.catalog.tree
+        mask = np.zeros(len(tree.leaves.names), np.bool_)
+        mask[tree.homes.host[rows]] = True
+        mask[0] = False
+        return mask if self.scope is None else mask & self.scope.has_leaf
+
+    def _propose(self, random: Callable[[], float]) -> int:
+        if self.scope is None:
+            return int(self.catalog.eligible_rows[int(random() * self.catalog.count)])
+        tree, sizes = self.catalog.tree, self.scope.cumulative_sizes
+        members = tree.leaves.children_of(self.scope.leaves[np.searchsorted(sizes, random() * sizes[-1], "right")])
+        row = int(members[int(random() * len(members))])
+        # An item in two of these leaves is proposed twice as often, so it is accepted half as often.
+        return row if random() * self.scope.has_leaf[tree.homes.host[row]].sum() < 1 else 0
+
+
+def find_pool(catalog: CatalogView, request: Request) -> Pool:
+    """Inline candidates were narrowed to the request's categories when they became a catalogue."""
+    scope = None if request.categories is None or request.candidates is not None else catalog.scope(request.categories)
+    excluded = _NO_ROWS
+    if request.exclude:
+        excluded = catalog.items.rows(request.exclude)
+        excluded = _distinct(excluded[_in_scope(catalog, scope, excluded)])
+    if request.only is None:
+        return Pool(catalog, scope, excluded, False, (catalog.count if scope is None else scope.count) - len(excluded))
+    only = catalog.items.rows(request.only)
+    only = _distinct(only[_in_scope(catalog, scope, only)])
+    only = only[~_among(only, excluded)] if len(excluded) else only
+    return Pool(catalog, scope, only, True, len(only))
+
+
+def _in_scope(catalog: CatalogView, scope: Scope | None, rows: Array) -> Array:
+    mask: Array = catalog.is_eligible.take(rows)
+    return mask if scope is None else mask & scope.has_category_set.take(catalog.items.category_set.host.take(rows))
+
+
+def _among(rows: Array, ascending: Array) -> Array:
+    found: Array = np.append(ascending, -1).take(ascending.searchsorted(rows)) == rows
+    return found
+
+
+def _distinct(rows: Array) -> Array:
+    """Ascending, without the padding. It is several times faster than `np.unique` at this size."""
+    rows = np.concatenate([[0], rows])
+    rows.sort()
+    distinct: Array = rows[1:][rows[1:] != rows[:-1]]
+    return distinct
