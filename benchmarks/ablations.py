@@ -1,0 +1,189 @@
+"""Switches off each heuristic and each advanced setting in turn: python -m benchmarks.ablations DATA_FOLDER [WORD ...]
+
+Prints the table of docs/results.md. Words choose rows. Runs are kept on disk; delete them after changing the library.
+"""
+
+import argparse
+import json
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+import torch
+
+from benchmarks import ablation_cases as cases
+from benchmarks import learning_cases
+from benchmarks.figures import ROOT
+from h2n import DamagedModel
+from h2n.evaluation.intervals import mean_interval
+from h2n.evaluation.policies.bandit import BanditPlayer
+from h2n.evaluation.protocol import World
+from h2n.evaluation.readers import read_dataset
+from h2n.evaluation.results import markdown_table
+from h2n.evaluation.runner import play
+from h2n.learning.top_items import TopItems
+from h2n.model.scorer import Scorer
+from h2n.policy import Policy
+from h2n.retrieval.shortlist import shortlist
+
+# These runs decide what stays, so they keep off the seeds that the other tables report.
+FIRST_SEED = 100
+CASES = {
+    "Tastes": cases.tastes,
+    "Tastes, fast rows": lambda seed, advanced: cases.tastes(seed, advanced={"embedding_rate": 10} | advanced),
+    "One fan": cases.one_fan,
+    "Bestsellers": cases.bestsellers,
+    "Bestsellers, filtered": lambda seed, advanced: cases.bestsellers(
+        seed, advanced={"filter": "always", "shortlist": 4} | advanced
+    ),
+    "Aisles from a log": cases.aisles_from_a_log,
+    "Speed of change": cases.speed_of_change,
+    "Restarts": cases.restarts,
+    "Rounds per second": cases.rounds_per_second,
+    "Small click rates": learning_cases.small_click_rates_by_segment,
+    "Newcomer": learning_cases.newcomer_in_a_neglected_category,
+    "Filter": learning_cases.filter_learns_which_aisles_suit,
+}
+SIMULATIONS = {
+    "MovieLens": ("movielens", "plain", 4000),
+    "Groceries": ("groceries", "plain", 4000),
+    "MovieLens, raw": ("movielens", "raw", 10_000),
+}
+
+
+class Switch(NamedTuple):
+    """A key with a dot names what to patch in `h2n`, and any other is an advanced setting."""
+
+    label: str
+    changes: dict
+    case: str
+    seeds: int
+
+
+def constant_rivals(scorer, sizes, weigh=Scorer._count_weights):
+    return 0 * weigh(scorer, sizes) + scorer._count_weight / 180
+
+
+def without_drawn_labels(policy, work, rank=Policy._rank):
+    return rank(
+        policy, [(scorer, query._replace(is_traced=query.is_traced and len(query.rows) != 1)) for scorer, query in work]
+    )
+
+
+def without_arrivals(catalog, snapshot, length):
+    rows = shortlist(catalog, snapshot, length)
+    return rows[: len(rows) - len(catalog.newcomers)]
+
+
+def best_without_prior(top_items, table, totals, count, best=TopItems.best):
+    return best(top_items, table, replace(totals, weight=totals.reward), count)
+
+
+SWITCHES = [
+    Switch("Category training", {"learning.category_losses.CategoryLosses.train": lambda *_: None}, "Filter", 4),
+    Switch(
+        "The prior on a category's spread",
+        {"model.inputs.SPREAD_PRIOR": 0, "model.kernel.SPREAD_PRIOR": 0},
+        "Filter",
+        6,
+    ),
+    Switch("Labelling a drawn item's category", {"policy.Policy._rank": without_drawn_labels}, "Aisles from a log", 12),
+    Switch("Rehearsing the filter after a log", {"learning.warm_start._REHEARSALS": 0}, "Aisles from a log", 3),
+    Switch("Always scoring the latest arrivals", {"policy.shortlist": without_arrivals}, "Newcomer", 5),
+    Switch("The newcomer's bonus", {"model.bonus._NEWCOMER_TRIALS": 0}, "Newcomer", 3),
+    Switch("A smaller bonus among more items", {"model.scorer.Scorer._count_weights": constant_rivals}, "MovieLens", 4),
+    Switch("A bonus that follows the spread of rewards", {"model.totals._LEAST_SPREAD": 1}, "Bestsellers", 12),
+    Switch("Priors that grow as rewards get rare", {"model.totals._MOST_RARITY": 1}, "Bestsellers", 12),
+    Switch("The prior on the dot product", {"model.totals.Totals.dot_prior": lambda *_: 0.0}, "Tastes", 6),
+    Switch("Discounting a user's repeats", {"learning.counts._REPEAT_WEIGHT": 1}, "One fan", 6),
+    Switch("Remembering rewards longer than showings", {"learning.counts._REWARD_MEMORY": 1}, "MovieLens, raw", 4),
+    Switch("Fewer steps as labels add up", {"learning.arm_loss._LEAST_STEP_SHARE": 1}, "Rounds per second", 3),
+    Switch("Smaller steps as labels add up", {"learning.arm_loss._LEAST_RATE_SHARE": 1}, "Small click rates", 4),
+    Switch("Adam's warm-up", {"learning.adam._WARM_UP_STEPS": 1}, "Restarts", 6),
+    Switch("The limit on an embedding's step", {"learning.arm_loss._LONGEST_MOVE": 1e9}, "Tastes, fast rows", 3),
+    Switch("Scaling purchases to live rewards", {"learning.learner.scale_implicit": lambda *_: None}, "Bestsellers", 4),
+    Switch("The weight of a guess from purchases", {"model.totals._MOST_IMPLIED_TRIALS": 0}, "Bestsellers", 12),
+    Switch(
+        "The prior that ranks the shortlist",
+        {"learning.top_items.TopItems.best": best_without_prior},
+        "Bestsellers, filtered",
+        8,
+    ),
+    *(
+        Switch(f"`{name}={json.dumps(value)}`", {name: value}, case, seeds)
+        for name, value, case, seeds in [
+            ("inputs", "concatenated", "MovieLens", 3),
+            ("item_history", False, "Bestsellers", 8),
+            ("pair_history", False, "MovieLens", 4),
+            ("count_bonus", 0, "Newcomer", 3),
+            ("scale_bonus", False, "Bestsellers", 8),
+            ("half_life", None, "Speed of change", 5),
+            ("recent_share", 0, "Speed of change", 5),
+            ("leaf_size", None, "Groceries", 4),
+            ("shortlist", 0, "Groceries", 4),
+            ("embedding_rate", 0, "Tastes", 3),
+            ("user_decay", 0, "Tastes", 10),
+            ("weight_decay", None, "Tastes", 6),
+            ("embedding_size", 1, "Tastes", 4),
+            ("id_rows", 64, "Tastes", 3),
+            ("replay_size", 100, "Tastes", 4),
+            ("batch_size", 4, "Tastes", 3),
+            ("steps_per_reward", 0.01, "Tastes", 3),
+            ("learning_rate", 1e-5, "Restarts", 3),
+            ("width", 2, "Restarts", 4),
+            ("category_width", 2, "Filter", 4),
+        ]
+    ),
+]
+
+
+dataset = cache(read_dataset)
+
+
+def measure(data, case, changes, seed):
+    """A run whose model breaks down earns nothing."""
+    advanced = {name: value for name, value in changes.items() if "." not in name}
+    with suppress(DamagedModel), ExitStack() as patches:
+        for name in changes.keys() - advanced.keys():
+            patches.enter_context(patch(f"h2n.{name}", changes[name]))
+        if case in CASES:
+            return float(CASES[case](seed, advanced=advanced))
+        name, variant, rounds = SIMULATIONS[case]
+        where = World(dataset(data / name), variant, seed)
+        return play(where, BanditPlayer(where.shop, seed, advanced=advanced, device="cpu"), rounds).mean_reward
+    return 0.0
+
+
+def table(data, cache_folder, switches=SWITCHES):
+    def kept(label, case, changes, seed):
+        path = cache_folder / "ablations" / f"{case}-{label}-{seed}.json"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(measure(data, case, changes, seed)))
+        return json.loads(path.read_text())
+
+    rows = []
+    for label, changes, case, count in switches:
+        seeds = range(FIRST_SEED, FIRST_SEED + count)
+        on, off = ([kept(name, case, made, seed) for seed in seeds] for name, made in (("on", {}), (label, changes)))
+        effect = mean_interval([after - before for before, after in zip(on, off, strict=True)])
+        rows.append([label, case, str(count), f"{sum(on) / count:.3f}", f"{effect:+.3f}"])
+    return markdown_table(["Switched off, or set", "Case", "Seeds", "As shipped", "Change"], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path, help="holds movielens/ and groceries/")
+    parser.add_argument("words", nargs="*", help="in a row's label or case")
+    parser.add_argument("--cache", type=Path, default=ROOT / "build/reward")
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    chosen = [each for each in SWITCHES if any(word in each.label + each.case for word in arguments.words or [""])]
+    print(table(arguments.data, arguments.cache, chosen))
+
+
+if __name__ == "__main__":
+    main()
