@@ -30,12 +30,12 @@ def regret_figure(results: Mapping[str, Any]) -> Figure:
     for axes in (over_time, over_cost):
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-    names = [_plain(policy["policy"]) for policy in results["policies"]]
+    names = [plain_text(policy["policy"]) for policy in results["policies"]]
     figure.legend(legend, names, loc="outside right center", frameon=False, handlelength=3.5)
-    figure.suptitle(_plain(f"{results['data']}, {results['variant']}: lower is better"))
+    figure.suptitle(plain_text(f"{results['data']}, {results['variant']}: lower is better"))
     return figure
 
 
-def _plain(text: str) -> str:
+def plain_text(text: str) -> str:
     """Matplotlib reads text between dollar signs as mathematics."""
     return text.replace("$", r"\$")

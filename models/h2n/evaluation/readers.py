@@ -30,15 +30,20 @@ def read_dataset(folder: str | os.PathLike[str]) -> Dataset:
 
 def _read_movielens(folder: Path) -> Dataset:
     items = []
-    for movie_id, title, genre_cell in _csv_columns(folder / "movies.csv", "movieId", "title", "genres"):
-        genres = [genre for genre in genre_cell.split("|") if genre != "(no genres listed)"]
+    for movie_id, title, genres in movies(folder):
         year = re.search(r"\((\d{4})\)\s*$", title)
         items.append(Item(movie_id, genres, {"genres": genres, "year": int(year[1]) if year else None}))
-    rows = _csv_columns(folder / "ratings.csv", "userId", "movieId", "rating")
+    rows = csv_columns(folder / "ratings.csv", "userId", "movieId", "rating")
     return Dataset.from_rows(rows, items, name="movielens")
 
 
-def _csv_columns(path: Path, *names: str) -> Iterator[list[str]]:
+def movies(folder: Path) -> Iterator[tuple[str, str, list[str]]]:
+    """The id, title and genres of each of MovieLens's films."""
+    for movie_id, title, genres in csv_columns(folder / "movies.csv", "movieId", "title", "genres"):
+        yield movie_id, title, [genre for genre in genres.split("|") if genre != "(no genres listed)"]
+
+
+def csv_columns(path: Path, *names: str) -> Iterator[list[str]]:
     if not path.is_file():
         raise InvalidInput(str(path), "is missing")
     with path.open(encoding="utf-8-sig", newline="") as file:
@@ -54,15 +59,15 @@ def _csv_columns(path: Path, *names: str) -> Iterator[list[str]]:
 
 
 def _read_groceries(folder: Path) -> Dataset:
-    purchases = _parquet(folder / "transactions.parquet", ["household_id", "product_id"])
-    products = {row["product_id"]: row for row in _parquet(folder / "products.parquet").to_pylist()}
+    purchases = read_parquet(folder / "transactions.parquet", ["household_id", "product_id"])
+    products = {row["product_id"]: row for row in read_parquet(folder / "products.parquet").to_pylist()}
     listed = np.isin(purchases["product_id"].to_numpy(), list(products))
     households, pair_users = np.unique(purchases["household_id"].to_numpy()[listed], return_inverse=True)
     bought, pair_items = np.unique(purchases["product_id"].to_numpy()[listed], return_inverse=True)
-    demographics = _parquet(folder / "demographics.parquet").to_pylist()
+    demographics = read_parquet(folder / "demographics.parquet").to_pylist()
     dataset = Dataset(
         "groceries",
-        [_product(product_id, products[product_id]) for product_id in bought.tolist()],
+        [grocery_item(product_id, products[product_id]) for product_id in bought.tolist()],
         [str(household) for household in households],
         {str(row.pop("household_id")): row for row in demographics},
         pair_users,
@@ -73,13 +78,13 @@ def _read_groceries(folder: Path) -> Dataset:
     return narrow(dataset, max_items=None, max_users=None, min_users=5)
 
 
-def _product(product_id: int, row: Mapping[str, Any]) -> Item:
+def grocery_item(product_id: int, row: Mapping[str, Any]) -> Item:
     path = " > ".join(row[level] for level in ("department", "product_category") if row.get(level))
     features = {key: row[key] for key in ("brand", "manufacturer_id", "product_type") if row.get(key) is not None}
     return Item(str(product_id), [path] if path else [], features)
 
 
-def _parquet(path: Path, columns: list[str] | None = None) -> Any:
+def read_parquet(path: Path, columns: list[str] | None = None) -> Any:
     try:
         import pyarrow.parquet
     except ImportError as error:

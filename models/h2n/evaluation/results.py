@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
@@ -75,14 +75,7 @@ class Simulation:
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write results.md, results.json and, if matplotlib is installed, regret.png. Returns their paths."""
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        table, figures, plot = (Path(folder, name) for name in ("results.md", "results.json", "regret.png"))
-        table.write_text(self.table() + "\n", encoding="utf-8")
-        figures.write_text(json.dumps(self.to_dict()) + "\n", encoding="utf-8")
-        if not find_spec("matplotlib"):
-            return [table, figures]
-        self.plot().savefig(plot)
-        return [table, figures, plot]
+        return save_results(folder, self.table(), self.to_dict(), self.plot, "regret.png")
 
     def __repr__(self) -> str:
         return self.table()
@@ -93,6 +86,19 @@ class Simulation:
 def _gaps(leader: Sequence[Run], runs: Sequence[Run]) -> list[float]:
     """Policies meet the same rounds on a seed, so their difference is surer than either mean."""
     return [ahead.mean_reward - run.mean_reward for ahead, run in zip(leader, runs, strict=False)]
+
+
+def save_results(
+    folder: str | os.PathLike[str], table: str, figures: Mapping[str, Any], plot: Callable[[], Figure], plot_name: str
+) -> list[Path]:
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    table_path, figures_path, plot_path = (Path(folder, name) for name in ("results.md", "results.json", plot_name))
+    table_path.write_text(table + "\n", encoding="utf-8")
+    figures_path.write_text(json.dumps(figures) + "\n", encoding="utf-8")
+    if not find_spec("matplotlib"):
+        return [table_path, figures_path]
+    plot().savefig(plot_path)
+    return [table_path, figures_path, plot_path]
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
