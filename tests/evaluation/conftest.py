@@ -3,6 +3,7 @@ import pytest
 
 from h2n import Item
 from h2n.evaluation import Dataset
+from h2n.evaluation.own_log.log import EventLog
 from h2n.evaluation.protocol import World
 
 
@@ -27,3 +28,25 @@ def tastes():
 @pytest.fixture(scope="session")
 def world(tastes):
     return World(tastes, "plain", seed=0)
+
+
+def shelf_log(*, again):
+    """Over 100 days, each of 80 users takes 10 to 19 of 60 items, mostly from one shelf in four."""
+    random = np.random.default_rng(0)
+    items = [Item(f"i{n}", [f"shelf {n % 4}"]) for n in range(60)]
+    rows = []
+    for user in range(80):
+        liking = np.where(np.arange(60) % 4 == user % 4, 20, 1)
+        for item in random.choice(60, 10 + user % 10, replace=again, p=liking / liking.sum()):
+            rows.append((f"u{user}", f"i{item}", float(1_700_000_000 + random.integers(100 * 86_400))))
+    return EventLog.from_rows(rows, items)
+
+
+@pytest.fixture(scope="session")
+def films():
+    return shelf_log(again=False)
+
+
+@pytest.fixture(scope="session")
+def baskets():
+    return shelf_log(again=True)

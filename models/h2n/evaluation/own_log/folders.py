@@ -1,0 +1,54 @@
+"""MovieLens and The Complete Journey as a team would have them: ids, categories, titles and a log."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from h2n.errors import InvalidInput
+from h2n.evaluation.own_log.log import EventLog
+from h2n.evaluation.readers import csv_columns, grocery_item, movies, read_parquet
+from h2n.items import Item
+
+LAST_GROCERY_WEEK = 14
+
+
+def read_folder(folder: Path) -> EventLog:
+    if (folder / "movies.csv").is_file():
+        catalogue = [Item(movie_id, genres, {"title": title}) for movie_id, title, genres in movies(folder)]
+        return EventLog.from_rows(_ratings(folder / "ratings.csv"), catalogue, "movielens")
+    if (folder / "transactions.parquet").is_file():
+        return _read_groceries(folder)
+    problem = "holds neither MovieLens (movies.csv) nor groceries (transactions.parquet); name the log file itself"
+    raise InvalidInput(str(folder), problem)
+
+
+def _ratings(path: Path) -> Iterator[tuple[str, str, float]]:
+    for user_id, movie_id, cell in csv_columns(path, "userId", "movieId", "timestamp"):
+        try:
+            time = float(cell)
+        except ValueError:
+            time = math.nan
+        if not math.isfinite(time):
+            raise InvalidInput(str(path), f"has the timestamp {cell!r}, which is not Unix seconds")
+        yield user_id, movie_id, time
+
+
+def _read_groceries(folder: Path) -> EventLog:
+    names = ["household_id", "product_id", "transaction_timestamp", "week"]
+    purchases = read_parquet(folder / "transactions.parquet", names)
+    households, bought, times, weeks = (purchases[name].to_numpy() for name in names)
+    products = read_parquet(folder / "products.parquet")
+    kept = (weeks <= LAST_GROCERY_WEEK) & np.isin(bought, products["product_id"].to_numpy())
+    catalogue = [
+        # The products have no names, and their type is the nearest thing to one.
+        replace(grocery_item(row["product_id"], row), features={"title": row.get("product_type")})
+        for row in products.filter(np.isin(products["product_id"].to_numpy(), bought[kept])).to_pylist()
+    ]
+    seconds = times[kept].astype("datetime64[s]").astype(np.float64).tolist()
+    rows = zip(map(str, households[kept].tolist()), map(str, bought[kept].tolist()), seconds, strict=True)
+    return EventLog.from_rows(rows, catalogue, "groceries")

@@ -1,0 +1,36 @@
+"""Tuning a rival on a validation split."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+
+# A smaller gain is noise, and following it would cost another fit.
+_LEAST_GAIN = 1.002
+
+
+def climb(ladders: Mapping[str, Sequence[float]], score: Callable[[dict[str, float]], float]) -> dict[str, float]:
+    """From the middle of each ladder, step along one at a time for as long as any step helps.
+
+    This reaches further than a grid of the same cost, and logs differ too much for one small grid.
+    """
+    rungs = list(ladders.values())
+
+    def settings(places: tuple[int, ...]) -> dict[str, float]:
+        return {name: ladders[name][place] for name, place in zip(ladders, places, strict=True)}
+
+    @cache
+    def height(places: tuple[int, ...]) -> float:
+        return score(settings(places))
+
+    best, before = tuple(len(ladder) // 2 for ladder in rungs), None
+    while best != before:
+        before = best
+        for axis, ladder in enumerate(rungs):
+            for step in (1, -1):
+                while 0 <= best[axis] + step < len(ladder):
+                    beside = (*best[:axis], best[axis] + step, *best[axis + 1 :])
+                    if height(beside) <= _LEAST_GAIN * height(best):
+                        break
+                    best = beside
+    return settings(best)
