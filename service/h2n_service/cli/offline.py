@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
@@ -47,6 +47,12 @@ def read_items(path: Path, columns: ItemColumns, skip_bad_rows: bool) -> list[It
     reader = ItemReader(path, columns)
     show_columns(path, reader)
     return [row.item for row in good_rows(path, reader, skip_bad_rows)]
+
+
+def say_unlisted(played: Sequence[Item], items: Iterable[Item], items_file: Path | None) -> None:
+    listed = {item.id for item in items}
+    if items_file and (missing := sum(item.id not in listed for item in played)):
+        say(f"{missing:,} of the {len(played):,} items are not in {items_file.name}.", problem=True)
 
 
 def served_round(served: Round) -> LoggedRound:

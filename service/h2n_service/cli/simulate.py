@@ -9,10 +9,17 @@ import typer
 from h2n.errors import H2NError
 
 if TYPE_CHECKING:
-    from h2n.evaluation import Dataset
+    from h2n.evaluation import Dataset, Simulation
+    from h2n.evaluation.own_log.results import Results
     from h2n_service.files import ItemColumns, LogColumns
 
 FILES = "Your own files (columns are detected if left out)"
+OWN_LOG = "With --protocol own-log (what is left out follows from the log)"
+ONLY_FOR = {
+    "paper": ("rounds", "candidates", "delay", "click_scale", "max_items"),
+    "own-log": ("future_share", "future_days", "repeats", "time"),
+}
+VARIANTS = {"paper": ("plain", "rotated", "raw"), "own-log": ("plain", "shuffled", "shifted")}
 
 
 def column(help_text: str, *flag: str, metavar: str = "COLUMN") -> Any:
@@ -32,16 +39,25 @@ SkipBadRows = Annotated[
 
 
 def simulate(
+    context: typer.Context,
     data: Annotated[
         Path,
         typer.Argument(help="A ratings or purchases file, or a folder of MovieLens, groceries, Yelp or Amazon data."),
     ],
+    protocol: Annotated[
+        Literal["paper", "own-log"],
+        typer.Option(help="Start cold with SVD vectors, or learn from the log's past and find its future."),
+    ] = "paper",
     policy: Annotated[
         list[str] | None,
         typer.Option(help="Repeat it to compare: h2n, h2n:alpha=0.3, vowpal-wabbit, most-popular, ... or all."),
     ] = None,
     variant: Annotated[
-        Literal["plain", "rotated", "raw"], typer.Option(help="SVD vectors, the same rotated, or raw JSON and ids.")
+        Literal["plain", "rotated", "raw", "shuffled", "shifted"],
+        typer.Option(
+            help="SVD vectors, the same rotated, or raw JSON and ids. "
+            "For own-log: plain, times shuffled, or half of the categories shifted to never pay."
+        ),
     ] = "plain",
     rounds: Annotated[int, typer.Option(min=1, help="Rounds in each run.")] = 10_000,
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each policy.")] = 3,
@@ -51,9 +67,7 @@ def simulate(
     click_scale: Annotated[
         float | None, typer.Option(help="Turn a reward into a click, with chance reward times this.")
     ] = None,
-    out: Annotated[Path, typer.Option(help="The folder for results.md, results.json and regret.png.")] = Path(
-        "results"
-    ),
+    out: Annotated[Path, typer.Option(help="The folder for results.md, results.json and the plot.")] = Path("results"),
     items_file: ItemsFile = None,
     max_items: Annotated[
         int, typer.Option(min=2, help="Keep this many of the most-rated items.", rich_help_panel=FILES)
@@ -68,24 +82,50 @@ def simulate(
     category: CategoryColumns = None,
     path: PathColumns = None,
     skip_bad_rows: SkipBadRows = False,
+    time: Annotated[
+        str | None, typer.Option(help="The event's time.", metavar="COLUMN", rich_help_panel=OWN_LOG)
+    ] = None,
+    future_share: Annotated[
+        float | None, typer.Option(help="The future is this last share of each user's events.", rich_help_panel=OWN_LOG)
+    ] = None,
+    future_days: Annotated[
+        float | None, typer.Option(help="The future is this many last days of the log.", rich_help_panel=OWN_LOG)
+    ] = None,
+    repeats: Annotated[
+        bool | None,
+        typer.Option("--repeats/--no-repeats", help="Whether taking an item again counts.", rich_help_panel=OWN_LOG),
+    ] = None,
 ) -> None:
     """Play policies side by side on real ratings or purchases, and write a table, JSON and plots."""
     from h2n import evaluation
     from h2n_service.cli.report import progress, say
     from h2n_service.files import ItemColumns, LogColumns
 
-    log_columns = LogColumns(item, user, reward, positives=positives)
+    _refuse_other_protocols(context, protocol, variant)
+    log_columns = LogColumns(item, user, reward, time, positives=positives)
     item_columns = ItemColumns(id_column, category or (), path or ())
-    if not data.is_dir():
-        dataset = _read_files(data, log_columns, items_file, item_columns, max_items, skip_bad_rows)
-    elif items_file or max_items != 2000 or (log_columns, item_columns) != (LogColumns(), ItemColumns()):
+    for_a_file = items_file or max_items != 2000 or (log_columns, item_columns) != (LogColumns(), ItemColumns())
+    if data.is_dir() and for_a_file:
         raise H2NError(f"{data} is a folder, but --items, --max-items and the column options are for a ratings file.")
-    else:
+    if protocol == "own-log":
+        from h2n.evaluation.own_log.folders import read_folder
+        from h2n.evaluation.own_log.split import choose_rules
+        from h2n.evaluation.own_log.study import Study
+        from h2n_service.cli.own_log import compare, read_events
+
+        if data.is_dir():
+            log = read_folder(data)
+        else:
+            log = read_events(data, log_columns, items_file, item_columns, skip_bad_rows)
+        study = Study(log, choose_rules(log, future_share, future_days, repeats), variant)
+        _make_folder(out)
+        _report(compare(study, policy, range(first_seed, first_seed + seeds)), out)
+        return
+    if data.is_dir():
         dataset = evaluation.read_dataset(data)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise H2NError(f"Cannot write to {out}: {error.strerror}.") from error
+    else:
+        dataset = _read_files(data, log_columns, items_file, item_columns, max_items, skip_bad_rows)
+    _make_folder(out)
     say(str(dataset), problem=True)
     with progress("Simulating") as advance:
         results = evaluation.simulate(
@@ -98,6 +138,31 @@ def simulate(
             click_scale=click_scale,
             progress=lambda _, played, total: advance(played / total),
         )
+    _report(results, out)
+
+
+def _refuse_other_protocols(context: typer.Context, protocol: str, variant: str) -> None:
+    other = "own-log" if protocol == "paper" else "paper"
+    if variant not in VARIANTS[protocol]:
+        raise H2NError(
+            f"--variant {variant} is for --protocol {other}; {protocol} has {', '.join(VARIANTS[protocol])}."
+        )
+    for name in ONLY_FOR[other]:
+        if (source := context.get_parameter_source(name)) and source.name != "DEFAULT":
+            flag = "no-repeats" if context.params[name] is False else name.replace("_", "-")
+            raise H2NError(f"--{flag} is for --protocol {other}, and does not apply to {protocol}.")
+
+
+def _make_folder(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise H2NError(f"Cannot write to {out}: {error.strerror}.") from error
+
+
+def _report(results: "Simulation | Results", out: Path) -> None:
+    from h2n_service.cli.report import say
+
     for line in results.table().splitlines():
         say(line)
     written = results.save(out)
@@ -115,7 +180,7 @@ def _read_files(
     skip_bad_rows: bool,
 ) -> "Dataset":
     from h2n.evaluation import Dataset
-    from h2n_service.cli.offline import good_rows, read_items, show_columns
+    from h2n_service.cli.offline import good_rows, read_items, say_unlisted, show_columns
     from h2n_service.cli.report import say
     from h2n_service.files import BadRow, LogReader, LogRow
 
@@ -135,7 +200,5 @@ def _read_files(
     show_columns(file, reader)
     say("A simulation uses only the user, the item and the rating.", problem=True)
     dataset = Dataset.from_rows(rows, items, name=file.name, max_items=max_items)
-    listed = {item.id for item in items}
-    if items_file and (missing := sum(item.id not in listed for item in dataset.items)):
-        say(f"{missing:,} of the {len(dataset.items):,} items are not in {items_file.name}.", problem=True)
+    say_unlisted(dataset.items, items, items_file)
     return dataset
