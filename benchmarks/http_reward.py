@@ -15,7 +15,7 @@ from benchmarks.figures import report
 from h2n.evaluation import read_dataset
 from h2n.evaluation.policies.bandit import BanditPlayer
 from h2n.evaluation.policies.base import Pick, Player
-from h2n.evaluation.protocol import Round, Shop, World
+from h2n.evaluation.protocol import Shop, Turn, World
 from h2n.evaluation.runner import play
 from tests.support import Api
 
@@ -26,12 +26,12 @@ class ServicePlayer:
         self._bandit, self._shop = api.new_bandit(items, seed=seed), shop
         self._numbers = {item.id: number for number, item in enumerate(shop.items)}
 
-    def choose(self, turn: Round) -> Pick:
+    def choose(self, turn: Turn) -> Pick:
         only = [self._shop.items[number].id for number in turn.candidates.tolist()]
         answer = self._bandit.recommend(context=self._shop.user_vectors[turn.user].tolist(), only=only)
         return Pick(self._numbers[answer["items"][0]["id"]], 0, answer["round_id"])
 
-    def learn(self, turn: Round, pick: Pick, reward: float) -> None:
+    def learn(self, turn: Turn, pick: Pick, reward: float) -> None:
         self._bandit.feedback(pick.memo, reward)
 
 

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from h2n.device import Array
 from h2n.errors import DamagedModel
 
-FORMAT = 1
+FORMAT = 2
 
 
 def pack(kind: str, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> bytes:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from h2n.checks import check_category, check_features, check_id, check_item, check_length, check_list, check_reward
 from h2n.device import resolve_device
 from h2n.errors import AlreadyLearned, EmptyCatalog, InvalidInput
-from h2n.interactions import as_reward, read_interactions
+from h2n.interactions import as_reward, read_events, read_interactions
 from h2n.items import Item
 from h2n.model import Snapshot
 from h2n.records import Decision, Label, Request, Shown
@@ -39,6 +39,7 @@ class Bandit:
         reward_range: tuple[float, float] = (0.0, 1.0),
         default_reward: float | None = None,
         feature_types: Mapping[str, str] | None = None,
+        event_weights: Mapping[str, float] | None = None,
         seed: int | None = None,
         advanced: Mapping[str, Any] | None = None,
         device: str = "auto",
@@ -53,6 +54,7 @@ class Bandit:
             feature_types or {},
             seed,
             advanced or {},
+            event_weights or {},
         )
         check_size(settings, 0, 0)
         _warn_of(settings)
@@ -104,10 +106,16 @@ class Bandit:
 
         if len(state.shown) >= _MOST_WAITING_ROUNDS:
             state.catch_up()
+        history = None
+        if state.is_recording:
+            state.refresh_neighbours()  # the catalogue may have come after the events
+            history = state.histories.get(user)
         state.catalog.is_serving = True
-        request = Request(context, user, k, candidates, allowed, excluded, categories, debug)
+        request = Request(context, user, k, candidates, allowed, excluded, categories, debug, None, history)
         decision = state.policy.decide(state.snapshot, state.catalog.view(), [request])[0]
-        decision._shown = Shown(context, user, [choice.item for choice in decision.items], decision.trace)
+        decision._shown = Shown(
+            context, user, [choice.item for choice in decision.items], decision.trace, None, decision._evidence
+        )
         if decision.items:
             state.shown.append(decision._shown)
         return decision
@@ -126,18 +134,31 @@ class Bandit:
         state, shown = self._state, decision._shown
         given = self._check_rewards(decision, reward, rewards)
         decision._learned = True
-        for choice in decision.items:
-            value = given.get(choice.id, state.settings.default_reward)
-            if value is not None:
-                state.labels.append(Label(shown.context, shown.user_id, choice.item, value))
+        values = (given.get(item.id, state.settings.default_reward) for item in shown.items)
+        state.add_labels(
+            [
+                Label(shown.context, shown.user_id, item, value, evidence=evidence)
+                for item, value, evidence in zip(shown.items, values, shown.evidence, strict=True)
+                if value is not None
+            ]
+        )
         if len(state.labels) > min(_MOST_WAITING_LABELS - 1, state.snapshot.labels_learned // 20):
             state.catch_up()
+
+    def record(self, events: Any) -> None:
+        """Add what users did to their histories: dicts or a data frame, all or nothing.
+
+        An event has `user_id`, `item_id` and `type`, and may have `time`, `event_id` and `basket_id`. It counts from
+        that user's next request on. One whose `event_id` is known is skipped.
+        """
+        self._state.record(read_events(events, self._state.settings.event_weights, time.time()))
 
     def fit(self, rows: Any, *, columns: Mapping[str, str] | None = None) -> None:
         """Warm-start from past interactions: dicts or a data frame, all or nothing.
 
         A row has `item_id`, and may have `user_id`, `context`, `reward` and `time`. `columns` maps those names to
         yours. Without rewards, or with nothing but the highest, the log is of positives and negatives are sampled.
+        Rows with a user enter that user's history.
         """
         state = self._state
         labels = read_interactions(rows, columns or {}, state.settings.reward_range, state.catalog.get)
@@ -148,7 +169,7 @@ class Bandit:
         state.fit(labels)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the settings, catalogue, model and replay to one file, atomically."""
+        """Write the settings, catalogue, model, replay and histories to one file, atomically."""
         write_state(self._state, path)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Rows of past interactions, as `Bandit.fit` takes them."""
+"""Rows of past interactions and of events, as `Bandit.fit` and `Bandit.record` take them."""
 
 import math
 import re
@@ -10,8 +10,10 @@ import numpy as np
 
 from h2n.checks import check_features, check_id, check_list, check_reward, check_time
 from h2n.errors import InvalidInput
+from h2n.history.events import Event
 from h2n.items import Item
 from h2n.records import Label
+from h2n.settings import EVENT_WEIGHTS
 
 # Compared without case or punctuation, in this order.
 _USUAL_NAMES = {
@@ -22,13 +24,15 @@ _USUAL_NAMES = {
     "time": ("time", "timestamp"),
     "probability": ("probability",),
 }
+_EVENT_FIELDS = ("user_id", "item_id", "type", "time", "event_id", "basket_id")
+_MOST_SECONDS_AHEAD = 86_400
 
 
 def read_interactions(
     rows: Any, columns: Mapping[str, str], reward_range: tuple[float, float], find: Callable[[str], Item | None]
 ) -> list[Label]:
     """In order of time if every row has one. An item that `find` does not know is learned by its id."""
-    records = _records(rows)
+    records = _records(rows, "rows", "'reward': 1")
     if not records:
         return []
     names = _find_columns({key: None for record in records for key in record}, columns)
@@ -57,18 +61,37 @@ def read_interactions(
     return labels
 
 
-def _records(rows: Any) -> list[Mapping[Any, Any]]:
+def read_events(events: Any, event_weights: Mapping[str, float], now: float) -> list[Event]:
+    weights, checked = EVENT_WEIGHTS | dict(event_weights), []
+    for index, record in enumerate(_records(events, "events", "'type': 'purchase'")):
+        at = f"events[{index}]"
+        if unknown := [key for key in record if key not in _EVENT_FIELDS]:
+            raise InvalidInput(f"{at}.{unknown[0]}", f"is not a field of an event; they are {', '.join(_EVENT_FIELDS)}")
+        user_id, item_id, kind, time, event_id, basket_id = (_present(record.get(name)) for name in _EVENT_FIELDS)
+        user_id, item_id = _check_id(user_id, f"{at}.user_id"), _check_id(item_id, f"{at}.item_id")
+        if (kind := _check_id(kind, f"{at}.type")) not in weights:
+            problem = f"{kind!r} is not among {', '.join(weights)}; give it a weight in the setting event_weights"
+            raise InvalidInput(f"{at}.type", problem)
+        if (time := now if time is None else check_time(time, f"{at}.time")) > now + _MOST_SECONDS_AHEAD:
+            raise InvalidInput(f"{at}.time", "is more than a day ahead; give Unix seconds, not milliseconds")
+        event_id = None if event_id is None else _check_id(event_id, f"{at}.event_id")
+        basket_id = None if basket_id is None else _check_id(basket_id, f"{at}.basket_id")
+        checked.append(Event(user_id, item_id, weights[kind], time, event_id, basket_id))
+    return checked
+
+
+def _records(rows: Any, field: str, example: str) -> list[Mapping[Any, Any]]:
     if hasattr(rows, "to_dicts"):  # polars
         rows = rows.to_dicts()
     elif hasattr(rows, "to_pylist"):  # pyarrow
         rows = rows.to_pylist()
     elif hasattr(rows, "to_dict"):  # pandas
         rows = rows.to_dict("records")
-    records = check_list(rows, "rows")
+    records = check_list(rows, field)
     for index, record in enumerate(records):
         if not isinstance(record, Mapping):
             raise InvalidInput(
-                f"rows[{index}]", "must be a dict, such as {'user_id': 'u7', 'item_id': 'm1', 'reward': 1}"
+                f"{field}[{index}]", f"must be a dict, such as {{'user_id': 'u7', 'item_id': 'm1', {example}}}"
             )
     return records
 

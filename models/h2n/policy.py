@@ -5,15 +5,17 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from h2n.catalog import Catalog, CatalogView
 from h2n.device import Array
 from h2n.features.block import encode_contexts, visitor_keys
+from h2n.history.events import NO_EVENTS
+from h2n.history.evidence import Profile
 from h2n.items import Item, ancestry
 from h2n.model import Snapshot
 from h2n.model.kernel import KernelScorer, has_kernel
@@ -41,7 +43,7 @@ class Ranked(NamedTuple):
 
 def rank_batch(scorer: Scorer, queries: Sequence[Query], lap: Callable[[str], None]) -> list[Ranked]:
     """History, retrieval, model, ranking. It changes nothing and draws nothing. `lap` times each stage."""
-    users = read_users(scorer.snapshot, [query.request for query in queries])
+    users = read_users(scorer.snapshot, scorer.catalog, [query.request for query in queries])
     lap("encode")
     candidates = retrieve(scorer, users, queries)
     lap("categories")
@@ -54,18 +56,24 @@ def rank_batch(scorer: Scorer, queries: Sequence[Query], lap: Callable[[str], No
     ]
 
 
-def read_users(snapshot: Snapshot, requests: Sequence[Request]) -> Users:
+def read_users(snapshot: Snapshot, catalog: CatalogView, requests: Sequence[Request]) -> Users:
     block = encode_contexts(requests, snapshot.lengths.context, snapshot.settings.feature_types)
-    return Users(block, visitor_keys(block, requests))
+    if snapshot.history is None:
+        return Users(block, visitor_keys(block, requests))
+    histories = (NO_EVENTS if request.history is None else request.history for request in requests)
+    return Users(block, visitor_keys(block, requests), [Profile(h, snapshot.history.index, catalog) for h in histories])
 
 
-@dataclass(slots=True)
+@dataclass
 class _Prepared:
     """What the requests on one snapshot and one view of a catalogue share."""
 
     scorer: Scorer
-    shortlist: Array
     rounds_traced: int = 0
+
+    @cached_property
+    def shortlist(self) -> Array:
+        return shortlist(self.scorer.catalog, self.scorer.snapshot, self.scorer.settings.tuning.shortlist)
 
 
 class _Plan(NamedTuple):
@@ -90,7 +98,6 @@ class Policy:
         # Weak, since a view that is still held makes the catalogue's next write copy everything.
         self._prepared = weakref.WeakKeyDictionary[CatalogView, _Prepared]()
 
-    @torch.inference_mode()
     def decide(self, snapshot: Snapshot, catalog: CatalogView, requests: Sequence[Request]) -> list[Decision]:
         self.stage_seconds, self._lap_started = defaultdict(float), time.perf_counter()
         plans = [self._plan(snapshot, catalog, request, is_served=True) for request in requests]
@@ -100,7 +107,6 @@ class Policy:
         self._lap("slate")
         return decisions
 
-    @torch.inference_mode()
     def probabilities(
         self, snapshot: Snapshot, catalog: CatalogView, request: Request, item_ids: Sequence[str]
     ) -> list[float]:
@@ -113,7 +119,6 @@ class Policy:
         order = plan.fixed or self._rank([(plan.scorer, plan.queries[0])])[0].ranking
         return order.probabilities(slate, self.settings.epsilon, plan.pool.count)
 
-    @torch.inference_mode()
     def expected_rewards(
         self, snapshot: Snapshot, context: Any, user_id: str | None, items: Sequence[Item]
     ) -> list[float]:
@@ -127,7 +132,7 @@ class Policy:
 
     def _plan(self, snapshot: Snapshot, catalog: CatalogView, request: Request, *, is_served: bool) -> _Plan:
         if request.candidates is not None:
-            catalog = self._inline_catalog(snapshot, request)
+            catalog = self._inline_catalog(snapshot, catalog, request)
         prepared, pool = self._prepare(snapshot, catalog), find_pool(catalog, request)
         scorer, k = prepared.scorer, min(request.k, pool.count)
         if not k:
@@ -179,7 +184,7 @@ class Policy:
             place_draw(slate, *plan.draw)
         chances = (plan.fixed or ranking).probabilities(slate, self.settings.epsilon, plan.pool.count)
 
-        rows, expected, bonus = _joined(all_scores)
+        rows, expected, bonus, evidence = _joined(all_scores)
         places, (low, high) = rows.searchsorted(slate), snapshot.settings.reward_range
         rewards = [low + (high - low) * min(1.0, max(0.0, value)) for value in expected.take(places).tolist()]
         drawn_slot = plan.draw[0] if plan.draw else None
@@ -196,24 +201,43 @@ class Policy:
             trace = write_trace([kept for each in all_scores for kept in pseudo_rewards(levels, each)])
         kept = [levels[0].names[leaf] for leaf in scores.steps[0].kept.tolist()] if scores.steps else None
         categories = _selected_categories(kept, choices)
-        return Decision(choices, categories, snapshot.version, len(rows), plan.pool.count, debug, trace)
+        used, as_chosen = 0, [()] * len(slate)
+        if evidence is not None:
+            as_chosen = evidence.take(places, 0).tolist()
+            used = 0 if request.history is None else len(set(request.history["token"].tolist()))
+        return Decision(
+            choices,
+            categories,
+            snapshot.version,
+            len(rows),
+            plan.pool.count,
+            debug,
+            trace,
+            used,
+            as_chosen,
+        )
 
     def _prepare(self, snapshot: Snapshot, catalog: CatalogView) -> _Prepared:
         found = self._prepared.get(catalog)
         if found is None or found.scorer.snapshot is not snapshot or found.scorer.settings is not self.settings:
             kind = KernelScorer if has_kernel(snapshot) else TorchScorer
-            scorer = kind(self.settings, snapshot, weakref.proxy(catalog))
-            found = _Prepared(scorer, shortlist(catalog, snapshot, self.settings.tuning.shortlist))
-            self._prepared[catalog] = found
+            found = self._prepared[catalog] = _Prepared(kind(self.settings, snapshot, weakref.proxy(catalog)))
         return found
 
-    def _inline_catalog(self, snapshot: Snapshot, request: Request) -> CatalogView:
+    def _inline_catalog(self, snapshot: Snapshot, stored: CatalogView, request: Request) -> CatalogView:
         candidates = request.candidates or []
         if request.categories is not None:
             wanted = set(request.categories)
             candidates = [c for c in candidates if any(not wanted.isdisjoint(ancestry(path)) for path in c.categories)]
         catalog = Catalog(snapshot.settings, snapshot.device)
         catalog.upsert(candidates)
+        if snapshot.history is not None and request.history is not None:
+            # The evidence needs the categories of the user's items, so they come along out of service.
+            past = set(request.history["id"].tolist()).difference(catalog.store.row_of)
+            rows = np.sort(stored.items.rows(past)).tolist()
+            catalog.upsert(
+                [Item(stored.items.ids[row], stored.items.categories(row), active=False) for row in rows if row]
+            )
         return catalog.view() if self._filters(len(catalog)) else catalog.flat_view()
 
     def _filters(self, count: int) -> bool:
@@ -233,13 +257,14 @@ class Policy:
         self.stage_seconds[stage] += self._lap_started - started
 
 
-def _joined(parts: Sequence[Scores]) -> tuple[Array, ...]:
-    """The rows, expected rewards and bonuses of all the arms scored for one request."""
+def _joined(parts: Sequence[Scores]) -> tuple[Array, Array, Array, Array | None]:
+    """The rows, expected rewards, bonuses and evidence of all the arms scored for one request."""
     if len(parts) == 1:
-        return parts[0][:3]
-    rows, expected, bonus = map(np.concatenate, zip(*(part[:3] for part in parts), strict=True))
-    rows, first = np.unique(rows, return_index=True)
-    return rows, expected[first], bonus[first]
+        return parts[0][:4]
+    rows, first = np.unique(np.concatenate([part.rows for part in parts]), return_index=True)
+    expected, bonus = (np.concatenate([part[column] for part in parts])[first] for column in (1, 2))
+    evidence = [part.evidence for part in parts if part.evidence is not None]
+    return rows, expected, bonus, np.concatenate(evidence)[first] if evidence else None
 
 
 def _items(plan: _Plan, slate: list[int]) -> list[Item]:

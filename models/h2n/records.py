@@ -21,6 +21,8 @@ class Request:
     debug: bool = False
     # Serve the first eligible ids of this list, not the model's choice: the holdout's policy.
     fixed_order: Sequence[str] | None = None
+    # The user's events, as history/events.py lays them out.
+    history: Any = None
 
 
 @dataclass(slots=True)
@@ -48,6 +50,8 @@ class Decision:
     eligible: int
     debug: dict[str, Any] | None = None
     trace: bytes = field(default=b"", repr=False, compare=False)
+    history_items: int = 0
+    _evidence: Sequence[Sequence[float]] = field(default=(), repr=False, compare=False)
     _shown: "Shown | None" = field(default=None, repr=False, compare=False)
     _learned: bool = field(default=False, repr=False, compare=False)
 
@@ -61,6 +65,8 @@ class Shown:
     items: Sequence[Item]
     trace: bytes = b""
     time: float | None = None
+    # For each item, the history's signals as they were when it was chosen.
+    evidence: Sequence[Sequence[float]] = ()
 
 
 @dataclass(slots=True)
@@ -74,3 +80,5 @@ class Label:
     time: float | None = None
     # From a log of positives only, or a negative sampled to go with one. It ranks items, and says nothing of rates.
     implicit: bool = False
+    # As it was when the item was chosen, so that it has not seen this label.
+    evidence: Sequence[float] = ()

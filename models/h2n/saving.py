@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from h2n.archive import nest, pack, unnest, unpack
+from h2n.history.affinity import HistoryModel
 from h2n.items import Item
 from h2n.model import Snapshot
 from h2n.records import Label, Shown
@@ -29,17 +30,28 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
         "labelled": state.learner.top_items.ids,
         "sightings": [list(table.sightings.items()) for table in state.learner.tables],
         "random": state.policy.random.getstate(),
-        "shown": [[s.context, s.user_id, list(map(_plain, s.items)), s.trace.hex()] for s in state.shown],
-        "labels": [[label.context, label.user_id, _plain(label.item), label.reward] for label in state.labels],
+        "shown": [[s.context, s.user_id, list(map(_plain, s.items)), s.trace.hex(), s.evidence] for s in state.shown],
+        "labels": [
+            [label.context, label.user_id, _plain(label.item), label.reward, label.evidence] for label in state.labels
+        ],
     }
     arrays = {"model": np.frombuffer(state.snapshot.to_bytes(), np.uint8), "vectors": store.vectors.host[rows]}
     arrays |= nest("recent", replay.recent.export()) | nest("history", replay.long_term.export())
+    document["users"], events = state.histories.export()
+    document["recording"] = [state.is_recording, state.rebuild_at]
+    arrays |= nest("events", events)
+    if state.snapshot.history is not None:
+        arrays["neighbours"] = np.frombuffer(state.snapshot.history.to_bytes(), np.uint8)
     _write_atomically(Path(path), pack(_KIND, document, arrays))
 
 
 def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
     document, arrays = unpack(_KIND, Path(path).read_bytes())
-    state = State(Snapshot.from_bytes(arrays["model"].tobytes(), device))
+    history = HistoryModel.from_bytes(arrays["neighbours"].tobytes()) if "neighbours" in arrays else None
+    state = State(Snapshot.from_bytes(arrays["model"].tobytes(), device, history))
+    if "users" in document:  # format 1 has no histories, and no evidence below
+        state.histories.restore(document["users"], unnest("events", arrays))
+        state.is_recording, state.rebuild_at = document["recording"][0], tuple(document["recording"][1])
     state.context_length, state.item_length = document["lengths"]
     items = [Item(*fields) for fields in document["items"]]
     state.catalog.upsert(
@@ -53,10 +65,13 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
     version, words, gaussian = document["random"]
     state.policy.random.setstate((version, tuple(words), gaussian))
     state.shown = [
-        Shown(context, user_id, [Item(*fields) for fields in shown], bytes.fromhex(trace))
-        for context, user_id, shown, trace in document["shown"]
+        Shown(context, user_id, [Item(*fields) for fields in shown], bytes.fromhex(trace), None, *evidence)
+        for context, user_id, shown, trace, *evidence in document["shown"]
     ]
-    state.labels = [Label(context, user, Item(*fields), reward) for context, user, fields, reward in document["labels"]]
+    state.labels = [
+        Label(context, user, Item(*fields), reward, None, False, *evidence)
+        for context, user, fields, reward, *evidence in document["labels"]
+    ]
     for name, ring in (("recent", state.learner.replay.recent), ("history", state.learner.replay.long_term)):
         if stored := unnest(name, arrays):
             ring.add(stored)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self
 
-from h2n.checks import check_list, check_number, check_reward, check_text
+from h2n.checks import check_id, check_list, check_number, check_reward, check_text
 from h2n.errors import InvalidInput
 from h2n.tuning import (
     PRESET_ALPHAS,
@@ -20,6 +20,11 @@ from h2n.tuning import (
 
 FEATURE_TYPES = ("number", "label", "text", "ignore")
 LARGEST_ALPHA = 100
+# How much each type of event says about taste. The setting is merged over these.
+EVENT_WEIGHTS = {"view": 0.3, "click": 0.3, "cart": 0.6, "purchase": 1.0, "like": 1.0, "dislike": -1.0, "return": -1.0}
+# `exclude_history` gives these another meaning.
+_RESERVED_TYPES = ("shown", "rewarded", "any", "offered")
+_MOST_EVENT_TYPES = 100
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Settings:
     feature_types: Mapping[str, str] = field(default_factory=dict)
     seed: int | None = None
     advanced: Mapping[str, Any] = field(default_factory=dict)
+    event_weights: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.preset, str) or self.preset not in PRESETS:
@@ -48,6 +54,7 @@ class Settings:
             "feature_types": _check_feature_types(self.feature_types),
             "seed": None if self.seed is None else check_whole(self.seed, "seed", 0, 2**63),
             "advanced": check_advanced(self.advanced),
+            "event_weights": _check_event_weights(self.event_weights),
         }
         if self.default_reward is not None:
             clean["default_reward"] = check_reward(self.default_reward, "default_reward", reward_range)
@@ -91,6 +98,19 @@ def _check_range(value: object) -> tuple[float, float]:
     if len(ends) != 2 or ends[0] >= ends[1]:
         raise InvalidInput("reward_range", "must be [low, high], with low below high")
     return ends[0], ends[1]
+
+
+def _check_event_weights(value: object) -> dict[str, float]:
+    if not isinstance(value, Mapping):
+        raise InvalidInput("event_weights", "must be an object that maps a type of event to its weight")
+    if len(value) > _MOST_EVENT_TYPES:
+        raise InvalidInput("event_weights", f"has {len(value)} types; the limit is {_MOST_EVENT_TYPES}")
+    weights = {}
+    for key, weight in value.items():
+        if (kind := check_id(key, "event_weights (a key)")) in _RESERVED_TYPES:
+            raise InvalidInput(f"event_weights.{kind}", f"is reserved, as are all of {', '.join(_RESERVED_TYPES)}")
+        weights[kind] = check_within(weight, f"event_weights.{kind}", -1, 1)
+    return weights
 
 
 def _check_feature_types(value: object) -> dict[str, str]:

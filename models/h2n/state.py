@@ -1,16 +1,22 @@
 """The parts of a `Bandit`: the service's catalogue, policy and learner, run in turn by one caller."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from h2n.catalog import Catalog
 from h2n.errors import DamagedModel, InvalidInput
+from h2n.history.events import Event, reward_weight
+from h2n.history.store import Histories
 from h2n.learning import Learner
+from h2n.learning.affinity_loss import FEWEST_HITS, fit_history
 from h2n.model import Snapshot, snapshot_bytes_bound
 from h2n.policy import Policy
 from h2n.records import Label, Shown
 from h2n.settings import Settings
 
 _MOST_MODEL_BYTES = 2**31
+_NEW_SHARE = 0.2
 
 
 def check_size(settings: Settings, context_length: int, item_length: int) -> None:
@@ -27,6 +33,11 @@ class State:
         self.policy = Policy(self.settings, self.settings.seed)
         self.learner = Learner(self.settings, snapshot.device, snapshot)
         self.context_length, self.item_length = snapshot.lengths
+        self.histories = Histories()
+        # Rewards alone start no history: they hold only what the policy itself chose to show.
+        self.is_recording = False
+        # The neighbours are next built when this many events have been added, or the catalogue has this many items.
+        self.rebuild_at = 0.0, 0
         # What the learner has not seen yet.
         self.shown: list[Shown] = []
         self.labels: list[Label] = []
@@ -42,11 +53,62 @@ class State:
         self.learner.learn(labels)
         self._publish(self.snapshot.version + bool(labels))
 
+    def add_labels(self, labels: Sequence[Label]) -> None:
+        """A rewarded item is in its user's history at once."""
+        self.labels += labels
+        if self.is_recording:
+            self.histories.add(self._as_events(labels, self.snapshot.totals.mean_reward))
+            self.refresh_neighbours()
+
+    def record(self, events: Sequence[Event]) -> None:
+        if not self._takes_history:
+            raise InvalidInput("events", "need the default preset: the paper's inputs take no history")
+        self.histories.add(events)
+        self.is_recording = True
+        self.refresh_neighbours()
+
+    def refresh_neighbours(self) -> None:
+        if self._build_neighbours():
+            self._publish(self.snapshot.version + 1)
+
     def fit(self, labels: Sequence[Label]) -> None:
         self.catch_up()
         if labels:
+            if self._takes_history and any(label.user_id is not None for label in labels):
+                (low, high), self.is_recording = self.settings.reward_range, True
+                self.histories.add(
+                    self._as_events(labels, (fmean(each.reward for each in labels) - low) / (high - low))
+                )
+                self._build_neighbours()
+            if self.learner.history is not None:
+                # A bare purchase has told all it can. As a label it would add its item's popularity a second time.
+                labels = [each for each in labels if not each.implicit or each.context or each.user_id is None]
             self.learner.fit(labels, self.catalog.view())
             self._publish(self.snapshot.version + 1)
+
+    def _as_events(self, labels: Sequence[Label], mean_reward: float) -> Iterator[Event]:
+        now, settings = time.time(), self.settings
+        # A log's times may be in any unit. Moved into the past, they cannot outrank the events that come later.
+        ahead = max(0.0, max((label.time or now for label in labels), default=now) - now)
+        for label in labels:
+            weight = reward_weight(label.reward, settings.reward_range, mean_reward)
+            if weight and label.user_id is not None and label.reward != settings.default_reward:
+                yield Event(label.user_id, label.item.id, weight, now if label.time is None else label.time - ahead)
+
+    @property
+    def _takes_history(self) -> bool:
+        return self.settings.tuning.inputs == "interactions"
+
+    def _build_neighbours(self) -> bool:
+        """Builds them when a share of the events is new, so that an event costs the same on average at any size."""
+        histories, items, (events_due, items_due) = self.histories, len(self.catalog), self.rebuild_at
+        if histories.added < FEWEST_HITS or not items or (histories.added < events_due and items < items_due):
+            return False
+        self.rebuild_at = histories.added + max(FEWEST_HITS, _NEW_SHARE * histories.size), 2 * items
+        model = fit_history(list(histories.of_user.values()), self.catalog.view(), self.learner.random)
+        if model is not None:
+            self.learner.use_history(model)
+        return model is not None
 
     def _publish(self, version: int) -> None:
         try:

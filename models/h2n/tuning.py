@@ -52,6 +52,7 @@ class Tuning:
     learning_rate: float = _number(0.003, 1e-7, 1)
     embedding_rate: float = _number(0.05, 0, 100)
     user_decay: float = _number(5.0, 0, 1000)
+    user_dropout: float = _number(0.5, 0, 1)
     weight_decay: float | None = _number(3.0, 0, 1e6, nullable=True)
     batch_size: int = _number(128, 1, 65_536, whole=True)
     steps_per_reward: float = _number(0.5, 0.001, 100)
@@ -94,6 +95,7 @@ PRESETS = {
         leaf_size=None,
         shortlist=0,
         levels=2,
+        user_dropout=0,
         weight_decay=None,
         steps_per_reward=1.0,
         recent_share=0,
@@ -104,7 +106,6 @@ PRESET_ALPHAS = {"default": 0.15, "paper": 0.03}
 FULL_COVARIANCE_WIDTH = 16
 # Earlier releases had these. They are still checked and stored, and do nothing.
 RETIRED = {
-    "user_dropout": _number(0.5, 0, 1),
     "embedding_decay": _number(0.3, 0, 1000),
     "grouping": _choice("cluster", "tree"),
     "weight_average": _number(0.99, 0, 0.9999),

@@ -147,7 +147,7 @@ def test_a_policy_that_shows_what_is_excluded_is_stopped(films):
 @pytest.mark.parametrize("timed", [True, False])
 def test_h2n_is_handed_the_past_and_nothing_else(films, timed, monkeypatch):
     handed = []
-    monkeypatch.setattr("h2n.bandit.Bandit.fit", lambda _, rows: handed.extend(rows))
+    monkeypatch.setattr("h2n.bandit.Bandit.record", lambda _, rows: handed.extend(rows))
     past = Study(films if timed else replace(films, times=None), Rules()).task(0, False).past
     BanditRecommender(past, 0, {})
     expected = [(films.user_ids[user], films.catalogue[item].id) for user, item in events(past)]

@@ -37,7 +37,8 @@ def categories_of(bandit, request):
     state, view = bandit._state, bandit._state.catalog.view()
     is_paper, leaves, found = state.settings.preset == "paper", view.tree.leaves, {}
     scorer = TorchScorer(state.settings, state.snapshot, view)
-    batch, _ = scorer.load(policy.read_users(state.snapshot, [request]), [view.count], [])
+    users = policy.read_users(state.snapshot, view, [request])
+    batch, _ = scorer.load(users, [view.count], [])
     for leaf in leaves.nodes.tolist():
         rows = leaves.children_of(leaf)
         items = [item for item in map(view.items.item, rows) if request.only is None or item.id in request.only]
@@ -45,7 +46,8 @@ def categories_of(bandit, request):
             x = torch.nn.functional.normalize(torch.tensor([[*request.context, *i.features, 0.01] for i in items]))
             arms, nu, prior = list(map(Arm, x)), algorithm.representation(x), 0.0
         else:
-            x, *terms = (part[0] for part in scorer.arm_inputs(batch, torch.from_numpy(rows)[None]))
+            evidence = scorer.evidence(users.profiles, rows[None])
+            x, *terms = (part[0] for part in scorer.arm_inputs(batch, torch.from_numpy(rows)[None], evidence))
             arms = list(map(Arm, x, *(term.tolist() for term in terms)))
             nu, prior = (part[0, 0] for part in scorer.node_inputs(batch, 0, torch.tensor([[leaf]])))
         found[leaves.names[leaf]] = Category(
@@ -102,7 +104,10 @@ def test_the_default_inputs_are_those_that_stored_models_were_trained_on():
     bandit = trained(12, epsilon=0, advanced=FILTERED)
     snapshot, request = bandit._state.snapshot, Request(contexts(1)[0], "u1")
     own, query = (
-        part[0] for part in snapshot.inputs.contexts(policy.read_users(snapshot, [request]).block.to(snapshot.device))
+        part[0]
+        for part in snapshot.inputs.contexts(
+            policy.read_users(snapshot, bandit._state.catalog.view(), [request]).block.to(snapshot.device)
+        )
     )
     arms = [arm for category in categories_of(bandit, request).values() for arm in category.arms.values()]
     assert torch.stack([arm.x[-4:] for arm in arms]).any(0).all()

@@ -33,6 +33,17 @@ def test_cuda_chooses_as_the_cpu_does_also_after_the_catalogue_changes(tmp_path,
             bandit.remove(["i6"])
 
 
+@pytest.mark.parametrize("advanced", [{}, {"filter": "always", "leaf_size": 8}])
+def test_it_serves_and_learns_from_history_on_cuda(advanced):
+    bandit = Bandit(seed=0, epsilon=0, device="cuda", advanced=advanced)
+    bandit.upsert(Item(n, [f"shelf {n % 3}"]) for n in range(40))
+    bandit.record({"user_id": u, "item_id": (u + 4 * n) % 40, "type": "like"} for u in range(200) for n in range(5))
+    for user in range(20):
+        decision = bandit.recommend(user_id=user)
+        assert int(decision.items[0].id) % 4 == user % 4
+        bandit.learn(decision, user % 2)
+
+
 @pytest.mark.parametrize("settings", SHAPES)
 def test_it_learns_on_cuda(settings):
     bandit = trained(200, 500, device="cuda", **settings)

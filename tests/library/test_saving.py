@@ -59,7 +59,7 @@ def test_an_untrained_bandit_saves_and_loads(tmp_path):
         (lambda data: data[:-100], "cut short"),
         (lambda data: b"", "not an H2N bandit"),
         (lambda data: data[:-50] + bytes([data[-50] ^ 1]) + data[-49:], "checksum"),
-        (lambda data: data.replace(b'"format":"1"', b'"format":"9"', 1), "upgrade H2N"),
+        (lambda data: data.replace(b'"format":"2"', b'"format":"9"', 1), "upgrade H2N"),
         (lambda data: archive.pack("model", {}, {}), "model file, not a bandit"),
     ],
 )

@@ -157,7 +157,7 @@ def test_a_model_that_went_nan_is_not_published_and_its_rewards_wait(database, a
     trainer.learn(state())
     play(api, 3, PAYS)
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "learn", lambda learner, _: learner._covariance.numpy().fill(float("nan")))
+        patch.setattr(Learner, "learn", lambda learner, _: learner.covariance._sums.numpy().fill(float("nan")))
         with pytest.raises(DamagedModel):
             trainer.learn(state())
     assert (state().model_version, api.stats()["unlearned"]) == (1, 3)

@@ -14,9 +14,11 @@ from h2n.column import Column
 from h2n.device import Array
 from h2n.errors import InvalidInput
 from h2n.features.block import Block, HostBlock, encode_items, vector_length
+from h2n.features.tokens import category_token
 from h2n.items import Item
 
 _VECTOR = b""
+NUMBERED_CATEGORIES = 8
 
 
 class ItemStore:
@@ -32,6 +34,7 @@ class ItemStore:
         self.category_set = Column(np.int32)
         self.category_sets: list[tuple[str, ...]] = [()]
         self.category_sets_with: dict[str, list[int]] = {}
+        self._numbered: tuple[Array, Array] | None = None
         self.inactive: set[int] = set()
         self.expiry: dict[int, float] = {}
         self._category_set_of: dict[tuple[str, ...], int] = {(): 0}
@@ -96,6 +99,18 @@ class ItemStore:
     def categories(self, row: int) -> tuple[str, ...]:
         return self.category_sets[int(self.category_set.host[row])]
 
+    def numbered_categories(self) -> tuple[Array, Array]:
+        """Each list of categories as the numbers of its first few, padded with 0; and by number, each one's token."""
+        if self._numbered is None:
+            number_of = {path: number for number, path in enumerate(self.category_sets_with, 1)}
+            sets = np.zeros(
+                (len(self.category_sets), min(max(map(len, self.category_sets)), NUMBERED_CATEGORIES) or 1), np.int32
+            )
+            for numbers, paths in zip(sets, self.category_sets, strict=True):
+                numbers[: len(paths)] = [number_of[path] for path in paths[:NUMBERED_CATEGORIES]]
+            self._numbered = sets, np.array([0, *map(category_token, number_of)], np.int64)
+        return self._numbered
+
     def item(self, row: int, in_place_of_vector: object = None) -> Item:
         raw = self._raw[row]
         features = None
@@ -129,6 +144,7 @@ class ItemStore:
             self.category_sets.append(categories)
             for path in categories:
                 self.category_sets_with.setdefault(path, []).append(number)
+            self._numbered = None
         return number
 
 

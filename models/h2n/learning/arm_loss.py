@@ -22,9 +22,12 @@ from h2n.tuning import Tuning
 
 _MOST_STEPS = 256
 # Past this many labels, each new one gets fewer and smaller steps: it changes less of what is known.
-_SETTLED_LABELS = 5000
+_MATURE_LABELS = 5000
 _LEAST_STEP_SHARE = 0.05
 _LEAST_RATE_SHARE = 0.3
+# The gaps between a user's best items are smaller than the noise of full steps on a few labels.
+_SETTLED_SLOWDOWN = 0.8
+_SETTLED_DECAY = 30
 # A product of two embeddings can run away under plain gradient steps.
 _LONGEST_MOVE = 0.05
 
@@ -57,19 +60,24 @@ class ArmLoss:
         return self.adam.export()
 
     def steps_due(self, labels: int, totals: Totals, tuning: Tuning) -> int:
-        self._steps_owed += labels * tuning.steps_per_reward * max(_LEAST_STEP_SHARE, _unsettled(totals))
+        self._steps_owed += labels * tuning.steps_per_reward * max(_LEAST_STEP_SHARE, _youth(totals))
         steps = min(_MOST_STEPS, math.ceil(self._steps_owed))
         self._steps_owed = min(0.0, self._steps_owed - steps)
         return steps
 
-    def train(self, sample: Examples, known: int, totals: Totals, tuning: Tuning) -> None:
+    def train(self, sample: Examples, known: int, totals: Totals, tuning: Tuning, random: np.random.Generator) -> None:
         """One step for each `tuning.batch_size` examples. The loss is taken to sum over `known` examples."""
-        residuals = sample.rewards - sample.signals @ self._signals.prior
+        _hide_users(sample.contexts.tokens, tuning.user_dropout, random)
+        residuals = sample.rewards - sample.signals @ self._signals.prior(totals)
         *parts, signals, rewards = send([*sample.contexts, *sample.items, sample.signals, residuals], self._device)
         contexts, items, inputs = Block(*parts[:3]), Block(*parts[3:]), self.inputs(tuning)
-        steps, rate_share = len(rewards) // tuning.batch_size, max(_LEAST_RATE_SHARE, _unsettled(totals) ** 0.5)
+        steps, rate_share = len(rewards) // tuning.batch_size, max(_LEAST_RATE_SHARE, _youth(totals) ** 0.5)
+        rate_share *= 1 - _SETTLED_SLOWDOWN * totals.settled
         strength = tuning.width * tuning.ridge if tuning.weight_decay is None else tuning.weight_decay
-        rate, penalty = tuning.learning_rate * rate_share, strength * totals.rarity(tuning) / known
+        rate, penalty = (
+            tuning.learning_rate * rate_share,
+            (strength + _SETTLED_DECAY * totals.settled) * totals.rarity(tuning) / known,
+        )
         if isinstance(inputs, Concatenation):
             x = inputs.arms(inputs.contexts(contexts), inputs.items(items)[0][:, None])[0][:, 0]
             for batch, batch_rewards in zip(x.chunk(steps), rewards.chunk(steps), strict=True):
@@ -154,5 +162,13 @@ class _RowUpdates:
             self._embedding.mul_((self._distance * pull).neg_().exp_()[:, None])
 
 
-def _unsettled(totals: Totals) -> float:
-    return min(1, _SETTLED_LABELS / max(1, totals.labels - totals.implicit_labels))
+def _youth(totals: Totals) -> float:
+    return min(1, _MATURE_LABELS / max(1, totals.labels - totals.implicit_labels))
+
+
+def _hide_users(context_tokens: Array, share: float, random: np.random.Generator) -> None:
+    """Blanks some user ids. Otherwise their rows memorise every hit, and unseen pairs are all predicted to fail."""
+    first = context_tokens[:, :1]
+    has_user = (first & ID_FLAG) != 0
+    if share and has_user.any():
+        first[has_user & (random.random(first.shape) < share)] = 0

@@ -6,18 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from h2n.archive import unnest
+from h2n.archive import nest, unnest
 from h2n.device import Array
+from h2n.history.affinity import AFFINITY
+from h2n.items import Item
 from h2n.learning.embeddings import EmbeddingTable
-from h2n.learning.pairs import Pairs, earlier_totals
+from h2n.learning.keyed_totals import KeyedTotals, earlier_totals
 from h2n.learning.replay import Examples
 from h2n.model import Snapshot
+from h2n.model.calibration import category_keys
 from h2n.model.parameters import PAIRS_PER_ROW
 from h2n.model.signals import ITEM_COUNTS
 from h2n.tuning import Tuning
 
-# Rewards per id are kept this many times longer than showings.
-_REWARD_MEMORY = 10
 # The rate of showings, by which the replay is thinned, is a mean over about this long.
 _RATE_SECONDS = 600
 # What a user's later labels for an item count in that item's signals: one fan must not make it look good to all.
@@ -29,7 +30,7 @@ class Counts:
 
     def __init__(self, snapshot: Snapshot, contexts: EmbeddingTable, items: EmbeddingTable) -> None:
         self.totals, self.signals = replace(snapshot.totals), snapshot.signals
-        self.pairs = Pairs(unnest("pairs", snapshot.arrays))
+        self.pairs, self.categories = (KeyedTotals(unnest(name, snapshot.arrays)) for name in ("pairs", "categories"))
         self._contexts, self._items = contexts, items
 
     def pass_time(self, showings: int, times: Sequence[float | None], tuning: Tuning) -> float:
@@ -44,13 +45,16 @@ class Counts:
             table.decay(decay, "recently_shown")
         return decay
 
-    def signals_now(self, ids: Array, pairs: Array, tuning: Tuning) -> Array:
-        return self._signals(self._of_items(ids), self.pairs.get(pairs), tuning)
+    def signals_now(self, ids: Array, pairs: Array, evidence: Array, tuning: Tuning) -> Array:
+        return self._signals(self._of_items(ids), self.pairs.get(pairs), evidence, tuning)
 
     def signals_before(
         self, examples: Examples, pairs: Array, has_user: Array, tuning: Tuning, *, are_counted: bool
     ) -> tuple[Array, Array]:
-        """Each label's signals, from the labels before it and never its own. Also its weight in its item's counts."""
+        """Each label's signals, from the labels before it and never its own. Also its weight in its item's counts.
+
+        The examples come with only the history's signals.
+        """
         ids, rewards, implicit = examples.items.tokens[:, 0], examples.rewards, examples.implicit
         of_items, of_pairs = self._of_items(ids).astype(np.float64), self.pairs.get(pairs).astype(np.float64)
         if are_counted:
@@ -59,14 +63,14 @@ class Counts:
         weights = np.where((of_pairs[:, 0] > 0) & has_user & tuning.pair_history, _REPEAT_WEIGHT, 1.0)
         of_items[:, :2] += earlier_totals(ids, rewards, weights * ~implicit)
         of_items[implicit] = 0
-        return self._signals(of_items, of_pairs, tuning), weights
+        return self._signals(of_items, of_pairs, examples.signals, tuning), weights
 
-    def add(self, examples: Examples, pairs: Array, item_weights: Array, tuning: Tuning) -> None:
+    def add(self, examples: Examples, items: Sequence[Item], pairs: Array, item_weights: Array, tuning: Tuning) -> None:
         totals, rewards, is_live = self.totals, examples.rewards, ~examples.implicit
         happened, earned = is_live | (rewards > 0), rewards[is_live]
         if tuning.pair_history:
-            self.pairs.add(pairs[happened], rewards[happened], PAIRS_PER_ROW * tuning.id_rows)
-        decay = self._decay(len(earned) / _REWARD_MEMORY, tuning)
+            self.pairs.add(pairs[happened], np.ones(happened.sum()), rewards[happened], PAIRS_PER_ROW * tuning.id_rows)
+        decay = self._decay(len(earned), tuning)
         sides = (self._contexts, examples.contexts, np.ones(len(rewards))), (self._items, examples.items, item_weights)
         for table, block, weights in sides:
             table.decay(decay, *ITEM_COUNTS)
@@ -78,6 +82,20 @@ class Counts:
         totals.weight = totals.weight * decay + len(earned)
         totals.reward = totals.reward * decay + float(earned.sum())
         totals.squares = totals.squares * decay + float(earned @ earned)
+        if AFFINITY in self.signals.names:
+            affinities = examples.signals[:, self.signals.names.index(AFFINITY)]
+            totals.affinity = totals.affinity * decay + float(affinities.sum())
+            totals.affinity_reward = totals.affinity_reward * decay + float(rewards[affinities > 0].sum())
+            keyed = [
+                (key, n)
+                for n in np.flatnonzero(affinities).tolist()
+                for key in category_keys(tuple(items[n].categories))
+            ]
+            keys, labels = np.array(keyed, np.int64).reshape(-1, 2).T
+            self.categories.add(keys, affinities[labels], rewards[labels], tuning.id_rows)
+
+    def export(self) -> dict[str, Array]:
+        return nest("pairs", self.pairs.export()) | nest("categories", self.categories.export())
 
     def implied(self, ids: Array) -> Array:
         """Each item's appearances in logs of positives."""
@@ -87,9 +105,9 @@ class Counts:
         rows = self._items.rows(ids)
         return np.stack([self._items[name][rows] for name in ITEM_COUNTS], 1)
 
-    def _signals(self, of_items: Array, of_pairs: Array, tuning: Tuning) -> Array:
+    def _signals(self, of_items: Array, of_pairs: Array, evidence: Array, tuning: Tuning) -> Array:
         parts = self.signals.of_items(of_items, self.totals, tuning), self.signals.of_pairs(of_pairs, tuning)
-        return np.concatenate(parts, 1)
+        return np.concatenate([*parts, evidence], 1)
 
     def _decay(self, count: float, tuning: Tuning) -> float:
         if tuning.half_life is None:

@@ -81,11 +81,11 @@ class EmbeddingTable:
     def credit(self, tokens: Array, rewards: Array, weights: Array, implied: Array) -> None:
         present = tokens != 0
         if present.any():
-            distinct, inverse, counts = np.unique(tokens[present], return_inverse=True, return_counts=True)
+            distinct, inverse = np.unique(tokens[present], return_inverse=True)
             labels = np.nonzero(present)[0]
             amounts = {"recently_labelled": weights, "recent_reward": weights * rewards, "implied": implied}
             sums = {name: np.bincount(inverse, amount[labels]) for name, amount in amounts.items()}
-            self._add(self.rows(distinct), labelled=counts, **sums)
+            self._add(self.rows(distinct), **sums)
 
     def decay(self, factor: float, *names: str) -> None:
         for name in names:

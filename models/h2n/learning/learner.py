@@ -11,6 +11,7 @@ from h2n.catalog import CatalogView
 from h2n.catalog.groups import MOST_LEVELS
 from h2n.device import Array, send
 from h2n.features.block import SKETCH_SIZE, Block, HostBlock, encode_contexts, encode_items, vector_length, visitor_keys
+from h2n.history.affinity import HistoryModel
 from h2n.learning.arm_loss import ArmLoss
 from h2n.learning.category_losses import CategoryLosses
 from h2n.learning.counts import Counts
@@ -22,7 +23,7 @@ from h2n.learning.top_items import TopItems
 from h2n.learning.warm_start import warm_start
 from h2n.model import Snapshot
 from h2n.model.inputs import Contexts, Inputs, Lengths, input_sizes
-from h2n.model.parameters import SIDES, initial_networks
+from h2n.model.parameters import SIDES, initial_networks, with_more_inputs
 from h2n.model.trace import read_traces
 from h2n.records import Label, Shown
 from h2n.settings import Settings
@@ -33,6 +34,8 @@ _RECENT_LABELS = 2000
 # The learner does not know which items have since been deleted.
 _SPARE_TOP_ITEMS = 8
 _RESUMED_CATEGORY_EXAMPLES = 1000
+_HITS_THAT_SETTLE_HALF = 100
+_QUIET_OUTPUT = 0.02
 
 
 class Learner:
@@ -50,6 +53,7 @@ class Learner:
             EmbeddingTable(unnest("item", snapshot.arrays), 0.0, device),
         )
         self.counts = Counts(snapshot, *self.tables)
+        self.history = snapshot.history
         self.top_items = TopItems(snapshot.top_items)
         self._adopt(snapshot.arrays, snapshot.lengths, min(_RESUMED_CATEGORY_EXAMPLES, snapshot.totals.labels))
 
@@ -69,7 +73,8 @@ class Learner:
         inputs = self.arm_loss.inputs(tuning)
         contexts = inputs.contexts(blocks[0].to(self.device))
         rounds, ids = np.repeat(np.arange(len(shown)), [len(round_.items) for round_ in shown]), blocks[1].tokens[:, 0]
-        known = self.counts.signals_now(ids, visitor_keys(blocks[0], shown)[rounds] ^ ids, tuning)
+        evidence = self._stack([row for round_ in shown for row in round_.evidence or [()] * len(round_.items)])
+        known = self.counts.signals_now(ids, visitor_keys(blocks[0], shown)[rounds] ^ ids, evidence, tuning)
         *item_parts, sources, signals = send([*blocks[1], rounds, known], self.device)
         x = inputs.arms(contexts.take(sources), inputs.items(Block(*item_parts))[0][:, None], signals[:, None])[0]
         self.covariance.add(self.arm_loss.weights, x[:, 0], decay)
@@ -90,6 +95,19 @@ class Learner:
         warm_start(self, labels, catalog)
 
     @torch.inference_mode()
+    def use_history(self, history: HistoryModel) -> None:
+        """Serve with these neighbours from the next snapshot on, and unmask the history's signals if need be."""
+        totals, before = self.counts.totals, self.counts.signals
+        self.history, self.counts.signals = history, before.with_history()
+        totals.settled = history.hits / (history.hits + _HITS_THAT_SETTLE_HALF)
+        if added := len(self.counts.signals) - len(before):
+            arrays = with_more_inputs(self._networks(), added)
+            if not totals.labels:
+                self._quieten(arrays, added)
+            self.replay.widen("history", len(self.counts.signals))
+            self._adopt(arrays, self._lengths, min(_RESUMED_CATEGORY_EXAMPLES, totals.labels))
+
+    @torch.inference_mode()
     def remember(self, labels: Sequence[Label]) -> None:
         """Refill the replay with labels that were learned before a restart."""
         if labels:
@@ -99,22 +117,20 @@ class Learner:
 
     @torch.inference_mode()
     def snapshot(self, version: int) -> Snapshot:
-        arrays = self.arm_loss.export() | self.covariance.export() | nest("pairs", self.counts.pairs.export())
-        for losses in self.category_losses:
-            arrays |= losses.export()
+        arrays = self._networks() | self.counts.export()
         for side, table in zip(SIDES, self.tables, strict=True):
             arrays |= nest(side, table.export())
         check_finite(arrays)
         totals = replace(self.counts.totals)
         best = self.top_items.best(self.tables[1], totals, _SPARE_TOP_ITEMS * self.settings.tuning.shortlist)
-        return Snapshot(self.settings, version, totals, best, self.counts.signals, arrays, self.device)
+        return Snapshot(self.settings, version, totals, best, self.counts.signals, arrays, self.device, self.history)
 
     @torch.inference_mode()
     def add(self, labels: Sequence[Label]) -> None:
         """Count the labels and put them in the replay."""
         self._learn_lengths([label.context for label in labels], [label.item.features for label in labels])
         examples, pairs, item_weights = self._encode(labels, are_counted=False)
-        self.counts.add(examples, pairs, item_weights, self.settings.tuning)
+        self.counts.add(examples, [label.item for label in labels], pairs, item_weights, self.settings.tuning)
         self.top_items.name(label.item.id for label in labels)
         self.replay.add(examples, self.counts.totals.rate, self.random)
 
@@ -126,7 +142,7 @@ class Learner:
             count, recent_share = min(_STEPS_PER_SAMPLE, steps - done), tuning.recent_share if latest else 0
             sample = self.replay.sample(count, tuning.batch_size, recent_share, latest or 1, self.random)
             scale_implicit(sample, self.counts, tuning)
-            self.arm_loss.train(sample, len(self.replay), self.counts.totals, tuning)
+            self.arm_loss.train(sample, len(self.replay), self.counts.totals, tuning, self.random)
 
     @torch.inference_mode()
     def rehearse(self, rounds: Sequence[Shown]) -> None:
@@ -134,6 +150,17 @@ class Learner:
         inputs = self.arm_loss.inputs(self.settings.tuning)
         self._add_traces(inputs, inputs.contexts(self._encode_contexts(rounds).to(self.device)), rounds)
         self._train_categories()
+
+    def _quieten(self, arrays: dict[str, Array], history_signals: int) -> None:
+        """An untrained network's output is noise, which would drown the affinity."""
+        arrays["arm.0"][-history_signals:] = 0
+        arrays[f"arm.{self.settings.tuning.depth - 1}"] *= _QUIET_OUTPUT
+
+    def _networks(self) -> dict[str, Array]:
+        arrays = self.arm_loss.export() | self.covariance.export()
+        for losses in self.category_losses:
+            arrays |= losses.export()
+        return arrays
 
     def _adopt(self, arrays: Mapping[str, Array], lengths: Lengths, least_examples: int) -> None:
         tuning, signals, device = self.settings.tuning, self.counts.signals, self.device
@@ -153,8 +180,20 @@ class Learner:
             if old != new:
                 table.expect_vectors(new)
                 self.replay.widen(f"{side}.vectors", new)
-        self._adopt(initial_networks(self.settings, lengths, self.counts.signals), lengths, 0)
+        arrays, of_history = (
+            initial_networks(self.settings, lengths, self.counts.signals),
+            self.counts.signals.columns("history"),
+        )
+        if self.history is not None:
+            self._quieten(arrays, of_history.stop - of_history.start)
+        self._adopt(arrays, lengths, 0)
         self.train_arms(min(len(self.replay), _MOST_STEPS_AFTER_WIDENING))
+
+    def _stack(self, evidence: Sequence[Sequence[float]]) -> Array:
+        """What was chosen before the model took a history has zeros."""
+        columns = self.counts.signals.columns("history")
+        blank = [0.0] * (columns.stop - columns.start)
+        return np.array([[*row, *blank[len(row) :]] for row in evidence], np.float32)
 
     def _encode_contexts(self, sources: Sequence[Shown | Label]) -> HostBlock:
         return encode_contexts(sources, self._lengths.context, self.settings.feature_types)
@@ -165,7 +204,13 @@ class Learner:
         rewards = ((np.array([label.reward for label in labels]) - low) / (high - low)).clip(0, 1).astype(np.float32)
         contexts = self._encode_contexts(labels)
         items = encode_items([label.item for label in labels], self._lengths.item, self.settings.feature_types)
-        examples = Examples(contexts, items, rewards[:, None], rewards, np.array([each.implicit for each in labels]))
+        examples = Examples(
+            contexts,
+            items,
+            self._stack([label.evidence for label in labels]),
+            rewards,
+            np.array([each.implicit for each in labels]),
+        )
         pairs = visitor_keys(contexts, labels) ^ items.tokens[:, 0]
         has_user, tuning = np.array([label.user_id is not None for label in labels]), self.settings.tuning
         signals, weights = self.counts.signals_before(examples, pairs, has_user, tuning, are_counted=are_counted)

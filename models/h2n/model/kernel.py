@@ -21,6 +21,7 @@ from h2n.model.covariance import Diagonal
 from h2n.model.inputs import BRIDGE_GAIN, LONGEST_MAPPED, SPREAD_PRIOR, VECTOR_CLIP, Interactions, Side
 from h2n.model.layout import Layout
 from h2n.model.scorer import Batch, Candidates, Scorer, Users
+from h2n.model.signals import SOURCES
 from h2n.model.snapshot import Snapshot
 from h2n.settings import Settings
 
@@ -58,10 +59,16 @@ class KernelScorer(Scorer):
         self._units = _FoldedLayer(arrays["arm.0"], layout, 1)
         self._inverse = _FoldedLayer(first_inverse, layout, 2)
         self._all_active = _FoldedLayer(first_inverse.sum(1, keepdims=True), layout, 2)
-        self._columns, signals = layout.folded.columns, np.arange(layout.folded.size)[layout.folded.columns["signals"]]
-        self._item_signals, self._pair_signals = (signals[snapshot.signals.columns(each)] for each in ("item", "pair"))
-        self._prior = np.zeros(layout.folded.size, np.float32)
-        self._prior[self._columns["dot"]], self._prior[signals] = self._dot_prior, snapshot.signals.prior
+        self._columns = columns = layout.folded.columns
+        start = columns["signals"].start
+        self._item_signals, self._pair_signals, self._evidence = (
+            slice(start + each.start, start + each.stop) for each in map(snapshot.signals.columns, SOURCES)
+        )
+        prior = np.zeros(layout.folded.size, np.float32)
+        prior[columns["dot"]], prior[columns["signals"]] = self._dot_prior, snapshot.signals.prior(snapshot.totals)
+        self._with_prior = slice(int((prior != 0).argmax()), None)
+        self._prior, self._size = prior[self._with_prior], len(prior)
+        self._pairs = snapshot.pair_signals.T
         self._arms = _RowCache(len(catalog.items.ids))
 
     def batch_size(self, *, is_filtered: bool) -> int:
@@ -107,9 +114,11 @@ class KernelScorer(Scorer):
         arms, ids = self._every_arm if is_whole else self._gather(rows)
         x, pair_keys, pairs = arms[:, :-TERMS], self.snapshot.arrays["pairs.keys"], ids ^ visitors[:, None]
         slots = pairs & (len(pair_keys) - 1)
-        x[:, self._pair_signals] = self.snapshot.pair_signals.take(slots * (pair_keys.take(slots) == pairs), 0).mT
+        x[:, self._pair_signals] = self._pairs.take(slots * (pair_keys.take(slots) == pairs), 1).swapaxes(0, 1)
+        if candidates.evidence is not None:
+            x[:, self._evidence] = candidates.evidence.mT
         x[:, self._columns["dot"]] = _product(query[:, None], x[:, self._columns["item"]])
-        expected, variance = _product(self._prior, x), arms[:, VARIANCE] * count_weights + arms[:, NEWCOMER]
+        expected, variance = self._prior @ x[:, self._with_prior], arms[:, VARIANCE] * count_weights + arms[:, NEWCOMER]
         starts, zeros = [int(each.searchsorted(1)) for each in rows], np.zeros(rows.shape[1], np.float32)
         for index, weights in enumerate(self._units.fold(own, query)):
             # A block at a time and in place, so that the hidden layer stays in the cache.
@@ -156,7 +165,7 @@ class KernelScorer(Scorer):
 
     def _describe_arms(self, rows: Array) -> Array:
         """The folded layout, with room for what follows the request, and then the bonus's terms."""
-        arms = np.zeros((len(rows), len(self._prior) + TERMS), np.float32)
+        arms = np.zeros((len(rows), self._size + TERMS), np.float32)
         id_rows = self._items.embed(self.catalog.items.host_block(rows), arms[:, self._columns["item"]], bounded=False)
         terms = self.snapshot.item_terms.take(id_rows[:, 0], 0)
         terms[:, NEWCOMER] *= self._count_weight * self.catalog.is_newcomer.take(rows)

@@ -23,7 +23,6 @@ ROW_COLUMNS = {
     "mean": np.float64,  # of a number
     "variance": np.float64,
     "shown": np.float64,  # times, ever
-    "labelled": np.float64,  # unused, but replicas of 0.1.0 read it during a rolling upgrade
     "recently_shown": np.float32,  # these four decay
     "recently_labelled": np.float32,
     "recent_reward": np.float32,
@@ -52,18 +51,25 @@ def initial_networks(settings: Settings, lengths: Lengths, signals: Signals) -> 
     return arrays
 
 
+def with_more_inputs(arrays: Mapping[str, Array], added: int) -> dict[str, Array]:
+    """The arm network with that many more inputs at its end. They have no weight yet, and have never been shown."""
+    first, sums = arrays["arm.0"], arrays["covariance"]
+    for axis in range(sums.ndim):
+        sums = np.insert(sums, np.full(added * first.shape[1], first.size), 0, axis)
+    return {**arrays, "arm.0": np.pad(first, ((0, added), (0, 0))), "covariance": sums}
+
+
 def initial_arrays(settings: Settings, signals: Signals) -> dict[str, Array]:
     table: dict[str, Array] = {name: np.zeros(1, dtype) for name, dtype in ROW_COLUMNS.items()}
     table["embedding"] = np.zeros((1, settings.tuning.embedding_size), np.float32)
     table["slots"] = np.zeros(SLOTS_PER_ROW, np.int32)
     table["vectors"], table["scale"] = empty_statistics(0), np.zeros(0, np.float32)
-    pairs: dict[str, Array] = {"keys": np.zeros(1, np.int64), "totals": np.zeros((1, 2), np.float32)}
-    return (
-        initial_networks(settings, Lengths(), signals)
-        | nest("context", table)
-        | nest("item", table)
-        | nest("pairs", pairs)
-    )
+    tables = nest("context", table) | nest("item", table) | no_totals("pairs") | no_totals("categories")
+    return initial_networks(settings, Lengths(), signals) | tables
+
+
+def no_totals(name: str) -> dict[str, Array]:
+    return nest(name, {"keys": np.zeros(1, np.int64), "totals": np.zeros((1, 2), np.float32)})
 
 
 def layer_names(network: str, tuning: Tuning) -> list[str]:
@@ -90,7 +96,7 @@ def snapshot_bytes_bound(settings: Settings, context_length: int, item_length: i
     return (
         4 * weights
         + 8 * (arm * arm if tuning.covariance == "full" else arm)
-        + tuning.id_rows * (2 * row + 16 * PAIRS_PER_ROW)
+        + tuning.id_rows * (2 * row + 16 * (PAIRS_PER_ROW + 1))
         + 2**18
     )
 

@@ -5,14 +5,19 @@ Shapes: R requests, n arms or nodes each. Row 0 and node 0 are padding.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from h2n.archive import unnest
 from h2n.catalog import CatalogView
 from h2n.column import Column
 from h2n.device import Array
 from h2n.features.block import HostBlock
+from h2n.history.evidence import Profile
+from h2n.model.calibration import category_lifts
+from h2n.model.signals import CATEGORY_LIFT
 from h2n.model.snapshot import Snapshot
 from h2n.settings import Settings
 
@@ -24,10 +29,11 @@ _MOST_RIVALS_WITHOUT_VECTORS = 150
 
 
 class Users(NamedTuple):
-    """Who is asking, a row each: their contexts and ids, and their keys in the table of pairs."""
+    """Who is asking, a row each: their contexts and ids, their keys in the table of pairs, and their histories."""
 
     block: HostBlock
     visitors: Array
+    profiles: Sequence[Profile] = ()  # empty if the model takes no history
 
 
 class Batch(NamedTuple):
@@ -57,6 +63,7 @@ class Candidates(NamedTuple):
     rows: Grid  # [R, n] distinct and ascending, after the padding
     top: Sequence[int | None]
     is_traced: Sequence[bool]
+    evidence: Array | None  # [R, n, the history's signals], on the host
     in_leaf: Grid | None = None  # [R, beam, n]: which rows each kept leaf holds, if any request is traced
     steps: Sequence[Step] = ()  # from the leaves up
 
@@ -67,6 +74,7 @@ class Scores(NamedTuple):
     rows: Array
     expected: Array
     bonus: Array
+    evidence: Array | None
     in_leaf: Array | None
     steps: Sequence[Step]
 
@@ -80,10 +88,13 @@ class Scorer(ABC):
     def __init__(self, settings: Settings, snapshot: Snapshot, catalog: CatalogView) -> None:
         self.settings, self.snapshot, self.catalog = settings, snapshot, catalog
         self.levels = catalog.tree.levels
-        self.top_nodes = self.levels[-1].nodes
         self._alpha = settings.bonus_weight * snapshot.totals.spread(settings.tuning)
         self._count_weight = settings.tuning.count_bonus**2
         self._dot_prior = snapshot.totals.dot_prior(snapshot.settings.tuning)
+
+    @cached_property
+    def top_nodes(self) -> Array:
+        return self.levels[-1].nodes
 
     @abstractmethod
     def batch_size(self, *, is_filtered: bool) -> int:
@@ -103,6 +114,17 @@ class Scorer(ABC):
     def score_arms(self, candidates: Candidates) -> tuple[Grid, Grid]:
         """Line 9: each arm's expected reward and its bonus."""
 
+    def evidence(self, profiles: Sequence[Profile], rows: Grid) -> Array | None:
+        """The history's signals. They are gathered on the host, so a GPU has to hand over its rows and wait."""
+        if (model := self.snapshot.history) is None:
+            return None
+        signals = []
+        for profile, own in zip(profiles, self.fetch([rows])[0], strict=True):
+            lifts = self._category_lifts.take(self.catalog.items.category_set.host.take(own))
+            evidence = model.with_affinity(profile.evidence(own)) | {CATEGORY_LIFT: lifts}
+            signals.append(self.snapshot.signals.of_history(evidence))
+        return np.array(signals)
+
     def grid(self, column: Column) -> Grid:
         return column.host
 
@@ -110,17 +132,25 @@ class Scorer(ABC):
         return grids
 
     def score(self, candidates: Candidates) -> list[Scores]:
-        leaves = [] if candidates.in_leaf is None else [candidates.in_leaf]
-        parts = [part for step in candidates.steps for part in step]
-        rows, expected, bonus, *rest = self.fetch([candidates.rows, *self.score_arms(candidates), *leaves, *parts])
-        steps = [rest[at : at + len(Step._fields)] for at in range(len(leaves), len(rest), len(Step._fields))]
+        (expected, bonus), rows, in_leaf = self.score_arms(candidates), candidates.rows, candidates.in_leaf
+        steps, evidence = candidates.steps, candidates.evidence
+        if self.arrays is not np:
+            parts = [rows, expected, bonus, rows[:, :0] if in_leaf is None else in_leaf]
+            rows, expected, bonus, in_leaf, *parts = self.fetch([*parts, *(part for step in steps for part in step)])
+            steps = [Step(*parts[at : at + len(Step._fields)]) for at in range(0, len(parts), len(Step._fields))]
         scores = []
         for index, is_traced in enumerate(candidates.is_traced):
-            own = slice(rows[index].searchsorted(1), None)
-            in_leaf = rest[0][index, :, own] if is_traced else None
+            own = index, slice(rows[index].searchsorted(1), None)
+            leaves = in_leaf[index, :, own[1]] if is_traced and in_leaf is not None else None
             own_steps = [Step(*[part[index] for part in step]) for step in steps]
-            scores.append(Scores(rows[index, own], expected[index, own], bonus[index, own], in_leaf, own_steps))
+            of_history = None if evidence is None else evidence[own]
+            scores.append(Scores(rows[own], expected[own], bonus[own], of_history, leaves, own_steps))
         return scores
+
+    @cached_property
+    def _category_lifts(self) -> Array:
+        table = unnest("categories", self.snapshot.arrays)
+        return category_lifts(table, self.snapshot.totals.affinity_scale, self.catalog.items)
 
     def _count_weights(self, pool_sizes: Sequence[int]) -> Array:
         """[R, 1]. The more items are in play, the less it pays to try each. Without vectors, there is no other way."""

@@ -6,21 +6,26 @@ are worth, and of which sign: a shop's customers buy milk again, and a paper's r
 To add one, add a line to `SIGNALS`. The scorers, the replay and the loss all follow from that list.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter, itemgetter
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from h2n.device import Array
 from h2n.errors import DamagedModel
+from h2n.history.affinity import AFFINITY
+from h2n.history.evidence import EVIDENCE
 from h2n.model.totals import Totals
 from h2n.tuning import Tuning
 
-# What the counts are of: an item, or the pair of a visitor and an item.
-Source = Literal["item", "pair"]
-SOURCES: tuple[Source, ...] = ("item", "pair")
+# A signal's value comes from the `RewardCounts` of an item or of a visitor and an item, or from the history's evidence.
+Source = Literal["item", "pair", "history"]
+SOURCES: tuple[Source, ...] = ("item", "pair", "history")
 # The columns of the items' table that their signals come from.
 ITEM_COUNTS = ("recently_labelled", "recent_reward", "implied")
+# What the users' histories are worth for each item's mean reward, once they have settled all they can.
+_SETTLED_LABELS = 200
 
 
 class RewardCounts(NamedTuple):
@@ -39,12 +44,18 @@ class Signal(NamedTuple):
 
     name: str
     source: Source
-    value: Callable[[RewardCounts], Array]
-    prior: float = 0.0
+    value: Callable[[Any], Array]
+    prior: float | Callable[[Totals], float] = 0.0
+
+
+def _softened(name: str) -> Callable[[Mapping[str, Array]], Array]:
+    """Affinity has weighed it already. At this gain it counts about as much as an item's own features."""
+    return lambda evidence: 0.3 * evidence[name]
 
 
 # With no prior on rewards, the network would never show a rewarded item again, and so never learn that it should.
 ITEM_PRIOR = 0.6
+CATEGORY_LIFT = "category_lift"
 SIGNALS = [
     Signal(
         "item_reward",
@@ -55,25 +66,38 @@ SIGNALS = [
     Signal("item_novelty", "item", lambda c: 1 / np.sqrt(c.labels / c.rarity + 1)),
     Signal("pair_seen", "pair", lambda c: c.labels / (c.labels + 0.5)),
     Signal("pair_reward", "pair", lambda c: c.rewards / (c.labels + 0.5), 0.4),
+    Signal(AFFINITY, "history", itemgetter(AFFINITY)),
+    Signal(CATEGORY_LIFT, "history", itemgetter(CATEGORY_LIFT)),
+    Signal("live_affinity", "history", lambda e: e[AFFINITY] * np.exp(e[CATEGORY_LIFT]), attrgetter("affinity_scale")),
+    *(Signal(name, "history", _softened(name)) for name in EVIDENCE),
 ]
 
 
 class Signals:
-    """Those that one model was trained with, or else all. The others are masked by having no column.
+    """Those that one model takes: for a new one, all but the history's. The others are masked by having no column.
 
     A column of zero weights would not do: it still has a gradient, which would inflate the bonus.
     """
 
     def __init__(self, names: Sequence[str] | None = None) -> None:
         declared = {signal.name: signal for source in SOURCES for signal in SIGNALS if signal.source == source}
-        self.names = list(declared if names is None else names)
+        self.names = (
+            [name for name, each in declared.items() if each.source != "history"] if names is None else list(names)
+        )
         if unknown := [name for name in self.names if name not in declared]:
             raise DamagedModel(f"this model takes the inputs {', '.join(unknown)}, of a later release; upgrade H2N")
         self._signals = [declared[name] for name in self.names]
-        self.prior = np.array([signal.prior for signal in self._signals], np.float32)
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def with_history(self) -> "Signals":
+        """The new ones come last, so every other column stays where it is."""
+        added = (each.name for each in SIGNALS if each.source == "history" and each.name not in self.names)
+        return Signals([*self.names, *added])
+
+    def prior(self, totals: Totals) -> Array:
+        return np.array([s.prior(totals) if callable(s.prior) else s.prior for s in self._signals], np.float32)
 
     def columns(self, source: Source) -> slice:
         sources = [SOURCES.index(signal.source) for signal in self._signals]
@@ -82,15 +106,24 @@ class Signals:
     def of_items(self, counted: Array, totals: Totals, tuning: Tuning) -> Array:
         """[n, signals]. `counted` is [n, ITEM_COUNTS]."""
         (labels, rewards, implied), rarity = counted.T, totals.rarity(tuning)
+        # Affinity already predicts the usual reward, so an item then counts only for how far it departs from that.
+        rewards = rewards - totals.settled * totals.mean_reward * labels
         counts = RewardCounts(
-            labels, rewards, implied * totals.implied_reward, (2 + totals.implied_trials) * rarity, rarity
+            labels,
+            rewards,
+            implied * totals.implied_reward,
+            (2 + totals.implied_trials + _SETTLED_LABELS * totals.settled) * rarity,
+            rarity,
         )
-        return self._values("item", counts) * tuning.item_history
+        return self._values("item", counts, len(labels)) * tuning.item_history
 
     def of_pairs(self, counted: Array, tuning: Tuning) -> Array:
         labels, rewards = counted.T
-        return self._values("pair", RewardCounts(labels, rewards, 0.0, 0.0, 1.0)) * tuning.pair_history
+        return self._values("pair", RewardCounts(labels, rewards, 0.0, 0.0, 1.0), len(labels)) * tuning.pair_history
 
-    def _values(self, source: Source, counts: RewardCounts) -> Array:
-        columns = [signal.value(counts) for signal in self._signals if signal.source == source]
-        return np.array(columns, np.float32).reshape(len(columns), len(counts.labels)).T
+    def of_history(self, evidence: Mapping[str, Array]) -> Array:
+        return self._values("history", evidence, len(evidence[AFFINITY]))
+
+    def _values(self, source: Source, facts: object, count: int) -> Array:
+        columns = [signal.value(facts) for signal in self._signals if signal.source == source]
+        return np.array(columns, np.float32).reshape(len(columns), count).T

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,10 +12,11 @@ from torch import Tensor
 from h2n.archive import pack, unnest, unpack
 from h2n.device import Array
 from h2n.features.ids import IdTable
+from h2n.history.affinity import HistoryModel
 from h2n.model.bonus import count_terms
 from h2n.model.covariance import Diagonal, Full
 from h2n.model.inputs import Lengths, Side
-from h2n.model.parameters import SIDES, initial_arrays, layer_names, make_inputs
+from h2n.model.parameters import SIDES, initial_arrays, layer_names, make_inputs, no_totals
 from h2n.model.signals import ITEM_COUNTS, Signals
 from h2n.model.totals import Totals
 from h2n.settings import Settings
@@ -27,7 +29,7 @@ _FIRST_SIGNALS = ("item_reward", "item_novelty", "pair_seen", "pair_reward")
 class Snapshot:
     """The three networks, the covariance and the id tables, with no optimiser state.
 
-    `top_items` are the ids of the best-performing items, which the filter may not hide.
+    `top_items` are the ids of the best-performing items, which the filter may not hide. `history` is stored apart.
     """
 
     @torch.inference_mode()
@@ -40,9 +42,10 @@ class Snapshot:
         signals: Signals,
         arrays: Mapping[str, Array],
         device: torch.device,
+        history: HistoryModel | None = None,
     ) -> None:
         self.settings, self.version, self.totals, self.top_items = settings, version, totals, top_items
-        self.signals, self.arrays, self.device = signals, arrays, device
+        self.signals, self.arrays, self.device, self.history = signals, arrays, device, history
         tuning, items = settings.tuning, unnest("item", arrays)
         context, item = (
             Side(self._tensor(f"{side}.scale"), IdTable(unnest(side, arrays), self._tensor(f"{side}.embedding")))
@@ -53,7 +56,7 @@ class Snapshot:
         self.inputs = make_inputs(tuning, (context, item), parameters, signals)
         self._networks: dict[str, list[Tensor]] = {}
         self.covariance = (Full if tuning.covariance == "full" else Diagonal)(
-            self._tensor("covariance"), tuning.ridge * totals.rarity(tuning), self.network("arm")
+            self._tensor("covariance"), (tuning.ridge + totals.settled) * totals.rarity(tuning), self.network("arm")
         )
         of_items = signals.of_items(np.stack([items[name] for name in ITEM_COUNTS]).T, totals, tuning)
         # By row of the items' table: their signals, and then the bonus's terms. And by slot, each pair's signals.
@@ -66,14 +69,15 @@ class Snapshot:
         return cls(settings, 0, Totals(), [], signals, initial_arrays(settings, signals), device)
 
     @classmethod
-    def from_bytes(cls, data: bytes, device: torch.device) -> Self:
+    def from_bytes(cls, data: bytes, device: torch.device, history: HistoryModel | None = None) -> Self:
         document, arrays = unpack(_KIND, data)
         settings, totals = Settings.from_dict(document["settings"]), Totals(**document["totals"])
         # A model keeps the shape it was trained with, though a later release's preset may have another.
         kept = dict(document["network"].items() - settings.tuning.network_shape.items())
         settings = replace(settings, advanced={**settings.advanced, **kept}) if kept else settings
+        arrays = no_totals("categories") | arrays  # format 1 has none
         signals = Signals(document.get("signals", _FIRST_SIGNALS))
-        return cls(settings, document["version"], totals, document["champions"], signals, arrays, device)
+        return cls(settings, document["version"], totals, document["champions"], signals, arrays, device, history)
 
     def to_bytes(self) -> bytes:
         document = {
@@ -89,6 +93,12 @@ class Snapshot:
     @property
     def labels_learned(self) -> int:
         return self.totals.labels
+
+    @cached_property
+    def tables_on_device(self) -> list[Tensor]:
+        """The items' terms, the pairs' keys and signals, and the signals' prior."""
+        tables = self.item_terms, self.arrays["pairs.keys"], self.pair_signals, self.signals.prior(self.totals)
+        return [torch.from_numpy(table).to(self.device) for table in tables]
 
     def network(self, name: str) -> list[Tensor]:
         if name not in self._networks:

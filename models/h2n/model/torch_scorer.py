@@ -27,10 +27,8 @@ class TorchScorer(Scorer):
         super().__init__(settings, snapshot, catalog)
         self._is_host = is_host(snapshot.device)
         self.arrays = np if self._is_host else torch
-        tables = snapshot.item_terms, snapshot.arrays["pairs.keys"], snapshot.pair_signals, snapshot.signals.prior
-        self._item_terms, self._pair_keys, self._pair_signals, self._signal_prior, self._is_newcomer = (
-            torch.from_numpy(table).to(snapshot.device) for table in (*tables, catalog.is_newcomer)
-        )
+        self._item_terms, self._pair_keys, self._pair_signals, self._signal_prior = snapshot.tables_on_device
+        self._is_newcomer = torch.from_numpy(catalog.is_newcomer).to(snapshot.device)
 
     def batch_size(self, *, is_filtered: bool) -> int:
         arms = self.catalog.count
@@ -38,6 +36,7 @@ class TorchScorer(Scorer):
             arms = max(_USUAL_FILTERED_ARMS, self.settings.top_categories * self.levels[0].children.width)
         return max(1, _ARMS_PER_BATCH[self._is_host] // max(1, arms))
 
+    @torch.inference_mode()
     def load(
         self, users: Users, pool_sizes: Sequence[int], arrays: Sequence[Array], members: Sequence[Array] = ()
     ) -> tuple[Batch, Sequence[Grid]]:
@@ -58,7 +57,7 @@ class TorchScorer(Scorer):
             summaries = level.summary.tensor[nodes]
         return self.snapshot.inputs.nodes(Contexts(batch.own, batch.query), summaries, level.token.tensor[nodes])
 
-    def arm_inputs(self, batch: Batch, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def arm_inputs(self, batch: Batch, rows: Tensor, evidence: Array | None) -> tuple[Tensor, Tensor, Tensor]:
         """The arm network's input, its prior, and what counts add to the variance."""
         block = self.catalog.items.block.take(rows.reshape(-1))
         vectors, id_rows = self.snapshot.inputs.items(block)
@@ -67,11 +66,14 @@ class TorchScorer(Scorer):
         pairs = block.tokens[:, 0].reshape(rows.shape) ^ batch.visitors[:, None]
         slots = pairs & (len(self._pair_keys) - 1)
         signals = torch.cat([terms[..., :-TERMS], self._pair_signals[slots * (self._pair_keys[slots] == pairs)]], -1)
+        if evidence is not None:
+            signals = torch.cat([signals, torch.from_numpy(evidence).to(signals.device)], -1)
         x, dot = self.snapshot.inputs.arms(Contexts(batch.own, batch.query), vectors.view(*rows.shape, -1), signals)
         variance = terms[..., VARIANCE] * batch.count_weights
         variance += self._count_weight * terms[..., NEWCOMER] * self._is_newcomer[rows]
         return x, signals @ self._signal_prior + self._dot_prior * dot, variance
 
+    @torch.inference_mode()
     def score_nodes(self, batch: Batch, depth: int, nodes: Grid) -> tuple[Grid, Grid]:
         x, prior = self.node_inputs(batch, depth, torch.as_tensor(nodes))
         weights = self.snapshot.network(f"exploitation{depth}")
@@ -81,8 +83,9 @@ class TorchScorer(Scorer):
             gain = forward(self.snapshot.network(f"exploration{depth}"), pooled_gradients(weights, layer_inputs))[0]
         return self._grids(expected.add_(prior), gain)
 
+    @torch.inference_mode()
     def score_arms(self, candidates: Candidates) -> tuple[Grid, Grid]:
-        x, prior, variance = self.arm_inputs(candidates.batch, torch.as_tensor(candidates.rows))
+        x, prior, variance = self.arm_inputs(candidates.batch, torch.as_tensor(candidates.rows), candidates.evidence)
         expected, layer_inputs = forward(self.snapshot.network("arm"), x)
         variance += self.snapshot.covariance.variance(layer_inputs)
         return self._grids(expected.add_(prior), variance.sqrt_().mul_(self._alpha))

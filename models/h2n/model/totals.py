@@ -12,6 +12,7 @@ _BESTSELLER_OVER_MEAN = 1.6
 _FEW_APPEARANCES = 20
 _APPEARANCES_PER_TRIAL = 5
 _MOST_IMPLIED_TRIALS = 20.0
+_REWARDS_AS_EXPECTED = 5.0
 
 
 @dataclass
@@ -29,6 +30,16 @@ class Totals:
     # Shown items per second, where they carry times, and the last such time.
     rate: float = 0.0
     clock: float = 0.0
+    # From 0 to 1: how much the users' histories have settled, and need not be explored or learned again.
+    settled: float = 0.0
+    # Over recent labels that had evidence: the sums of their affinities and of their rewards.
+    affinity: float = 0.0
+    affinity_reward: float = 0.0
+
+    @property
+    def affinity_scale(self) -> float:
+        """A log tells whom an item suits. Only live rewards tell how often a showing pays."""
+        return (self.affinity_reward + _REWARDS_AS_EXPECTED) / (self.affinity + _REWARDS_AS_EXPECTED)
 
     @property
     def mean_reward(self) -> float:

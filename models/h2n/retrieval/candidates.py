@@ -30,48 +30,60 @@ class Query(NamedTuple):
 
 
 def retrieve(scorer: Scorer, users: Users, queries: Sequence[Query]) -> Candidates:
-    """The queries agree in `is_filtered` and `widening`. Nothing here waits for a GPU: no shape depends on a score."""
+    """The queries agree in `is_filtered` and `widening`. No shape depends on a score, so a GPU need not wait."""
     pools, is_traced = [query.pool for query in queries], [query.is_traced for query in queries]
     top = [query.k if scorer.settings.tuning.exploit and not query.request.debug else None for query in queries]
-    sizes, proposed = [pool.count for pool in pools], _padded([query.rows for query in queries])
+    sizes, proposals = [pool.count for pool in pools], [query.rows for query in queries]
     if not queries[0].is_filtered:
-        batch, (rows,) = scorer.load(users, sizes, [proposed])
-        return Candidates(batch, rows, top, is_traced)
+        batch, (rows,) = scorer.load(users, sizes, [_padded(proposals)])
+        return Candidates(batch, rows, top, is_traced, scorer.evidence(users.profiles, rows))
+    for index, profile in enumerate(users.profiles):
+        proposals[index] = np.append(proposals[index], profile.proposals(pools[index].holds))
 
-    # One ascending list serves all the pools, as each request's rows are shifted to a range of their own.
-    stride = len(scorer.catalog.is_eligible)
-    listed = np.concatenate([*(pool.listed + stride * index for index, pool in enumerate(pools)), _END])
-    is_allowlist = np.array([[pool.is_allowlist] for pool in pools])
     masks = open_nodes(scorer.levels, [query.open_leaves for query in queries])
     members = memberships(pools) if scorer.snapshot.settings.tuning.inputs == "concatenated" else ()
-    arrays = [np.arange(len(pools))[:, None], scorer.top_nodes, proposed, listed, is_allowlist, *masks]
-    batch, (each, top_nodes, proposed, listed, is_allowlist, *masks) = scorer.load(users, sizes, arrays, members)
-    steps, found = descend(scorer, batch, each, top_nodes, masks, queries[0].widening)
+    arrays = [np.arange(len(pools))[:, None], scorer.top_nodes, _padded(proposals), *masks, *_listings(pools)]
+    batch, (each, top_nodes, proposed, *rest) = scorer.load(users, sizes, arrays, members)
+    steps, found = descend(scorer, batch, each, top_nodes, rest[: len(masks)], queries[0].widening)
 
     xp = scorer.arrays
     rows = _sorted(xp.concatenate([found, proposed], 1))
-    rows[:, 1:] *= rows[:, 1:] != rows[:, :-1]
-    if len(listed) > 1:
-        keys = rows + stride * each
-        rows *= (listed[xp.searchsorted(listed, keys)] == keys) == is_allowlist
-    rows = _sorted(rows)
-    if xp is np:  # a GPU scores the padding too
-        rows = rows[:, min(rows.shape[1] - 1, *(own.searchsorted(1) for own in rows)) :]
+    is_kept = rows != 0
+    is_kept[:, 1:] &= rows[:, 1:] != rows[:, :-1]
+    if listings := rest[len(masks) :]:
+        listed, shifts, is_allowlist = listings
+        is_kept &= (listed[xp.searchsorted(listed, rows + shifts)] == rows + shifts) == is_allowlist
+    # A GPU scores the padding too.
+    rows = (
+        _padded([own[kept] for own, kept in zip(rows, is_kept, strict=True)]) if xp is np else _sorted(rows * is_kept)
+    )
     in_leaf = None
     if any(is_traced):
         homes, kept = scorer.grid(scorer.catalog.tree.homes).T[:, rows], steps[0].kept[:, :, None]
         in_leaf = (homes[:, :, None] == xp.where(kept == 0, -1, kept)).any(0)
-    return Candidates(batch, rows, top, is_traced, in_leaf, steps)
+    return Candidates(batch, rows, top, is_traced, scorer.evidence(users.profiles, rows), in_leaf, steps)
+
+
+def _listings(pools: Sequence[Pool]) -> list[Array]:
+    """One ascending list for all the pools, each pool's shift to a range of its own, and whether its list allows."""
+    if not any(len(pool.listed) for pool in pools):
+        return []
+    shifts = np.arange(len(pools))[:, None] * len(pools[0].catalog.is_eligible)
+    listed = np.concatenate([*(pool.listed + shift for pool, shift in zip(pools, shifts, strict=True)), _END])
+    return [listed, shifts, np.array([[pool.is_allowlist] for pool in pools])]
 
 
 def _padded(parts: Sequence[Array]) -> Array:
-    if len(parts) == 1:
+    if len(parts) == 1 and len(parts[0]):
         return parts[0][None]
-    padded = np.zeros((len(parts), max(map(len, parts))), np.int64)
+    padded = np.zeros((len(parts), max(1, *map(len, parts))), np.int64)
     for rows, part in zip(padded, parts, strict=True):
         rows[len(rows) - len(part) :] = part
     return padded
 
 
 def _sorted(rows: Grid) -> Grid:
-    return np.sort(rows) if isinstance(rows, np.ndarray) else rows.sort().values
+    if isinstance(rows, np.ndarray):
+        rows.sort()
+        return rows
+    return rows.sort().values

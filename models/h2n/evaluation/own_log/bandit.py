@@ -21,13 +21,13 @@ class BanditRecommender:
 
     def _hand_over(self, past: EventLog) -> None:
         rows: list[dict[str, Any]] = [
-            {"user_id": self._user_ids[user], "item_id": self._item_ids[item]}
+            {"user_id": self._user_ids[user], "item_id": self._item_ids[item], "type": "purchase"}
             for user, item in zip(past.users.tolist(), past.items.tolist(), strict=True)
         ]
         if past.times is not None:
             for row, time in zip(rows, past.times.tolist(), strict=True):
                 row["time"] = time
-        self.bandit.fit(rows)
+        self.bandit.record(rows)
 
     def recommend(self, user: int, k: int, exclude: Sequence[int]) -> list[int]:
         excluded = [self._item_ids[item] for item in exclude]

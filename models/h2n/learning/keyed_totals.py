@@ -1,4 +1,4 @@
-"""The learner's side of the counts of (visitor, item) pairs."""
+"""Running totals of labels by key: for pairs of a visitor and an item, and for categories."""
 
 from collections.abc import Mapping
 
@@ -20,8 +20,8 @@ def earlier_totals(keys: Array, rewards: Array, weights: Array) -> Array:
     return totals
 
 
-class Pairs:
-    """A hash table that grows up to a limit. A new pair takes its slot from an old one, so recent pairs stay."""
+class KeyedTotals:
+    """A hash table that grows up to a limit. A new key takes its slot from an old one, so recent keys stay."""
 
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         self._keys, self._totals = arrays["keys"].copy(), arrays["totals"].copy()
@@ -34,10 +34,10 @@ class Pairs:
         totals: Array = self._totals[slots] * (self._keys[slots] == keys)[:, None]
         return totals
 
-    def add(self, keys: Array, rewards: Array, most_slots: int) -> None:
-        distinct, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        totals = self.get(distinct) + np.stack([counts, np.bincount(inverse, rewards)], 1)
-        totals *= np.minimum(1, _LONGEST_MEMORY / totals[:, :1])
+    def add(self, keys: Array, weights: Array, rewards: Array, most_slots: int) -> None:
+        distinct, inverse = np.unique(keys, return_inverse=True)
+        totals = self.get(distinct) + np.stack([np.bincount(inverse, weights), np.bincount(inverse, rewards)], 1)
+        totals *= _LONGEST_MEMORY / np.maximum(totals[:, :1], _LONGEST_MEMORY)
         while 2 * len(self._keys) <= most_slots and 16 * (np.count_nonzero(self._keys) + len(distinct)) > len(
             self._keys
         ):
@@ -52,5 +52,5 @@ class Pairs:
     def _put(self, keys: Array, totals: Array) -> None:
         slots = keys & (len(self._keys) - 1)
         self._keys[slots], self._totals[slots] = keys, totals
-        # Slot 0 stays empty, as the answer for every pair that is not here.
+        # Slot 0 stays empty, as the answer for every key that is not here.
         self._keys[0] = self._totals[0] = 0

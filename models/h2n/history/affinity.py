@@ -1,0 +1,47 @@
+"""What a log says: its neighbours, and a small network that weighs their evidence. It is built and stored whole."""
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+
+from h2n.archive import nest, pack, unnest, unpack
+from h2n.device import Array
+from h2n.errors import DamagedModel
+from h2n.history.evidence import EVIDENCE, REPULSION, Index
+from h2n.history.neighbours import Links, Neighbours
+
+AFFINITY = "affinity"
+_MOST_REPELLED = 0.95
+_KIND = "neighbours"
+
+
+class HistoryModel:
+    """Affinity is the chance that a user takes an item soon. `hits` is how many held-out events it was fitted to."""
+
+    def __init__(self, neighbours: Neighbours, inputs: Sequence[str], weights: Mapping[str, Array], hits: int) -> None:
+        if unknown := [name for name in inputs if name not in EVIDENCE]:
+            raise DamagedModel(f"these neighbours take {', '.join(unknown)}, of a later release; upgrade H2N")
+        self.index, self.hits = Index(neighbours), hits
+        self._inputs, self._weights = inputs, weights
+
+    def with_affinity(self, evidence: dict[str, Array]) -> dict[str, Array]:
+        weights, x = self._weights, np.array([evidence[name] for name in self._inputs], np.float32)
+        logits = weights["last"] @ np.maximum(weights["first"] @ x + weights["first_bias"][:, None], 0)
+        # The logistic function, in a form that cannot overflow.
+        chance = 0.5 + 0.5 * np.tanh(0.5 * (logits + weights["last_bias"]))
+        # Most logs have too few dislikes to learn from, so their effect is fixed.
+        return evidence | {AFFINITY: chance * (1 - _MOST_REPELLED * evidence[REPULSION])}
+
+    def to_bytes(self) -> bytes:
+        neighbours = self.index.neighbours
+        arrays = {"tokens": neighbours.tokens, "figures": neighbours.figures} | nest("network", self._weights)
+        arrays |= nest("similar", neighbours.similar._asdict()) | nest("follows", neighbours.follows._asdict())
+        return pack(_KIND, {"ids": neighbours.ids, "inputs": self._inputs, "hits": self.hits}, arrays)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        document, arrays = unpack(_KIND, data)
+        links = {name: Links(**unnest(name, arrays)) for name in ("similar", "follows")}
+        neighbours = Neighbours(document["ids"], arrays["tokens"], arrays["figures"], **links)
+        return cls(neighbours, document["inputs"], unnest("network", arrays), document["hits"])

@@ -1,0 +1,170 @@
+"""The evidence that a history and the neighbours give for each item."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from h2n.catalog import CatalogView
+from h2n.device import Array
+from h2n.history.events import tastes_of
+from h2n.history.neighbours import Links, Neighbours
+
+# In items. Most of the lead over EASE comes from the two short ones.
+HALF_LIVES = np.array([np.inf, 25, 4])
+REPULSION = "repulsion"
+_NEIGHBOURS_PROPOSED = 200
+_OWN_PROPOSED = 150
+_POPULAR_PROPOSED = 50
+
+
+class Facts(NamedTuple):
+    """About one user and each of n items. Sums over the liked items are [half-lives, n], and the rest are [n]."""
+
+    similar: Array
+    follows: Array
+    best_similar: Array
+    best_follows: Array
+    like_disliked: Array
+    category_share: Array
+    popularity: Array
+    recent_popularity: Array
+    liking: Array
+    own_weight: Array
+    own_count: Array
+    own_events_since: Array
+    length: Array
+
+
+def _soft(values: Array, unit: float) -> Array:
+    """Linear within `unit` of zero, and logarithmic beyond."""
+    return np.arcsinh(values / np.float32(unit))
+
+
+def _repulsion(facts: Facts) -> Array:
+    """From 0 to 1: how much more an item is like what the user disliked than like what they liked."""
+    share = facts.like_disliked / (facts.like_disliked + np.maximum(facts.similar[0], 0) + 0.01)
+    repulsion: Array = np.maximum(share, -facts.own_weight)
+    return repulsion
+
+
+# To add evidence, add a line here. Each is between about -2 and 2.
+EVIDENCE: dict[str, Callable[[Facts], Array]] = {
+    "similar": lambda f: _soft(f.similar[0], 0.1) / 2,
+    "similar_recent": lambda f: _soft(f.similar[1], 0.05) / 2,
+    "similar_latest": lambda f: _soft(f.similar[2], 0.02) / 2,
+    "follows": lambda f: _soft(f.follows[0], 0.3) / 2,
+    "follows_recent": lambda f: _soft(f.follows[1], 0.2) / 2,
+    "follows_latest": lambda f: _soft(f.follows[2], 0.1) / 2,
+    "similar_share": lambda f: f.similar[0] / f.best_similar[0],
+    "follows_share": lambda f: f.follows[1] / f.best_follows[1],
+    REPULSION: _repulsion,
+    "category_share": lambda f: np.sqrt(f.category_share[0]),
+    "category_share_recent": lambda f: np.sqrt(f.category_share[1]),
+    "popularity": lambda f: np.log1p(f.popularity) / 5,
+    "recent_popularity": lambda f: np.log1p(f.recent_popularity) / 3,
+    "liking": lambda f: f.liking,
+    "own_weight": lambda f: np.maximum(f.own_weight, 0),
+    "own_count": lambda f: np.log1p(f.own_count) / 2,
+    "own_recency": lambda f: 1 / np.sqrt(1 + f.own_events_since / 10),
+    "history_length": lambda f: np.log1p(f.length) / 5,
+}
+
+
+class Lookup:
+    """Finds tokens in a list. One that is absent gets the place after the last."""
+
+    def __init__(self, tokens: Array) -> None:
+        order = np.argsort(tokens)
+        self._sorted, self._places = np.append(tokens[order], -1), np.append(order, len(tokens))
+
+    def __call__(self, tokens: Array) -> Array:
+        found = self._sorted[:-1].searchsorted(tokens)
+        return np.where(self._sorted.take(found) == tokens, self._places.take(found), self._places[-1])
+
+
+class Index:
+    """Neighbours, ready for requests."""
+
+    def __init__(self, neighbours: Neighbours) -> None:
+        self.neighbours, self.find = neighbours, Lookup(neighbours.tokens)
+        self.figures = np.pad(neighbours.figures, ((0, 0), (0, 1)))
+        best = np.argsort(-neighbours.figures[1], kind="stable")[: 5 * _POPULAR_PROPOSED]
+        self.popular = [neighbours.ids[item] for item in best.tolist()]
+
+
+class Profile:
+    """One user's history, spread over the neighbours of its items."""
+
+    def __init__(self, history: Array, index: Index, catalog: CatalogView) -> None:
+        self.tastes = tastes = tastes_of(history)
+        self._index, self._catalog, self._rows = index, catalog, catalog.items.rows(tastes.ids)
+        self._decays = (0.5 ** (np.arange(len(tastes.ids))[::-1] / HALF_LIVES[:, None])).astype(np.float32)
+        items, neighbours = index.find(tastes.tokens), index.neighbours
+        known = items < len(neighbours.ids)
+        liked, disliked = np.maximum(tastes.weights, 0), np.maximum(-tastes.weights, 0)
+        weights = np.vstack([self._decays * liked, disliked])[:, known]
+        (targets, entries), (later, worth) = (_spread(links, items[known], weights) for links in neighbours[-2:])
+        self._reached, places = _distinct(np.concatenate([targets, later]), len(neighbours.ids))
+        # One more column stays zero, for the items that the history does not reach.
+        count, parts = len(self._reached) + 1, ((places[: len(targets)], entries), (places[len(targets) :], worth))
+        sums = np.array([[np.bincount(at, row, count) for row in rows] for at, rows in parts], np.float32)
+        self._sums, self._like_disliked = sums[:, :-1], np.maximum(sums[0, -1], 0)
+        self._best = np.maximum(self._sums.max(axis=2, keepdims=True), 1e-6)
+
+    def proposals(self, allows: Callable[[Array], Array]) -> Array:
+        """Rows that `allows` lets through: the history's best neighbours, the user's own items, and bestsellers."""
+        tastes, items, ids = self.tastes, self._catalog.items, self._index.neighbours.ids
+        liked = self._rows[np.argsort(-tastes.counts * (tastes.weights > 0) * (1 + self._decays[1]), kind="stable")]
+        strength = (self._sums / self._best).sum(axis=(0, 1))
+        strength[self._places(self._index.find(tastes.tokens))] = 0
+        best = np.argsort(-strength)[: 2 * _NEIGHBOURS_PROPOSED]
+        near = items.rows(map(ids.__getitem__, self._reached[best[strength[best] > 0]].tolist()))
+        popular = items.rows(self._index.popular)
+        sources = (near, _NEIGHBOURS_PROPOSED), (liked, _OWN_PROPOSED), (popular, _POPULAR_PROPOSED)
+        return np.concatenate([rows[allows(rows)][:most] for rows, most in sources])
+
+    def evidence(self, rows: Array) -> dict[str, Array]:
+        tokens, tastes = self._catalog.items.tokens.host[:, 0][rows], self.tastes
+        items, own = self._index.find(tokens), Lookup(tastes.tokens)(tokens)
+        of_own = np.empty((3, len(tastes.ids) + 1), np.float32)
+        of_own[:, :-1] = tastes.weights, tastes.counts, tastes.events_since
+        of_own[:, -1] = 0, 0, np.inf
+        places = self._places(items)
+        of_items = *self._sums.take(places, 2), *self._best, self._like_disliked.take(places)
+        of_both = self._category_shares(rows), *self._index.figures.take(items, 1), *of_own.take(own, 1)
+        facts = Facts._make((*of_items, *of_both, np.full(len(rows), len(tastes.ids), np.float32)))
+        return {name: value(facts) for name, value in EVIDENCE.items()}
+
+    def _places(self, items: Array) -> Array:
+        found = self._reached.searchsorted(items)
+        return np.where(np.append(self._reached, -1).take(found) == items, found, len(self._reached))
+
+    def _category_shares(self, rows: Array) -> Array:
+        """[2, n]: the share of the user's items, of all and of the recent, that an item's mean category has."""
+        store = self._catalog.items
+        sets, tokens = store.numbered_categories()
+        own, asked = (sets[store.category_set.host[each]] for each in (self._rows, rows))
+        weights = self._decays[:2] * (self.tastes.weights > 0)
+        shares = np.array([np.bincount(own.ravel(), w.repeat(own.shape[1]), len(tokens)) for w in weights])
+        shares[:, 0] = 0
+        mean: Array = shares[:, asked].sum(axis=2) / np.maximum(np.count_nonzero(asked, axis=1), 1)
+        mean /= weights.sum(axis=1, keepdims=True) + 1
+        return mean
+
+
+def _spread(links: Links, items: Array, weights: Array) -> tuple[Array, Array]:
+    """The targets of these items' links, and each link's weight times its item's `weights`."""
+    starts = links.starts[items]
+    lengths = links.starts[items + 1] - starts
+    places = np.arange(lengths.sum()) + (starts + lengths - lengths.cumsum()).repeat(lengths)
+    return links.targets.take(places), weights.repeat(lengths, 1) * links.weights.take(places)
+
+
+def _distinct(items: Array, count: int) -> tuple[Array, Array]:
+    """As `np.unique` with its inverse. Among few items, marking them is much faster than sorting."""
+    if count > 10 * len(items):
+        return np.unique(items, return_inverse=True)
+    is_reached = np.zeros(count, np.bool_)
+    is_reached[items] = True
+    return np.flatnonzero(is_reached), (is_reached.cumsum() - 1).take(items)

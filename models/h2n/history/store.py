@@ -1,0 +1,62 @@
+"""Every user's history, in memory. It is no part of a model, so the number of users costs the model nothing."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from h2n.device import Array
+from h2n.features.tokens import id_token
+from h2n.history.events import EVENT, MOST_EVENTS, NO_EVENTS, Event, in_order
+
+_NUMBERS = ("weight", "time", "key", "basket", "tie")
+
+
+class Histories:
+    def __init__(self) -> None:
+        self.of_user: dict[str, Array] = {}
+        # How many events are held, and how many were ever added.
+        self.size = self.added = 0
+        self._keys: set[int] = set()
+
+    def get(self, user_id: str | None) -> Array:
+        return self.of_user.get(user_id or "", NO_EVENTS)
+
+    def add(self, events: Iterable[Event]) -> int:
+        """Returns how many were new. An event's id is known for as long as the event is held."""
+        fresh: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        for user_id, item_id, weight, time, event_id, basket_id in events:
+            key, basket = (0 if name is None else id_token(name) for name in (event_id, basket_id))
+            if key not in self._keys:
+                if key:
+                    self._keys.add(key)
+                # The items of one moment are shuffled differently for each user, or some would always seem to be last.
+                tie = id_token(item_id) * (id_token(user_id) | 1) % 2**63
+                fresh[user_id].append((sys.intern(item_id), id_token(item_id), weight, time, key, basket, tie))
+        for user_id, rows in fresh.items():
+            held = self.get(user_id)
+            merged = in_order([held, np.array(rows, EVENT)])
+            self._keys.difference_update(merged["key"][:-MOST_EVENTS].tolist())
+            self.of_user[user_id] = merged[-MOST_EVENTS:].copy()
+            self.size += min(len(merged), MOST_EVENTS) - len(held)
+        count = sum(map(len, fresh.values()))
+        self.added += count
+        return count
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        events = np.concatenate([NO_EVENTS, *self.of_user.values()], dtype=EVENT)
+        _, first, items = np.unique(events["token"], return_index=True, return_inverse=True)
+        arrays = {name: events[name] for name in _NUMBERS} | {"items": items.astype(np.int32)}
+        arrays["lengths"] = np.array([len(history) for history in self.of_user.values()], np.int32)
+        return {"users": list(self.of_user), "items": events["id"][first].tolist(), "added": self.added}, arrays
+
+    def restore(self, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+        events, ids = np.zeros(len(arrays["items"]), EVENT), document["items"]
+        events["id"] = np.array(ids, object)[arrays["items"]]
+        events["token"] = np.array(list(map(id_token, ids)), np.int64)[arrays["items"]]
+        for name in _NUMBERS:
+            events[name] = arrays[name]
+        self.of_user = dict(zip(document["users"], np.split(events, arrays["lengths"].cumsum()), strict=False))
+        self.size, self.added, self._keys = len(events), document["added"], set(events["key"].tolist()) - {0}

@@ -1,0 +1,41 @@
+"""Where live rewards depart from what the log led one to expect, by category.
+
+A log cannot know that a department has stopped selling. Gradient steps take thousands of labels to find that out,
+and these counts a few dozen.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from h2n.catalog.store import NUMBERED_CATEGORIES, ItemStore
+from h2n.device import Array
+from h2n.features.tokens import category_token
+
+# An item's first category is its main one, and is also counted as such, under its token with these bits flipped.
+_AS_MAIN = 0x0A5A5A5A5A5A5A5A
+# Every category starts as if it had earned this many rewards, just as expected.
+_PRIOR_REWARDS = 10
+
+
+@lru_cache(maxsize=4096)
+def category_keys(categories: Sequence[str]) -> list[int]:
+    tokens = [category_token(path) for path in categories[:NUMBERED_CATEGORIES]]
+    return [*tokens, tokens[0] ^ _AS_MAIN] if tokens else []
+
+
+def category_lifts(table: Mapping[str, Array], affinity_scale: float, items: ItemStore) -> Array:
+    """For each list of categories, the log of its rewards over those expected. `table` sums affinities and rewards."""
+
+    def lifts(tokens: Array) -> Array:
+        slots = tokens & (len(table["keys"]) - 1)
+        affinity, rewards = table["totals"][slots * (table["keys"][slots] == tokens)].T
+        ratios: Array = (rewards + _PRIOR_REWARDS) / (affinity_scale * affinity + _PRIOR_REWARDS)
+        return np.log(ratios)
+
+    sets, tokens = items.numbered_categories()
+    # An item's categories overlap in what they tell, so their plain sum would overstate it.
+    of_all = lifts(tokens)[sets].sum(axis=1) / np.sqrt(np.maximum(np.count_nonzero(sets, axis=1), 1))
+    blended: Array = (of_all + lifts(tokens ^ _AS_MAIN)[sets[:, 0]]) / 2
+    return blended.astype(np.float32)
