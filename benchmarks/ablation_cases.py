@@ -32,8 +32,7 @@ def tastes(seed, **settings):
     return np.mean(suits[2000:])
 
 
-def one_fan(seed, **settings):
-    """How far a stranger's expected reward favours an item that many like over one that only a fan does."""
+def fan_and_crowd(seed, **settings):
     bandit = Bandit(seed=seed, epsilon=0, device="cpu", **settings)
     bandit.upsert([Item("niche"), Item("broad")])
     for number in range(300):
@@ -41,6 +40,12 @@ def one_fan(seed, **settings):
         if number % 10 == 0:
             bandit.learn(bandit.recommend(user_id=number, only=["niche"]), 0)
             bandit.learn(bandit.recommend(user_id=number, only=["broad"]), number % 20 == 0)
+    return bandit
+
+
+def one_fan(seed, **settings):
+    """How far a stranger's expected reward favours an item that many like over one that only a fan does."""
+    bandit = fan_and_crowd(seed, **settings)
     expected = {choice.id: choice.expected_reward for choice in bandit.recommend(user_id="stranger", k=2).items}
     return expected["broad"] - expected["niche"]
 
@@ -93,9 +98,9 @@ def restarts(seed, **settings):
 
 
 def rounds_per_second(seed, **settings):
-    """In thousands, once 12,000 labels are known."""
+    """In thousands, once 10,000 labels are known."""
     bandit, random = start(seed, "abcd", **settings)
-    play(bandit, random, 12_000, favour("a"))
+    play(bandit, random, 10_000, favour("a"))
     started = process_time()
     play(bandit, random, 2000, favour("a"))
     return 2 / (process_time() - started)

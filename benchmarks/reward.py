@@ -1,4 +1,4 @@
-"""Writes docs/results.md and its plots: python -m benchmarks.reward DATA_FOLDER"""
+"""Writes docs/results.md, docs/paper.md and their plots: python -m benchmarks.reward DATA_FOLDER"""
 
 from __future__ import annotations
 
@@ -7,8 +7,12 @@ import os
 from importlib.metadata import version
 from pathlib import Path
 from string import Template
+from typing import TYPE_CHECKING
 
 from benchmarks.figures import ROOT, markdown, processor, saved
+
+if TYPE_CHECKING:
+    from benchmarks.reward_runs import Lab
 
 
 def main() -> None:
@@ -16,39 +20,51 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="holds movielens/ (ml-latest-small) and groceries/")
     parser.add_argument("--cache", type=Path, default=ROOT / "build/reward", help="delete it after changing a policy")
     parser.add_argument("--docs", type=Path, default=ROOT / "docs")
+    parser.add_argument("--page", choices=PAGES, help="only this one")
     arguments = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"  # before numpy and torch load, so that every policy is timed on one thread
-    write_page(arguments.data, arguments.cache, arguments.docs)
-
-
-def write_page(data: Path, cache: Path, docs: Path) -> None:
-    from benchmarks import reward_compare as compare
-    from benchmarks.reward_paper import Studies
     from benchmarks.reward_runs import Lab
 
-    lab = Lab(data, cache)
+    lab = Lab(arguments.data, arguments.cache)
+    (arguments.docs / "images").mkdir(parents=True, exist_ok=True)
+    for name in [arguments.page] if arguments.page else PAGES:
+        template, measure = PAGES[name]
+        page = Template(Path(__file__).with_name(template).read_text(encoding="utf-8"))
+        (arguments.docs / f"{name}.md").write_text(page.substitute(measure(lab, arguments.docs)), encoding="utf-8")
+
+
+def results_parts(lab: Lab, docs: Path) -> dict[str, str]:
+    from benchmarks import ablations
+    from benchmarks import reward_compare as compare
+
     parts = {f"{name}_{variant}": compare.simulation(lab, name, variant).table() for name, variant in compare.FIELDS}
     parts["filter_movielens"], parts["filter_groceries"] = compare.filter_tables(lab)
-    parts["ablations_movielens"], parts["ablations_groceries"] = compare.ablations(lab)
-    studies = Studies(lab)
-    parts |= {
+    compare.simulation(lab, "movielens", "plain").plot().savefig(docs / "images/reward-regret.png")
+    return parts | {
         "targets": compare.targets(lab),
-        "ablations_users": compare.user_ablations(lab),
         "hard_conditions": compare.hard_conditions(lab),
         "settings": compare.chosen_settings(lab),
-        "claims": studies.claims(),
-        "categories_kept": studies.categories_kept(),
-        "one_change": studies.one_change(),
+        "ablations": ablations.table(lab.data_folder, lab.cache_folder),
         "through_http": markdown(saved("http_reward")["figures"]),
         "minutes": f"{sum(lab.seconds.values()) / 60:.0f}",
         "machine": processor(),
         "versions": ", ".join(f"{name} {version(name)}" for name in ("torch", "numpy", "vowpalwabbit")),
     }
-    (docs / "images").mkdir(parents=True, exist_ok=True)
-    compare.simulation(lab, "movielens", "plain").plot().savefig(docs / "images/reward-regret.png")
+
+
+def paper_parts(lab: Lab, docs: Path) -> dict[str, str]:
+    from benchmarks.reward_paper import Studies
+
+    studies = Studies(lab)
     studies.plot(docs / "images/reward-exploration.png")
-    page = Template(Path(__file__).with_name("reward_page.md").read_text(encoding="utf-8"))
-    (docs / "results.md").write_text(page.substitute(parts), encoding="utf-8")
+    return {
+        "claims": studies.claims(),
+        "categories_kept": studies.categories_kept(),
+        "one_change": studies.one_change(),
+    }
+
+
+PAGES = {"results": ("reward_page.md", results_parts), "paper": ("reward_paper_page.md", paper_parts)}
 
 
 if __name__ == "__main__":

@@ -17,27 +17,13 @@ from h2n.evaluation.runner import Run
 MOVIELENS, GROCERIES = Trial("movielens", "plain", "h2n"), Trial("groceries", "plain", "h2n")
 RULES = ("context-free", "most-popular", "random")
 FIELDS = {
-    ("movielens", "plain"): ("h2n-paper", *BASELINES),
+    ("movielens", "plain"): tuple(BASELINES),
     ("movielens", "rotated"): ("vowpal-wabbit", "outer-lin-ucb", "neural-ucb", "dot-product", *RULES),
     ("movielens", "raw"): ("vowpal-wabbit", *RULES),
     ("groceries", "plain"): ("outer-lin-ucb", "lin-ucb", "dot-product", *RULES),
     ("groceries", "raw"): RULES,
 }
 CLICKS = {"rounds": 20_000, "click_scale": 0.04}
-# Each puts one of the paper's choices back into `default`.
-ABLATIONS: dict[str, dict[str, Any]] = {
-    "No item history": {"item_history": False},
-    "Concatenated inputs, with no interactions or ids": {"inputs": "concatenated"},
-    "No learned ids": {"embedding_rate": 0},
-    "No count bonus, and no scaling to the rewards": {"count_bonus": 0, "scale_bonus": False},
-    "No forgetting": {"half_life": None, "recent_share": 0},
-    "No weight average": {"weight_average": 0},
-    "The paper's regulariser in place of weight decay": {"weight_decay": None},
-}
-FILTER_ABLATIONS: dict[str, dict[str, Any]] = {
-    "Whole categories, never split": {"leaf_size": None},
-    "No shortlist of new and best items": {"shortlist": 0},
-}
 FORGETFUL = "h2n, no pair history"
 
 
@@ -64,7 +50,7 @@ def field(lab: Lab, data: str, variant: str) -> dict[str, list[Run]]:
     peers = {policy: lab.runs(peer(lab, data, variant, policy)) for policy in FIELDS[data, variant]}
     ours = Trial(data, variant, "h2n")
     if variant == "raw":
-        peers[WARM] = lab.runs(replace(ours, policy=WARM))
+        return {"h2n": lab.runs(ours), WARM: lab.runs(replace(ours, policy=WARM)), **peers}
     return {"h2n": lab.runs(ours), FORGETFUL: lab.runs(forgetful(ours)), **peers}
 
 
@@ -95,7 +81,13 @@ def targets(lab: Lab) -> str:
         return f"{value:.3f} ({min(by_seed):.2f} to {max(by_seed):.2f}), {'met' if value >= target else '**missed**'}"
 
     def against(label: str, runs: Mapping[str, Sequence[Run]], policy: str, target: float) -> None:
-        rows.append([label, f"{target:.2f}", *(ratio(runs[ours], runs[policy], target) for ours in ("h2n", FORGETFUL))])
+        rows.append(
+            [
+                label,
+                f"{target:.2f}",
+                *(ratio(runs[ours], runs[policy], target) if ours in runs else "" for ours in ("h2n", FORGETFUL)),
+            ]
+        )
 
     for variant, target in (("plain", 1.2), ("rotated", 1.1), ("raw", 1.1)):
         against(f"Vowpal Wabbit: movielens, {variant}", field(lab, "movielens", variant), "vowpal-wabbit", target)
@@ -156,9 +148,7 @@ def filter_tables(lab: Lab) -> tuple[str, str]:
     groceries = {
         "No filter": whole,
         "`default`": filtered,
-        "Two levels": lab.runs(with_advanced(trial, levels=2)),
         "Three levels, by k-means": lab.runs(with_advanced(trial, levels=3)),
-        "Three levels, by department": lab.runs(with_advanced(trial, levels=3, grouping="tree")),
     }
     return variations("MovieLens", movielens), variations("Groceries", groceries)
 
@@ -174,25 +164,6 @@ def hard_conditions(lab: Lab) -> str:
         rows.append([policy, *figures, f"{last_quarter:.2%}"])
     header = ["Policy", "Delayed: mean reward", "Over undelayed", "Thinned: click rate", "In the last quarter"]
     return markdown_table(header, rows)
-
-
-def ablations(lab: Lab) -> tuple[str, str]:
-    def ablated(title: str, base: Trial, changes: Mapping[str, Mapping[str, Any]]) -> str:
-        changed = {label: lab.runs(with_advanced(base, **advanced)) for label, advanced in changes.items()}
-        return variations(title, {"No pair history": lab.runs(base), **changed})
-
-    return ablated("MovieLens", shortened(forgetful(MOVIELENS)), ABLATIONS), ablated(
-        "Groceries", shortened(forgetful(GROCERIES)), FILTER_ABLATIONS
-    )
-
-
-def user_ablations(lab: Lab) -> str:
-    def ablated(title: str, trial: Trial) -> str:
-        free = with_advanced(trial, user_decay=0, user_dropout=0)
-        return variations(title, {"`default`": lab.runs(trial), "No restraint on users' rows": lab.runs(free)})
-
-    trials = {"MovieLens, raw": MOVIELENS, "Groceries, raw": GROCERIES}
-    return "\n\n".join(ablated(title, replace(trial, variant="raw")) for title, trial in trials.items())
 
 
 def chosen_settings(lab: Lab) -> str:

@@ -37,7 +37,7 @@ TIMING_NOISE = 1.3
 class Studies:
     def __init__(self, lab: Lab) -> None:
         self._lab, self._long = lab, peer(lab, "movielens", "plain", "h2n-paper")
-        self._job = trial = shortened(self._long)
+        self._trial = trial = shortened(self._long)
         self.long, self.long_records = lab.runs(self._long), lab.records(self._long)
         self.main = lab.runs(trial)
         self.unfiltered = lab.runs(with_advanced(trial, filter="never"))
@@ -49,7 +49,7 @@ class Studies:
         self.pure, self.pure_unfiltered = lab.runs(pure), lab.runs(with_advanced(pure, filter="never"))
 
     def _set(self, **settings: float) -> Trial:
-        return replace(self._job, settings=self._job.settings | settings)
+        return replace(self._trial, settings=self._trial.settings | settings)
 
     def claims(self) -> str:
         peers = field(self._lab, "movielens", "plain")
@@ -125,7 +125,7 @@ class Studies:
 
             figures = (
                 f"{mean('rewards'):.3f}",
-                f"{mean('regrets') * self._job.rounds:,.0f}",
+                f"{mean('regrets') * self._trial.rounds:,.0f}",
                 f"{mean('arms_scored'):,.0f}",
             )
             return [str(count), *figures, f"{mean('survived'):.0%}", f"{mean('by_chance'):.0%}"]
@@ -135,7 +135,7 @@ class Studies:
 
     def one_change(self) -> str:
         runs = {
-            f"Tuned: alpha {self._job.settings['alpha']}, B = 4": self.main,
+            f"Tuned: alpha {self._trial.settings['alpha']}, B = 4": self.main,
             **{f"alpha {alpha}": runs for alpha, runs in self.by_alpha.items()},
             "No category exploration": self.unexplored,
             "No filter": self.unfiltered,

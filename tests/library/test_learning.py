@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from benchmarks.ablation_cases import fan_and_crowd
 from benchmarks.learning_cases import BARS
-from h2n import Bandit, Item
 from tests.library.shops import contexts, trained
 
 
@@ -28,13 +28,7 @@ def test_every_shape_of_model_learns_an_interaction(settings):
 
 
 def test_one_fan_does_not_make_an_item_look_good_to_everyone():
-    bandit = Bandit(seed=0, epsilon=0)
-    bandit.upsert([Item("niche"), Item("broad")])
-    for number in range(300):
-        bandit.learn(bandit.recommend(user_id="fan", only=["niche"]), 1)
-        if number % 10 == 0:
-            bandit.learn(bandit.recommend(user_id=number, only=["niche"]), 0)
-            bandit.learn(bandit.recommend(user_id=number, only=["broad"]), number % 20 == 0)
+    bandit = fan_and_crowd(seed=0)
 
     def expected(user_id):
         return {choice.id: choice.expected_reward for choice in bandit.recommend(user_id=user_id, k=2).items}

@@ -117,3 +117,14 @@ def test_the_default_bandit_always_exists(server):
     assert server.http.get("/stats").json()["bandit"] == "default"
     problem(server.http.delete("/bandits/default"), 409, "default_bandit")
     invalid(server.http.put("/bandits/two%20words", json={}), "name")
+
+
+def test_a_retired_setting_is_kept_with_a_warning_until_it_is_removed(new_bandit):
+    advanced = {"weight_average": 0.9, "grouping": "tree", "levels": 3}
+    api = new_bandit(["a"], advanced=advanced)
+    assert api.call("GET", f"/bandits/{api.name}")["advanced"] == advanced
+    api.feedback(api.recommend()["round_id"])
+    warnings = api.wait_until_learned(1)["warnings"]
+    assert sorted(warning.split()[0] for warning in warnings) == ["advanced.grouping", "advanced.weight_average"]
+    api.configure(advanced={"levels": 3})
+    assert api.stats()["warnings"] == []
