@@ -151,7 +151,7 @@ class Bandit:
         An event has `user_id`, `item_id` and `type`, and may have `time`, `event_id` and `basket_id`. It counts from
         that user's next request on. One whose `event_id` is known is skipped.
         """
-        self._state.record(read_events(events, self._state.settings.event_weights, time.time()))
+        self._state.record(read_events(events, self._state.settings.weights_by_type, time.time()))
 
     def fit(self, rows: Any, *, columns: Mapping[str, str] | None = None) -> None:
         """Warm-start from past interactions: dicts or a data frame, all or nothing.

@@ -10,10 +10,9 @@ import numpy as np
 
 from h2n.checks import check_features, check_id, check_list, check_reward, check_time
 from h2n.errors import InvalidInput
-from h2n.history.events import Event
+from h2n.history.events import Event, check_not_ahead, check_type
 from h2n.items import Item
 from h2n.records import Label
-from h2n.settings import EVENT_WEIGHTS
 
 # Compared without case or punctuation, in this order.
 _USUAL_NAMES = {
@@ -25,7 +24,6 @@ _USUAL_NAMES = {
     "probability": ("probability",),
 }
 _EVENT_FIELDS = ("user_id", "item_id", "type", "time", "event_id", "basket_id")
-_MOST_SECONDS_AHEAD = 86_400
 
 
 def read_interactions(
@@ -61,19 +59,16 @@ def read_interactions(
     return labels
 
 
-def read_events(events: Any, event_weights: Mapping[str, float], now: float) -> list[Event]:
-    weights, checked = EVENT_WEIGHTS | dict(event_weights), []
+def read_events(events: Any, weights: Mapping[str, float], now: float) -> list[Event]:
+    checked = []
     for index, record in enumerate(_records(events, "events", "'type': 'purchase'")):
         at = f"events[{index}]"
         if unknown := [key for key in record if key not in _EVENT_FIELDS]:
             raise InvalidInput(f"{at}.{unknown[0]}", f"is not a field of an event; they are {', '.join(_EVENT_FIELDS)}")
         user_id, item_id, kind, time, event_id, basket_id = (_present(record.get(name)) for name in _EVENT_FIELDS)
         user_id, item_id = _check_id(user_id, f"{at}.user_id"), _check_id(item_id, f"{at}.item_id")
-        if (kind := _check_id(kind, f"{at}.type")) not in weights:
-            problem = f"{kind!r} is not among {', '.join(weights)}; give it a weight in the setting event_weights"
-            raise InvalidInput(f"{at}.type", problem)
-        if (time := now if time is None else check_time(time, f"{at}.time")) > now + _MOST_SECONDS_AHEAD:
-            raise InvalidInput(f"{at}.time", "is more than a day ahead; give Unix seconds, not milliseconds")
+        kind = check_type(_check_id(kind, f"{at}.type"), f"{at}.type", weights)
+        time = now if time is None else check_not_ahead(check_time(time, f"{at}.time"), f"{at}.time", now)
         event_id = None if event_id is None else _check_id(event_id, f"{at}.event_id")
         basket_id = None if basket_id is None else _check_id(basket_id, f"{at}.basket_id")
         checked.append(Event(user_id, item_id, weights[kind], time, event_id, basket_id))

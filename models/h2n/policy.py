@@ -201,10 +201,8 @@ class Policy:
             trace = write_trace([kept for each in all_scores for kept in pseudo_rewards(levels, each)])
         kept = [levels[0].names[leaf] for leaf in scores.steps[0].kept.tolist()] if scores.steps else None
         categories = _selected_categories(kept, choices)
-        used, as_chosen = 0, [()] * len(slate)
-        if evidence is not None:
-            as_chosen = evidence.take(places, 0).tolist()
-            used = 0 if request.history is None else len(set(request.history["token"].tolist()))
+        as_chosen = [()] * len(slate) if evidence is None else evidence.take(places, 0).tolist()
+        used = 0 if request.history is None else len(set(request.history["token"].tolist()))
         return Decision(
             choices,
             categories,

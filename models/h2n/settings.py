@@ -76,6 +76,14 @@ class Settings:
     def tuning(self) -> Tuning:
         return resolve_tuning(self.preset, self.advanced)
 
+    @cached_property
+    def weights_by_type(self) -> dict[str, float]:
+        return EVENT_WEIGHTS | dict(self.event_weights)
+
+    @property
+    def takes_history(self) -> bool:
+        return self.tuning.inputs == "interactions"
+
     @property
     def warnings(self) -> list[str]:
         return [f"advanced.{name} no longer does anything. Remove it." for name in self.advanced if name in RETIRED]

@@ -9,7 +9,7 @@ from h2n.errors import DamagedModel, InvalidInput
 from h2n.history.events import Event, reward_weight
 from h2n.history.store import Histories
 from h2n.learning import Learner
-from h2n.learning.affinity_loss import FEWEST_HITS, fit_history
+from h2n.learning.affinity_loss import fit_history
 from h2n.model import Snapshot, snapshot_bytes_bound
 from h2n.policy import Policy
 from h2n.records import Label, Shown
@@ -61,7 +61,7 @@ class State:
             self.refresh_neighbours()
 
     def record(self, events: Sequence[Event]) -> None:
-        if not self._takes_history:
+        if not self.settings.takes_history:
             raise InvalidInput("events", "need the default preset: the paper's inputs take no history")
         self.histories.add(events)
         self.is_recording = True
@@ -74,15 +74,12 @@ class State:
     def fit(self, labels: Sequence[Label]) -> None:
         self.catch_up()
         if labels:
-            if self._takes_history and any(label.user_id is not None for label in labels):
+            if self.settings.takes_history and any(label.user_id is not None for label in labels):
                 (low, high), self.is_recording = self.settings.reward_range, True
                 self.histories.add(
                     self._as_events(labels, (fmean(each.reward for each in labels) - low) / (high - low))
                 )
                 self._build_neighbours()
-            if self.learner.history is not None:
-                # A bare purchase has told all it can. As a label it would add its item's popularity a second time.
-                labels = [each for each in labels if not each.implicit or each.context or each.user_id is None]
             self.learner.fit(labels, self.catalog.view())
             self._publish(self.snapshot.version + 1)
 
@@ -95,20 +92,14 @@ class State:
             if weight and label.user_id is not None and label.reward != settings.default_reward:
                 yield Event(label.user_id, label.item.id, weight, now if label.time is None else label.time - ahead)
 
-    @property
-    def _takes_history(self) -> bool:
-        return self.settings.tuning.inputs == "interactions"
-
     def _build_neighbours(self) -> bool:
         """Builds them when a share of the events is new, so that an event costs the same on average at any size."""
         histories, items, (events_due, items_due) = self.histories, len(self.catalog), self.rebuild_at
-        if histories.added < FEWEST_HITS or not items or (histories.added < events_due and items < items_due):
+        if not histories.added or not items or (histories.added < events_due and items < items_due):
             return False
-        self.rebuild_at = histories.added + max(FEWEST_HITS, _NEW_SHARE * histories.size), 2 * items
-        model = fit_history(list(histories.of_user.values()), self.catalog.view(), self.learner.random)
-        if model is not None:
-            self.learner.use_history(model)
-        return model is not None
+        self.rebuild_at = histories.added + _NEW_SHARE * histories.size, 2 * items
+        self.learner.use_history(fit_history([*histories.of_user.values()], self.catalog.view(), self.learner.random))
+        return True
 
     def _publish(self, version: int) -> None:
         try:

@@ -67,6 +67,12 @@ def test_a_new_visitor_who_views_two_items_gets_that_taste_at_once_also_after_a_
         assert in_taste([int(choice.id) for choice in decision.items], 7, 30) > 0.8
 
 
+def test_the_very_first_events_already_count():
+    bandit = shop([event("u", 5), event("u", 25), event("other", 10)])
+    assert {item // TASTES % 4 for item in ids(bandit, "u")} == {1}
+    assert bandit.recommend(user_id="u").history_items == 2
+
+
 def test_the_last_user_is_served_as_well_as_the_first_however_few_rows_the_model_has():
     bandit = shop(advanced={"id_rows": 40})
     assert [in_taste(ids(bandit, user), user % TASTES) for user in (0, 1, 398, 399)] == [1, 1, 1, 1]
@@ -293,7 +299,7 @@ def test_a_trained_model_takes_up_history_and_goes_on_learning(advanced):
     bandit = trained(200, 100, epsilon=0, advanced=advanced)
     before, inputs = scores(bandit, contexts(1)[0]), len(bandit._state.snapshot.arrays["arm.0"])
     bandit.record([event("u", "i1")])
-    assert scores(bandit, contexts(1)[0]) == before
+    assert scores(bandit, contexts(1)[0]) == {item: pytest.approx(pair, abs=0.03) for item, pair in before.items()}
     bandit.record({**each, "item_id": f"i{each['item_id']}"} for each in purchases())
     assert len(bandit._state.snapshot.arrays["arm.0"]) > inputs
     for context in contexts(30):

@@ -12,6 +12,8 @@ from h2n.history.evidence import EVIDENCE, REPULSION, Index
 from h2n.history.neighbours import Links, Neighbours
 
 AFFINITY = "affinity"
+# With fewer held-out events than these, a log cannot tell what its evidence is worth.
+FEWEST_HITS = 30
 _MOST_REPELLED = 0.95
 _KIND = "neighbours"
 
@@ -24,6 +26,11 @@ class HistoryModel:
             raise DamagedModel(f"these neighbours take {', '.join(unknown)}, of a later release; upgrade H2N")
         self.index, self.hits = Index(neighbours), hits
         self._inputs, self._weights = inputs, weights
+
+    @property
+    def is_fitted(self) -> bool:
+        """Otherwise the evidence has fixed weights."""
+        return self.hits >= FEWEST_HITS
 
     def with_affinity(self, evidence: dict[str, Array]) -> dict[str, Array]:
         weights, x = self._weights, np.array([evidence[name] for name in self._inputs], np.float32)

@@ -1,11 +1,13 @@
 """Events, and one user's history of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from h2n.device import Array
+from h2n.errors import InvalidInput
+from h2n.features.tokens import id_token
 
 # Older events are forgotten, which bounds what one account can cost.
 MOST_EVENTS = 1000
@@ -16,6 +18,7 @@ EVENT = np.dtype(
 NO_EVENTS = np.zeros(0, EVENT)
 _RATINGS_ABOVE = 0.55
 _LEAST_WEIGHT = 0.3
+_MOST_SECONDS_AHEAD = 86_400
 
 
 class Event(NamedTuple):
@@ -41,6 +44,19 @@ class Tastes(NamedTuple):
     times: Array
 
 
+def check_type(kind: str, field: str, weights: Mapping[str, float]) -> str:
+    if kind not in weights:
+        problem = f"{kind!r} is not among {', '.join(weights)}; give it a weight in the setting event_weights"
+        raise InvalidInput(field, problem)
+    return kind
+
+
+def check_not_ahead(time: float, field: str, now: float) -> float:
+    if time > now + _MOST_SECONDS_AHEAD:
+        raise InvalidInput(field, "is more than a day ahead; give Unix seconds, not milliseconds")
+    return time
+
+
 def reward_weight(reward: float, reward_range: tuple[float, float], mean: float) -> float:
     """What a reward says about taste. `mean` is that of the rewards, mapped to [0, 1]."""
     low, high = reward_range
@@ -50,6 +66,24 @@ def reward_weight(reward: float, reward_range: tuple[float, float], mean: float)
     if low or mean > _RATINGS_ABOVE:  # ratings, of which a low one is a dislike
         return 2 * share - 1
     return max(share, _LEAST_WEIGHT) if share else 0.0
+
+
+def new_events(
+    user_id: str,
+    item_ids: Sequence[str],
+    weights: Sequence[float],
+    times: Sequence[float],
+    basket_ids: Sequence[str | None],
+) -> Array:
+    """One user's events as they are given, without their keys."""
+    events = np.zeros(len(item_ids), EVENT)
+    events["id"], events["weight"], events["time"] = item_ids, weights, times
+    events["token"] = list(map(id_token, item_ids))
+    if any(basket_ids):
+        events["basket"] = [0 if name is None else id_token(name) for name in basket_ids]
+    # The items of one moment are shuffled differently for each user, or some would always seem to be last.
+    events["tie"] = events["token"] * (id_token(user_id) | 1) & (2**63 - 1)
+    return events
 
 
 def in_order(parts: Sequence[Array]) -> Array:

@@ -47,6 +47,9 @@ def build_neighbours(histories: Iterable[Array]) -> Neighbours:
     from scipy import sparse
 
     tastes = [tastes_of(history) for history in histories if len(history)]
+    if not tastes:
+        nothing = Links(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
+        return Neighbours([], np.zeros(0, np.int64), np.zeros((3, 0), np.float32), nothing, nothing)
     ids, tokens, weights, times = (
         np.concatenate([getattr(each, name) for each in tastes]) for name in ("ids", "tokens", "weights", "times")
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from h2n.device import Array
 from h2n.features.tokens import id_token
-from h2n.history.events import EVENT, MOST_EVENTS, NO_EVENTS, Event, in_order
+from h2n.history.events import EVENT, MOST_EVENTS, NO_EVENTS, Event, in_order, new_events
 
 _NUMBERS = ("weight", "time", "key", "basket", "tie")
 
@@ -28,16 +28,16 @@ class Histories:
         """Returns how many were new. An event's id is known for as long as the event is held."""
         fresh: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
         for user_id, item_id, weight, time, event_id, basket_id in events:
-            key, basket = (0 if name is None else id_token(name) for name in (event_id, basket_id))
+            key = 0 if event_id is None else id_token(event_id)
             if key not in self._keys:
                 if key:
                     self._keys.add(key)
-                # The items of one moment are shuffled differently for each user, or some would always seem to be last.
-                tie = id_token(item_id) * (id_token(user_id) | 1) % 2**63
-                fresh[user_id].append((sys.intern(item_id), id_token(item_id), weight, time, key, basket, tie))
+                fresh[user_id].append((key, sys.intern(item_id), weight, time, basket_id))
         for user_id, rows in fresh.items():
-            held = self.get(user_id)
-            merged = in_order([held, np.array(rows, EVENT)])
+            keys, *columns = zip(*rows, strict=True)
+            held, new = self.get(user_id), new_events(user_id, *columns)
+            new["key"] = keys
+            merged = in_order([held, new])
             self._keys.difference_update(merged["key"][:-MOST_EVENTS].tolist())
             self.of_user[user_id] = merged[-MOST_EVENTS:].copy()
             self.size += min(len(merged), MOST_EVENTS) - len(held)

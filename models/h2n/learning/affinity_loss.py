@@ -12,13 +12,12 @@ import torch
 
 from h2n.catalog import CatalogView
 from h2n.device import CPU, Array
-from h2n.history.affinity import HistoryModel
+from h2n.history.affinity import FEWEST_HITS, HistoryModel
 from h2n.history.events import tastes_of
 from h2n.history.evidence import EVIDENCE, REPULSION, Index, Profile
 from h2n.history.neighbours import build_neighbours
 from h2n.learning.adam import Adam
 
-FEWEST_HITS = 30
 _HELD_OUT_SHARE = 0.15
 # Holding out from every user of a sparse log would leave neighbours much poorer than those that will serve.
 _MOST_HELD_OUT_USERS = 4000
@@ -32,15 +31,29 @@ _WIDTH = 32
 _BATCH = 1024
 _MOST_STEPS = 1000
 _RATE = 0.01
+# Log odds, for a log that is too small to fit.
+_FIXED_BIAS = -4.0
+_FIXED_WEIGHTS = {"similar_share": 1.0, "follows_share": 1.0, "category_share": 2.0, "popularity": 2.0}
 
 
-def fit_history(histories: Sequence[Array], catalog: CatalogView, random: np.random.Generator) -> HistoryModel | None:
-    """None if the log is too small to tell what its evidence is worth."""
+def fit_history(histories: Sequence[Array], catalog: CatalogView, random: np.random.Generator) -> HistoryModel:
+    x, taken = _held_out_examples(histories, catalog, random)
+    if (hits := int(taken.sum())) < FEWEST_HITS:
+        return HistoryModel(build_neighbours(histories), list(_FIXED_WEIGHTS), _fixed_network(), 0)
+    weights = _train(torch.from_numpy(x), torch.from_numpy(taken), min(_MOST_STEPS, 2 * hits), random)
+    del x
+    return HistoryModel(build_neighbours(histories), _INPUTS, weights, hits)
+
+
+def _held_out_examples(
+    histories: Sequence[Array], catalog: CatalogView, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """The evidence for each candidate, and whether its user went on to take it."""
     users = random.permutation(len(histories))[:_MOST_HELD_OUT_USERS].tolist()
     cuts = {user: _cut(histories[user]) for user in users}
     pasts = [history[: cuts.get(user)] for user, history in enumerate(histories)]
     if not catalog.count or not any(map(len, pasts)):
-        return None
+        return np.zeros((0, len(_INPUTS))), np.zeros(0)
     index, examples = Index(build_neighbours(pasts)), []
     for number, (user, cut) in enumerate(cuts.items()):
         past, future = pasts[user], histories[user][cut:]
@@ -49,11 +62,13 @@ def fit_history(histories: Sequence[Array], catalog: CatalogView, random: np.ran
             latest = past[max(0, cut - random.integers(_NEWCOMER_EVENTS)) :]
             examples.append(_examples(latest, future, index, catalog, random))
     x, taken = map(np.concatenate, zip(*examples, strict=True))
-    del index, examples
-    if (hits := int(taken.sum())) < FEWEST_HITS:
-        return None
-    weights = _train(torch.from_numpy(x), torch.from_numpy(taken), min(_MOST_STEPS, 2 * hits), random)
-    return HistoryModel(build_neighbours(histories), _INPUTS, weights, hits)
+    return x, taken
+
+
+def _fixed_network() -> dict[str, Array]:
+    """One unit, which its bias keeps active."""
+    layers = {"first": [[*_FIXED_WEIGHTS.values()]], "first_bias": [1], "last": [1], "last_bias": [_FIXED_BIAS - 1]}
+    return {name: np.array(values, np.float32) for name, values in layers.items()}
 
 
 def _cut(history: Array) -> int:

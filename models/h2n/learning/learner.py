@@ -92,7 +92,7 @@ class Learner:
 
     def fit(self, labels: Iterable[Label], catalog: CatalogView) -> None:
         """Learn from a log: the arm network first, and then the categories from fresh pseudo-rewards."""
-        warm_start(self, labels, catalog)
+        warm_start(self, filter(self._adds_to_history, labels), catalog)
 
     @torch.inference_mode()
     def use_history(self, history: HistoryModel) -> None:
@@ -110,7 +110,7 @@ class Learner:
     @torch.inference_mode()
     def remember(self, labels: Sequence[Label]) -> None:
         """Refill the replay with labels that were learned before a restart."""
-        if labels:
+        if labels := list(filter(self._adds_to_history, labels)):
             examples = with_negatives(labels, self.settings.reward_range[0], self.random)
             self.replay.add(self._encode(examples, are_counted=True)[0], 0.0, self.random)
             self.top_items.name(label.item.id for label in labels)
@@ -150,6 +150,11 @@ class Learner:
         inputs = self.arm_loss.inputs(self.settings.tuning)
         self._add_traces(inputs, inputs.contexts(self._encode_contexts(rounds).to(self.device)), rounds)
         self._train_categories()
+
+    def _adds_to_history(self, label: Label) -> bool:
+        """A bare purchase has told the neighbours all it can. As a label it would add its item's popularity again."""
+        is_bare = label.implicit and not label.context and label.user_id is not None
+        return not (is_bare and self.history is not None and self.history.is_fitted)
 
     def _quieten(self, arrays: dict[str, Array], history_signals: int) -> None:
         """An untrained network's output is noise, which would drown the affinity."""
