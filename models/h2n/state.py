@@ -35,7 +35,7 @@ class State:
         self.context_length, self.item_length = snapshot.lengths
         self.histories = Histories()
         # Rewards alone start no history: they hold only what the policy itself chose to show.
-        self.is_recording = False
+        self.is_recording = self.has_events = False
         # The neighbours are next built when this many events have been added, or the catalogue has this many items.
         self.rebuild_at = 0.0, 0
         # What the learner has not seen yet.
@@ -64,7 +64,7 @@ class State:
         if not self.settings.takes_history:
             raise InvalidInput("events", "need the default preset: the paper's inputs take no history")
         self.histories.add(events)
-        self.is_recording = True
+        self.is_recording = self.has_events = True
         self.refresh_neighbours()
 
     def refresh_neighbours(self) -> None:
@@ -98,8 +98,10 @@ class State:
         if not histories.added or not items or (histories.added < events_due and items < items_due):
             return False
         self.rebuild_at = histories.added + _NEW_SHARE * histories.size, 2 * items
-        self.learner.use_history(fit_history([*histories.of_user.values()], self.catalog.view(), self.learner.random))
-        return True
+        model = fit_history([*histories.of_user.values()], self.catalog.view(), self.learner.random)
+        if is_used := model.is_worth_using(has_events=self.has_events, has_forerunner=self.learner.history is not None):
+            self.learner.use_history(model)
+        return is_used
 
     def _publish(self, version: int) -> None:
         try:

@@ -32,6 +32,10 @@ class HistoryModel:
         """Otherwise the evidence has fixed weights."""
         return self.hits >= FEWEST_HITS
 
+    def is_worth_using(self, *, has_events: bool, has_forerunner: bool) -> bool:
+        """A small log of rewards teaches more as labels than under fixed weights. Events have no other way in."""
+        return self.is_fitted or has_events or has_forerunner
+
     def with_affinity(self, evidence: dict[str, Array]) -> dict[str, Array]:
         weights, x = self._weights, np.array([evidence[name] for name in self._inputs], np.float32)
         logits = weights["last"] @ np.maximum(weights["first"] @ x + weights["first_bias"][:, None], 0)
