@@ -6,7 +6,16 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from h2n.checks import check_category, check_features, check_id, check_item, check_length, check_list, check_reward
+from h2n.checks import (
+    check_category,
+    check_context,
+    check_context_length,
+    check_id,
+    check_item,
+    check_item_length,
+    check_list,
+    check_reward,
+)
 from h2n.device import resolve_device
 from h2n.errors import AlreadyLearned, EmptyCatalog, InvalidInput
 from h2n.interactions import as_reward, read_events, read_interactions
@@ -85,17 +94,18 @@ class Bandit:
         only: Iterable[str | int] | None = None,
         exclude: Iterable[str | int] | None = None,
         categories: Iterable[str] | None = None,
+        context_vector: Iterable[float] | None = None,
         debug: bool = False,
     ) -> Decision:
         """Choose up to `k` distinct items that pass every filter, from the catalogue or from `candidates`."""
         state = self._state
-        context = check_features(context, "context")
+        context = check_context(context, context_vector)
         user = None if user_id is None else check_id(user_id, "user_id")
         k = k if type(k) is int and k > 0 else check_whole(k, "k", 1, 2**63)
         allowed, excluded = _check_ids(only, "only"), _check_ids(exclude, "exclude")
         if categories is not None:
             categories = [check_category(path, "categories") for path in check_list(categories, "categories")]
-        context_length = check_length(context, state.context_length, "context")
+        context_length = check_context_length(context, state.context_length)
         item_length = state.item_length
         if candidates is not None:
             candidates, item_length = self._check_items(candidates, "candidates")
@@ -164,7 +174,7 @@ class Bandit:
         labels = read_interactions(rows, columns or {}, state.settings.reward_range, state.catalog.get)
         context_length = state.context_length
         for index, label in enumerate(labels):
-            context_length = check_length(label.context, context_length, f"rows[{index}].context")
+            context_length = check_context_length(label.context, context_length, f"rows[{index}].")
         state.fix_lengths(context_length, state.item_length)
         state.fit(labels)
 
@@ -187,7 +197,7 @@ class Bandit:
             if not isinstance(item, Item):
                 raise InvalidInput(name, f"must be an Item, not {type(item).__name__}")
             checked.append(check_item(item, name))
-            length = check_length(checked[-1].features, length, f"{name}.features")
+            length = check_item_length(checked[-1], length, name)
         return checked, length
 
     def _check_rewards(self, decision: Decision, reward: object, rewards: object) -> dict[str, float]:

@@ -8,8 +8,9 @@ from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
+from h2n.contexts import context_embedding, join_context
 from h2n.errors import InvalidInput
-from h2n.items import PATH_SEPARATOR, Item
+from h2n.items import PATH_SEPARATOR, Item, embedding_of
 
 # Well inside float32, and above any real count or timestamp.
 LARGEST_NUMBER = 1e30
@@ -123,6 +124,31 @@ def check_features(value: Any, field: str, limits: Limits = DEFAULT_LIMITS) -> l
     raise InvalidInput(field, f"must be a list of numbers or an object, not {_kind(value)}")
 
 
+def check_context(context: Any, vector: Any, prefix: str = "", limits: Limits = DEFAULT_LIMITS) -> Any:
+    """The two fields, joined."""
+    context = check_features(context, f"{prefix}context", limits)
+    return join_context(context, check_vector_beside(context, vector, f"{prefix}context_vector", limits))
+
+
+def check_vector_beside(features: Any, vector: Any, field: str, limits: Limits) -> list[float] | None:
+    if (vector := _plain(vector)) is None:
+        return None
+    if not isinstance(vector, _PLAIN_LISTS):
+        raise InvalidInput(field, f"must be a list of numbers, not {_kind(vector)}")
+    if isinstance(features, list):
+        raise InvalidInput(field, "would be a second vector; it goes beside an object of raw values")
+    return _check_vector(vector, field, limits) or None
+
+
+def check_context_length(context: Any, length: int, prefix: str = "") -> int:
+    name = "context_vector" if isinstance(context, dict) else "context"
+    return check_length(context_embedding(context), length, prefix + name)
+
+
+def check_item_length(item: Item, length: int, field: str) -> int:
+    return check_length(embedding_of(item), length, f"{field}.{'features' if item.vector is None else 'vector'}")
+
+
 def check_length(features: Any, length: int, field: str) -> int:
     """Return the vector length that holds after these features; 0 is one not fixed yet."""
     if not isinstance(features, list):
@@ -139,12 +165,14 @@ def check_item(item: Item, field: str, limits: Limits = DEFAULT_LIMITS) -> Item:
     active = _plain(item.active)
     if active is not None and not isinstance(active, bool):
         raise InvalidInput(f"{field}.active", f"must be true or false, not {_kind(active)}")
+    features = check_features(item.features, f"{field}.features", limits)
     return Item(
         check_id(item.id, f"{field}.id", limits),
         tuple({check_category(path, f"{field}.categories[{i}]", limits): None for i, path in enumerate(paths)}),
-        check_features(item.features, f"{field}.features", limits),
+        features,
         active,
         None if item.expires_at is None else check_time(item.expires_at, f"{field}.expires_at"),
+        check_vector_beside(features, item.vector, f"{field}.vector", limits),
     )
 
 

@@ -13,6 +13,7 @@ class Item:
 
     `categories` are paths such as "Food > Bakery". `features` is a list of numbers or a dict of raw values.
     `active=None` keeps the stored value, and means active for a new item. `expires_at` is in Unix seconds.
+    `vector` is an embedding beside a dict of `features`.
     """
 
     id: str
@@ -20,6 +21,12 @@ class Item:
     features: Any = None
     active: bool | None = None
     expires_at: float | None = None
+    vector: Any = None
+
+
+def embedding_of(item: Item) -> Any:
+    """The item's vector, in whichever field it came, or None."""
+    return item.vector if item.features is None or isinstance(item.features, dict) else item.features
 
 
 def ancestry(path: str) -> Iterator[str]:

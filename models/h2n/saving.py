@@ -39,6 +39,7 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
     arrays |= nest("recent", replay.recent.export()) | nest("history", replay.long_term.export())
     document["users"], events = state.histories.export()
     document["recording"] = [state.is_recording, state.rebuild_at]
+    document["has_events"] = state.has_events
     arrays |= nest("events", events)
     if state.snapshot.history is not None:
         arrays["neighbours"] = np.frombuffer(state.snapshot.history.to_bytes(), np.uint8)
@@ -52,11 +53,12 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
     if "users" in document:  # format 1 has no histories, and no evidence below
         state.histories.restore(document["users"], unnest("events", arrays))
         state.is_recording, state.rebuild_at = document["recording"][0], tuple(document["recording"][1])
+        state.has_events = document.get("has_events", False)
     state.context_length, state.item_length = document["lengths"]
     items = [Item(*fields) for fields in document["items"]]
     state.catalog.upsert(
         [
-            replace(i, features=vector) if i.features is True else i
+            replace(i, features=vector) if i.features is True else replace(i, vector=vector) if i.vector else i
             for i, vector in zip(items, arrays["vectors"], strict=True)
         ]
     )
@@ -82,7 +84,7 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
 
 
 def _plain(item: Item) -> list[Any]:
-    return [item.id, item.categories, item.features, item.active, item.expires_at]
+    return [item.id, item.categories, item.features, item.active, item.expires_at, item.vector]
 
 
 def _write_atomically(path: Path, data: bytes) -> None:

@@ -15,7 +15,7 @@ from h2n.device import Array
 from h2n.errors import InvalidInput
 from h2n.features.block import Block, HostBlock, encode_items, vector_length
 from h2n.features.tokens import category_token
-from h2n.items import Item
+from h2n.items import Item, embedding_of
 
 _VECTOR = b""
 NUMBERED_CATEGORIES = 8
@@ -51,17 +51,17 @@ class ItemStore:
         return twin
 
     def check_lengths(self, items: Sequence[Item]) -> int:
-        length = self.vectors.width or vector_length(item.features for item in items)
+        length = self.vectors.width or vector_length(map(embedding_of, items))
         for item in items:
-            if item.features is not None and not isinstance(item.features, dict) and len(item.features) != length:
-                problem = f"has {len(item.features)} numbers, but the other items have {length}"
+            if (vector := embedding_of(item)) is not None and len(vector) != length:
+                problem = f"has {len(vector)} numbers, but the other items have {length}"
                 raise InvalidInput(f"features of item {item.id!r}", problem)
         return length
 
     def write(self, items: Sequence[Item]) -> tuple[Array, Array]:
         """Store items with distinct ids. Returns their rows, and which are new or have other features or categories."""
         block = encode_items(items, self.check_lengths(items), self._feature_types)
-        raws = [_freeze(item.features) for item in items]
+        raws = list(map(_freeze, items))
         row_list = [self.row_of.get(item.id) or self._allocate(item.id) for item in items]
         category_sets = [self._category_set_number(tuple(item.categories)) for item in items]
         rows = np.array(row_list, np.int64)
@@ -112,13 +112,13 @@ class ItemStore:
         return self._numbered
 
     def item(self, row: int, in_place_of_vector: object = None) -> Item:
-        raw = self._raw[row]
-        features = None
-        if raw == _VECTOR:
-            features = in_place_of_vector or list(_readable(self.vectors.host[row].tobytes()))
-        elif raw is not None:
-            features = marshal.loads(raw)
-        return Item(self.ids[row], self.categories(row), features, row not in self.inactive, self.expiry.get(row))
+        raw, vector = self._raw[row], None
+        features = marshal.loads(raw) if raw else None
+        if raw == _VECTOR or isinstance(features, tuple):
+            numbers = in_place_of_vector or list(_readable(self.vectors.host[row].tobytes()))
+            features, vector = (features[0], numbers) if features else (numbers, None)
+        is_active = row not in self.inactive
+        return Item(self.ids[row], self.categories(row), features, is_active, self.expiry.get(row), vector)
 
     @property
     def block(self) -> Block:
@@ -156,8 +156,10 @@ def _readable(stored: bytes) -> tuple[float, ...]:
     return tuple(map(float, ("%.7g " * len(vector) % tuple(vector)).split()))
 
 
-def _freeze(features: object) -> bytes | None:
+def _freeze(item: Item) -> bytes | None:
     """A dict takes a tenth of the memory as bytes. They never leave the process, and version 2 is deterministic."""
-    if features is None:
+    if item.vector is not None:
+        return marshal.dumps((item.features,), 2)  # the tuple says that a vector goes beside them
+    if item.features is None:
         return None
-    return marshal.dumps(features, 2) if isinstance(features, dict) else _VECTOR
+    return marshal.dumps(item.features, 2) if isinstance(item.features, dict) else _VECTOR

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from h2n.contexts import context_embedding
 from h2n.device import Array, send
 from h2n.features.tokens import ID_FLAG, NUMBER_FLAG, Tokens, context_tokens, item_tokens
-from h2n.items import Item
+from h2n.items import Item, embedding_of
 
 SKETCH_SIZE = 12
 _SKETCH_SHIFT = 48
@@ -42,15 +43,15 @@ class HostBlock(NamedTuple):
         return Block(*send(self, device))
 
 
-def vector_length(features: Iterable[Any]) -> int:
-    """The length of the first vector among `features`, or 0."""
-    return next((len(value) for value in features if _is_vector(value)), 0)
+def vector_length(vectors: Iterable[Any]) -> int:
+    """The length of the first that is not None, or 0."""
+    return next((len(vector) for vector in vectors if vector is not None), 0)
 
 
 def encode_contexts(sources: Sequence[Any], length: int, types: Mapping[str, str]) -> HostBlock:
     """`sources` are records with a `context` and a `user_id`."""
     tokens = [context_tokens(source.context, source.user_id, types) for source in sources]
-    return HostBlock(_stack([source.context for source in sources], length), *_pad(tokens))
+    return HostBlock(_stack([context_embedding(source.context) for source in sources], length), *_pad(tokens))
 
 
 def visitor_keys(contexts: HostBlock, sources: Sequence[Any]) -> Array:
@@ -69,7 +70,7 @@ def visitor_keys(contexts: HostBlock, sources: Sequence[Any]) -> Array:
 
 def encode_items(items: Sequence[Item], length: int, types: Mapping[str, str]) -> HostBlock:
     tokens = [item_tokens(item, types) for item in items]
-    return HostBlock(_stack([item.features for item in items], length), *_pad(tokens))
+    return HostBlock(_stack(list(map(embedding_of, items)), length), *_pad(tokens))
 
 
 def sketch(block: Block) -> Tensor:
@@ -92,17 +93,13 @@ def _signs(device: torch.device) -> Tensor:
     return _SIGNS[device]
 
 
-def _is_vector(value: Any) -> bool:
-    return value is not None and not isinstance(value, dict)
-
-
-def _stack(features: Sequence[Any], length: int) -> Array:
+def _stack(vectors: Sequence[Any], length: int) -> Array:
     """A row without a vector of this length is zeros."""
     if not length:
-        return np.zeros((len(features), 0), np.float32)
+        return np.zeros((len(vectors), 0), np.float32)
     zeros = [0.0] * length
-    rows = [value if _is_vector(value) and len(value) == length else zeros for value in features]
-    return np.array(rows, np.float32).reshape(len(features), length)
+    rows = [vector if vector is not None and len(vector) == length else zeros for vector in vectors]
+    return np.array(rows, np.float32).reshape(len(vectors), length)
 
 
 def _pad(rows: Sequence[Tokens]) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
+from h2n.contexts import split_context
 from h2n.items import Item, ancestry
 
 Tokens = dict[int, float]
@@ -44,8 +45,8 @@ def category_token(path: str) -> int:
 
 def context_tokens(context: Any, user_id: str | None, types: Mapping[str, str]) -> Tokens:
     tokens = {} if user_id is None else {id_token(user_id): 1.0}
-    if isinstance(context, dict):
-        tokens = _with_raw(tokens, context, types, MOST_CONTEXT_TOKENS)
+    if isinstance(raw := split_context(context)[0], dict):
+        tokens = _with_raw(tokens, raw, types, MOST_CONTEXT_TOKENS)
     return tokens
 
 

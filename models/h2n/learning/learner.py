@@ -9,9 +9,11 @@ import torch
 from h2n.archive import check_finite, nest, unnest
 from h2n.catalog import CatalogView
 from h2n.catalog.groups import MOST_LEVELS
+from h2n.contexts import context_embedding
 from h2n.device import Array, send
 from h2n.features.block import SKETCH_SIZE, Block, HostBlock, encode_contexts, encode_items, vector_length, visitor_keys
 from h2n.history.affinity import HistoryModel
+from h2n.items import Item, embedding_of
 from h2n.learning.arm_loss import ArmLoss
 from h2n.learning.category_losses import CategoryLosses
 from h2n.learning.counts import Counts
@@ -64,7 +66,7 @@ class Learner:
         if not items:
             return
         tuning = self.settings.tuning
-        self._learn_lengths([round_.context for round_ in shown], [item.features for item in items])
+        self._learn_lengths([round_.context for round_ in shown], items)
         blocks = self._encode_contexts(shown), encode_items(items, self._lengths.item, self.settings.feature_types)
         decay = self.counts.pass_time(len(items), [round_.time for round_ in shown], tuning)
         for table, block in zip(self.tables, blocks, strict=True):
@@ -128,7 +130,7 @@ class Learner:
     @torch.inference_mode()
     def add(self, labels: Sequence[Label]) -> None:
         """Count the labels and put them in the replay."""
-        self._learn_lengths([label.context for label in labels], [label.item.features for label in labels])
+        self._learn_lengths([label.context for label in labels], [label.item for label in labels])
         examples, pairs, item_weights = self._encode(labels, are_counted=False)
         self.counts.add(examples, [label.item for label in labels], pairs, item_weights, self.settings.tuning)
         self.top_items.name(label.item.id for label in labels)
@@ -175,10 +177,11 @@ class Learner:
         self.covariance = GradientSums(arrays["covariance"], device)
         self.category_losses = [CategoryLosses(n, arrays, tuning, least_examples, device) for n in range(MOST_LEVELS)]
 
-    def _learn_lengths(self, contexts: list[object], features: list[object]) -> None:
+    def _learn_lengths(self, contexts: list[object], items: Sequence[Item]) -> None:
         """The first vector on a side widens the networks, which are then trained again from the replay."""
         known = self._lengths
-        lengths = Lengths(known.context or vector_length(contexts), known.item or vector_length(features))
+        vectors = map(context_embedding, contexts), map(embedding_of, items)
+        lengths = Lengths(known.context or vector_length(vectors[0]), known.item or vector_length(vectors[1]))
         if lengths == known:
             return
         for side, table, old, new in zip(SIDES, self.tables, known, lengths, strict=True):
