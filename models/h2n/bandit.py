@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from h2n.checks import (
+    check_base_scores,
     check_category,
     check_context,
     check_context_length,
@@ -14,7 +15,10 @@ from h2n.checks import (
     check_item,
     check_item_length,
     check_list,
+    check_placement,
+    check_relation,
     check_reward,
+    check_seed_items,
 )
 from h2n.device import resolve_device
 from h2n.errors import AlreadyLearned, EmptyCatalog, InvalidInput
@@ -49,6 +53,7 @@ class Bandit:
         default_reward: float | None = None,
         feature_types: Mapping[str, str] | None = None,
         event_weights: Mapping[str, float] | None = None,
+        new_items: Mapping[str, float] | None = None,
         seed: int | None = None,
         advanced: Mapping[str, Any] | None = None,
         device: str = "auto",
@@ -64,6 +69,7 @@ class Bandit:
             seed,
             advanced or {},
             event_weights or {},
+            {} if new_items is None else new_items,
         )
         check_size(settings, 0, 0)
         _warn_of(settings)
@@ -95,6 +101,11 @@ class Bandit:
         exclude: Iterable[str | int] | None = None,
         categories: Iterable[str] | None = None,
         context_vector: Iterable[float] | None = None,
+        seed_items: Iterable[str | int] | None = None,
+        relation: str = "similar",
+        base_scores: Mapping[Any, float] | None = None,
+        placement: str | None = None,
+        explain: bool = False,
         debug: bool = False,
     ) -> Decision:
         """Choose up to `k` distinct items that pass every filter, from the catalogue or from `candidates`."""
@@ -105,6 +116,8 @@ class Bandit:
         allowed, excluded = _check_ids(only, "only"), _check_ids(exclude, "exclude")
         if categories is not None:
             categories = [check_category(path, "categories") for path in check_list(categories, "categories")]
+        seeds, relation = check_seed_items(seed_items), check_relation(relation)
+        base_scores, placement = check_base_scores(base_scores), check_placement(placement)
         context_length = check_context_length(context, state.context_length)
         item_length = state.item_length
         if candidates is not None:
@@ -121,7 +134,23 @@ class Bandit:
             state.refresh_neighbours()  # the catalogue may have come after the events
             history = state.histories.get(user)
         state.catalog.is_serving = True
-        request = Request(context, user, k, candidates, allowed, excluded, categories, debug, None, history)
+        request = Request(
+            context,
+            user,
+            k,
+            candidates,
+            allowed,
+            excluded,
+            categories,
+            debug,
+            None,
+            history,
+            seeds,
+            relation,
+            base_scores,
+            placement,
+            explain,
+        )
         decision = state.policy.decide(state.snapshot, state.catalog.view(), [request])[0]
         decision._shown = Shown(
             context, user, [choice.item for choice in decision.items], decision.trace, None, decision._evidence

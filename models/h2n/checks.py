@@ -14,6 +14,7 @@ from h2n.items import PATH_SEPARATOR, Item, embedding_of
 
 # Well inside float32, and above any real count or timestamp.
 LARGEST_NUMBER = 1e30
+RELATIONS = ("similar", "together")
 _PLAIN_NUMBERS = frozenset({float, int})
 _PLAIN_LISTS = (list, tuple)
 
@@ -25,6 +26,9 @@ class Limits:
     object_keys: int = 1000
     nesting: int = 8
     item_categories: int = 100
+    seed_items: int = 100
+    base_scores: int = 10_000
+    history_rules: int = 10
 
 
 DEFAULT_LIMITS = Limits()
@@ -60,14 +64,56 @@ def check_id(value: object, field: str, limits: Limits = DEFAULT_LIMITS) -> str:
     return text
 
 
-def check_list(value: Any, field: str) -> list[Any]:
+def check_list(value: Any, field: str, most: int | None = None) -> list[Any]:
     """Accept any collection but a string or a mapping, which iterate too and would be misread."""
     if type(value) in _PLAIN_LISTS:
-        return list(value)
-    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        listed = list(value)
+    elif isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
         raise InvalidInput(field, f"must be a list, not {_kind(value)}")
-    # A set of strings has another order in every process, and the same seed must give the same decisions.
-    return sorted(value, key=str) if isinstance(value, set | frozenset) else list(_plain(value))
+    else:
+        # A set of strings has another order in every process, and the same seed must give the same decisions.
+        listed = sorted(value, key=str) if isinstance(value, set | frozenset) else list(_plain(value))
+    if most is not None and len(listed) > most:
+        raise InvalidInput(field, f"has {len(listed)} entries; the limit is {most}")
+    return listed
+
+
+def check_seed_items(value: object, limits: Limits = DEFAULT_LIMITS) -> list[str] | None:
+    """Without repeats. An empty list, such as an empty cart, is no seeds."""
+    if value is None:
+        return None
+    seeds = check_list(value, "seed_items", limits.seed_items)
+    return list({check_id(seed, f"seed_items[{index}]", limits): None for index, seed in enumerate(seeds)}) or None
+
+
+def check_relation(value: object) -> str:
+    if value is None:
+        return RELATIONS[0]
+    if not isinstance(value, str) or value not in RELATIONS:
+        raise InvalidInput("relation", f"must be one of {', '.join(RELATIONS)}")
+    return value
+
+
+def check_base_scores(value: object, limits: Limits = DEFAULT_LIMITS) -> dict[str, float] | None:
+    """An empty object, such as a search that found nothing, leaves nothing eligible."""
+    if value is None:
+        return None
+    if not isinstance(value, Mapping):
+        raise InvalidInput("base_scores", f"must be an object that maps item ids to numbers, not {_kind(value)}")
+    if len(value) > limits.base_scores:
+        raise InvalidInput("base_scores", f"has {len(value)} entries; the limit is {limits.base_scores}")
+    return {
+        check_id(key, "base_scores (a key)", limits): (
+            score
+            if type(score) is float and abs(score) <= LARGEST_NUMBER
+            else check_number(score, f"base_scores.{key}")
+        )
+        for key, score in value.items()
+    }
+
+
+def check_placement(value: object, limits: Limits = DEFAULT_LIMITS) -> str | None:
+    return None if value is None else check_id(value, "placement", limits)
 
 
 def check_category(value: object, field: str, limits: Limits = DEFAULT_LIMITS) -> str:
@@ -159,9 +205,9 @@ def check_length(features: Any, length: int, field: str) -> int:
 
 
 def check_item(item: Item, field: str, limits: Limits = DEFAULT_LIMITS) -> Item:
-    paths = () if item.categories is None else check_list(item.categories, f"{field}.categories")
-    if len(paths) > limits.item_categories:
-        raise InvalidInput(f"{field}.categories", f"has {len(paths)} entries; the limit is {limits.item_categories}")
+    paths = (
+        () if item.categories is None else check_list(item.categories, f"{field}.categories", limits.item_categories)
+    )
     active = _plain(item.active)
     if active is not None and not isinstance(active, bool):
         raise InvalidInput(f"{field}.active", f"must be true or false, not {_kind(active)}")

@@ -1,6 +1,6 @@
 """The plain records that pass between a caller, the policy and the learner."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,13 +23,19 @@ class Request:
     fixed_order: Sequence[str] | None = None
     # The user's events, as history/events.py lays them out.
     history: Any = None
+    seed_items: Sequence[str] | None = None
+    relation: str = "similar"
+    base_scores: Mapping[str, float] | None = None
+    placement: str | None = None
+    explain: bool = False
 
 
 @dataclass(slots=True)
 class Choice:
     """One recommended item.
 
-    `probability` is the true chance of this item in this slot. `explored` marks a uniform draw.
+    `probability` is the true chance of this item in this slot. `explored` marks a uniform draw. `score` is the number
+    it was ordered by, in the units of rewards. `because` holds its reasons, if they were asked for.
     """
 
     id: str
@@ -37,6 +43,8 @@ class Choice:
     probability: float
     explored: bool
     item: Item = field(repr=False, compare=False)
+    score: float = 0.0
+    because: list[dict[str, Any]] | None = None
 
 
 @dataclass(slots=True)
@@ -65,8 +73,11 @@ class Shown:
     items: Sequence[Item]
     trace: bytes = b""
     time: float | None = None
-    # For each item, the history's signals as they were when it was chosen.
+    # For each item, its row of `Decision._evidence`: what was known of it when it was chosen.
     evidence: Sequence[Sequence[float]] = ()
+    placement: str | None = None
+    # Each item's slot, from 0. Empty if they are not known.
+    slots: Sequence[int] = ()
 
 
 @dataclass(slots=True)
@@ -82,3 +93,5 @@ class Label:
     implicit: bool = False
     # As it was when the item was chosen, so that it has not seen this label.
     evidence: Sequence[float] = ()
+    placement: str | None = None
+    slot: int | None = None

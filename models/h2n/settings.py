@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from h2n.checks import check_id, check_list, check_number, check_reward, check_text
 from h2n.errors import InvalidInput
+from h2n.history_rules import RESERVED_EVENTS
 from h2n.tuning import (
     PRESET_ALPHAS,
     PRESETS,
@@ -22,9 +23,10 @@ FEATURE_TYPES = ("number", "label", "text", "ignore")
 LARGEST_ALPHA = 100
 # How much each type of event says about taste. The setting is merged over these.
 EVENT_WEIGHTS = {"view": 0.3, "click": 0.3, "cart": 0.6, "purchase": 1.0, "like": 1.0, "dislike": -1.0, "return": -1.0}
-# `exclude_history` gives these another meaning.
-_RESERVED_TYPES = ("shown", "rewarded", "any", "offered")
 _MOST_EVENT_TYPES = 100
+# New items get this share of slots, each until it has had this many showings or events. The setting is merged over it.
+NEW_ITEMS = {"share": 0.05, "showings": 20}
+_MOST_NEW_SHOWINGS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Settings:
     seed: int | None = None
     advanced: Mapping[str, Any] = field(default_factory=dict)
     event_weights: Mapping[str, float] = field(default_factory=dict)
+    new_items: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.preset, str) or self.preset not in PRESETS:
@@ -55,6 +58,7 @@ class Settings:
             "seed": None if self.seed is None else check_whole(self.seed, "seed", 0, 2**63),
             "advanced": check_advanced(self.advanced),
             "event_weights": _check_event_weights(self.event_weights),
+            "new_items": _check_new_items(self.new_items),
         }
         if self.default_reward is not None:
             clean["default_reward"] = check_reward(self.default_reward, "default_reward", reward_range)
@@ -115,10 +119,20 @@ def _check_event_weights(value: object) -> dict[str, float]:
         raise InvalidInput("event_weights", f"has {len(value)} types; the limit is {_MOST_EVENT_TYPES}")
     weights = {}
     for key, weight in value.items():
-        if (kind := check_id(key, "event_weights (a key)")) in _RESERVED_TYPES:
-            raise InvalidInput(f"event_weights.{kind}", f"is reserved, as are all of {', '.join(_RESERVED_TYPES)}")
+        if (kind := check_id(key, "event_weights (a key)")) in RESERVED_EVENTS:
+            raise InvalidInput(f"event_weights.{kind}", f"is reserved, as are all of {', '.join(RESERVED_EVENTS)}")
         weights[kind] = check_within(weight, f"event_weights.{kind}", -1, 1)
     return weights
+
+
+def _check_new_items(value: object) -> dict[str, float]:
+    if not isinstance(value, Mapping) or not value.keys() <= NEW_ITEMS.keys():
+        raise InvalidInput("new_items", "must be an object with share, showings or both")
+    merged = NEW_ITEMS | dict(value)
+    return {
+        "share": check_within(merged["share"], "new_items.share", 0, 1),
+        "showings": check_whole(merged["showings"], "new_items.showings", 1, _MOST_NEW_SHOWINGS),
+    }
 
 
 def _check_feature_types(value: object) -> dict[str, str]:

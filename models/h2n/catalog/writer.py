@@ -51,6 +51,12 @@ class Catalog:
             self._begin_write()
             self._upsert_page(_last_of_each(items[start : start + _PAGE]))
 
+    def mark_arrivals(self, ids: Iterable[str]) -> None:
+        """Say that these items, oldest first, came after learning had begun. Unknown ids are ignored."""
+        if known := [identifier for identifier in ids if identifier in self.store.row_of]:
+            self._begin_write()
+            self.newcomers.extend(known)
+
     def remove(self, ids: Iterable[str]) -> None:
         if rows := sorted(set(self.store.rows(ids).tolist()) - {0}):
             self._begin_write()

@@ -30,6 +30,8 @@ class Event(NamedTuple):
     time: float
     event_id: str | None = None
     basket_id: str | None = None
+    # None for a reward or an imported row.
+    type: str | None = None
 
 
 class Tastes(NamedTuple):

@@ -27,7 +27,7 @@ class Histories:
     def add(self, events: Iterable[Event]) -> int:
         """Returns how many were new. An event's id is known for as long as the event is held."""
         fresh: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
-        for user_id, item_id, weight, time, event_id, basket_id in events:
+        for user_id, item_id, weight, time, event_id, basket_id, _ in events:
             key = 0 if event_id is None else id_token(event_id)
             if key not in self._keys:
                 if key:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -73,13 +74,15 @@ class Pool:
 def find_pool(catalog: CatalogView, request: Request) -> Pool:
     """Inline candidates were narrowed to the request's categories when they became a catalogue."""
     scope = None if request.categories is None or request.candidates is not None else catalog.scope(request.categories)
-    excluded = _NO_ROWS
-    if request.exclude:
-        excluded = catalog.items.rows(request.exclude)
+    excluded, allowed = _NO_ROWS, request.only
+    if request.base_scores is not None:
+        allowed = list(request.base_scores if allowed is None else request.base_scores.keys() & allowed)
+    if request.exclude or request.seed_items:
+        excluded = catalog.items.rows(chain(request.exclude or (), request.seed_items or ()))
         excluded = _distinct(excluded[_in_scope(catalog, scope, excluded)])
-    if request.only is None:
+    if allowed is None:
         return Pool(catalog, scope, excluded, False, (catalog.count if scope is None else scope.count) - len(excluded))
-    only = catalog.items.rows(request.only)
+    only = catalog.items.rows(allowed)
     only = _distinct(only[_in_scope(catalog, scope, only)])
     only = only[~_among(only, excluded)] if len(excluded) else only
     return Pool(catalog, scope, only, True, len(only))
