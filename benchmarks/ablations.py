@@ -26,8 +26,7 @@ from h2n.evaluation.results import markdown_table
 from h2n.evaluation.runner import play
 from h2n.learning.top_items import TopItems
 from h2n.model.scorer import Scorer
-from h2n.policy import Policy
-from h2n.retrieval.shortlist import shortlist
+from h2n.pipeline import rank
 
 # These runs decide what stays, so they keep off the seeds that the other tables report.
 FIRST_SEED = 100
@@ -65,15 +64,10 @@ def constant_rivals(scorer, sizes, weigh=Scorer._count_weights):
     return 0 * weigh(scorer, sizes) + scorer._count_weight / 180
 
 
-def without_drawn_labels(policy, work, rank=Policy._rank):
+def without_drawn_labels(work, lap):
     return rank(
-        policy, [(scorer, query._replace(is_traced=query.is_traced and len(query.rows) != 1)) for scorer, query in work]
+        [(scorer, query._replace(is_traced=query.is_traced and len(query.rows) != 1)) for scorer, query in work], lap
     )
-
-
-def without_arrivals(catalog, snapshot, length):
-    rows = shortlist(catalog, snapshot, length)
-    return rows[: len(rows) - len(catalog.newcomers)]
 
 
 def best_without_prior(top_items, table, totals, count, best=TopItems.best):
@@ -88,10 +82,8 @@ SWITCHES = [
         "Filter",
         6,
     ),
-    Switch("Labelling a drawn item's category", {"policy.Policy._rank": without_drawn_labels}, "Aisles from a log", 8),
+    Switch("Labelling a drawn item's category", {"policy.rank": without_drawn_labels}, "Aisles from a log", 8),
     Switch("Rehearsing the filter after a log", {"learning.warm_start._REHEARSALS": 0}, "Aisles from a log", 3),
-    Switch("Always scoring the latest arrivals", {"policy.shortlist": without_arrivals}, "Newcomer", 4),
-    Switch("The newcomer's bonus", {"model.bonus._NEWCOMER_TRIALS": 0}, "Newcomer", 3),
     Switch("A smaller bonus among more items", {"model.scorer.Scorer._count_weights": constant_rivals}, "MovieLens", 4),
     Switch("A bonus that follows the spread of rewards", {"model.totals._LEAST_SPREAD": 1}, "Bestsellers", 6),
     Switch("Priors that grow as rewards get rare", {"model.totals._MOST_RARITY": 1}, "Bestsellers", 6),

@@ -133,7 +133,6 @@ class Bandit:
         if state.is_recording:
             state.refresh_neighbours()  # the catalogue may have come after the events
             history = state.histories.get(user)
-        state.catalog.is_serving = True
         request = Request(
             context,
             user,
@@ -143,20 +142,20 @@ class Bandit:
             excluded,
             categories,
             debug,
-            None,
-            history,
-            seeds,
-            relation,
-            base_scores,
-            placement,
-            explain,
+            history=history,
+            seed_items=seeds,
+            relation=relation,
+            base_scores=base_scores,
+            placement=placement,
+            explain=explain,
+            uncounted_showings=None if user is None else state.uncounted.get(user),
         )
         decision = state.policy.decide(state.snapshot, state.catalog.view(), [request])[0]
-        decision._shown = Shown(
-            context, user, [choice.item for choice in decision.items], decision.trace, None, decision._evidence
-        )
-        if decision.items:
-            state.shown.append(decision._shown)
+        items = [choice.item for choice in decision.items]
+        slots = list(range(len(items)))
+        decision._shown = Shown(context, user, items, decision.trace, None, decision._evidence, placement, slots)
+        if items:
+            state.add_round(decision._shown)
         return decision
 
     def learn(
@@ -176,8 +175,8 @@ class Bandit:
         values = (given.get(item.id, state.settings.default_reward) for item in shown.items)
         state.add_labels(
             [
-                Label(shown.context, shown.user_id, item, value, evidence=evidence)
-                for item, value, evidence in zip(shown.items, values, shown.evidence, strict=True)
+                Label(shown.context, shown.user_id, item, value, None, False, evidence, shown.placement, slot)
+                for item, value, evidence, slot in zip(shown.items, values, shown.evidence, shown.slots, strict=True)
                 if value is not None
             ]
         )

@@ -28,6 +28,8 @@ class Request:
     base_scores: Mapping[str, float] | None = None
     placement: str | None = None
     explain: bool = False
+    # By item id, this user's unrewarded showings that the snapshot has yet to count.
+    uncounted_showings: Mapping[str, int] | None = None
 
 
 @dataclass(slots=True)

@@ -29,10 +29,23 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
         "newcomers": list(state.catalog.newcomers),
         "labelled": state.learner.top_items.ids,
         "sightings": [list(table.sightings.items()) for table in state.learner.tables],
+        "uncounted": state.uncounted,
         "random": state.policy.random.getstate(),
-        "shown": [[s.context, s.user_id, list(map(_plain, s.items)), s.trace.hex(), s.evidence] for s in state.shown],
+        "shown": [
+            [s.context, s.user_id, list(map(_plain, s.items)), s.trace.hex(), s.evidence, s.placement, s.slots]
+            for s in state.shown
+        ],
         "labels": [
-            [label.context, label.user_id, _plain(label.item), label.reward, label.evidence] for label in state.labels
+            [
+                label.context,
+                label.user_id,
+                _plain(label.item),
+                label.reward,
+                label.evidence,
+                label.placement,
+                label.slot,
+            ]
+            for label in state.labels
         ],
     }
     arrays = {"model": np.frombuffer(state.snapshot.to_bytes(), np.uint8), "vectors": store.vectors.host[rows]}
@@ -62,21 +75,20 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
             for i, vector in zip(items, arrays["vectors"], strict=True)
         ]
     )
-    state.catalog.newcomers.extend(document["newcomers"])
-    state.catalog.is_serving = bool(state.snapshot.labels_learned or document["shown"])
+    state.catalog.mark_arrivals(document["newcomers"])
+    state.catalog.is_serving = bool(state.snapshot.labels_learned or document["labels"] or history)
     version, words, gaussian = document["random"]
     state.policy.random.setstate((version, tuple(words), gaussian))
     state.shown = [
-        Shown(context, user_id, [Item(*fields) for fields in shown], bytes.fromhex(trace), None, *evidence)
-        for context, user_id, shown, trace, *evidence in document["shown"]
+        Shown(context, user_id, [Item(*fields) for fields in shown], bytes.fromhex(trace), None, *rest)
+        for context, user_id, shown, trace, *rest in document["shown"]
     ]
+    state.uncounted = document.get("uncounted", {})
     state.labels = [
-        Label(context, user, Item(*fields), reward, None, False, *evidence)
-        for context, user, fields, reward, *evidence in document["labels"]
+        Label(context, user, Item(*fields), reward, None, False, *rest)
+        for context, user, fields, reward, *rest in document["labels"]
     ]
-    for name, ring in (("recent", state.learner.replay.recent), ("history", state.learner.replay.long_term)):
-        if stored := unnest(name, arrays):
-            ring.add(stored)
+    state.learner.replay.restore(unnest("recent", arrays), unnest("history", arrays))
     for table, sightings in zip(state.learner.tables, document["sightings"], strict=True):
         table.sightings = dict(sightings)
     state.learner.top_items.name(document["labelled"])

@@ -89,6 +89,11 @@ class Settings:
         return self.tuning.inputs == "interactions"
 
     @property
+    def silence(self) -> float:
+        """The reward of an item that was seen and ignored."""
+        return self.reward_range[0] if self.default_reward is None else self.default_reward
+
+    @property
     def warnings(self) -> list[str]:
         return [f"advanced.{name} no longer does anything. Remove it." for name in self.advanced if name in RETIRED]
 

@@ -11,6 +11,8 @@ from h2n.history.store import Histories
 from h2n.learning import Learner
 from h2n.learning.affinity_loss import fit_history
 from h2n.model import Snapshot, snapshot_bytes_bound
+from h2n.model.fading import MOST_SHOWINGS
+from h2n.model.logged import has_prior
 from h2n.policy import Policy
 from h2n.records import Label, Shown
 from h2n.settings import Settings
@@ -41,6 +43,8 @@ class State:
         # What the learner has not seen yet.
         self.shown: list[Shown] = []
         self.labels: list[Label] = []
+        # Of those showings, how many each user has ignored of each item. It lets an item fade at once.
+        self.uncounted: dict[str, dict[str, int]] = {}
 
     def fix_lengths(self, context_length: int, item_length: int) -> None:
         if (context_length, item_length) != (self.context_length, self.item_length):
@@ -49,13 +53,25 @@ class State:
 
     def catch_up(self) -> None:
         shown, labels, self.shown, self.labels = self.shown, self.labels, [], []
+        self.uncounted = {}
         self.learner.observe(shown)
         self.learner.learn(labels)
         self._publish(self.snapshot.version + bool(labels))
 
+    def add_round(self, shown: Shown) -> None:
+        self.shown.append(shown)
+        if shown.user_id is not None and self.settings.takes_history and not has_prior(shown.evidence[0]):
+            counts = self.uncounted.setdefault(shown.user_id, {})
+            for item in shown.items:
+                counts[item.id] = counts.get(item.id, 0) + 1
+
     def add_labels(self, labels: Sequence[Label]) -> None:
         """A rewarded item is in its user's history at once."""
         self.labels += labels
+        self.catalog.is_serving |= bool(labels)
+        for label in labels:
+            if label.reward > self.settings.silence and label.user_id in self.uncounted:
+                self.uncounted[label.user_id][label.item.id] = -MOST_SHOWINGS
         if self.is_recording:
             self.histories.add(self._as_events(labels, self.snapshot.totals.mean_reward))
             self.refresh_neighbours()
@@ -69,11 +85,13 @@ class State:
 
     def refresh_neighbours(self) -> None:
         if self._build_neighbours():
+            self.catalog.is_serving = True
             self._publish(self.snapshot.version + 1)
 
     def fit(self, labels: Sequence[Label]) -> None:
         self.catch_up()
         if labels:
+            self.catalog.is_serving = True
             if self.settings.takes_history and any(label.user_id is not None for label in labels):
                 (low, high), self.is_recording = self.settings.reward_range, True
                 self.histories.add(

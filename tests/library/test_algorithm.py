@@ -12,7 +12,9 @@ from h2n.model import algorithm
 from h2n.model.algorithm import Arm, Category, Model
 from h2n.model.torch_scorer import TorchScorer
 from h2n.model.trace import read_traces
+from h2n.pipeline import read_profile, read_users
 from h2n.records import Label, Request
+from h2n.retrieval.candidates import Query
 from tests.library.shops import contexts, frozen, raw_shop, scores, trained, vector_items
 
 FILTERED = {"filter": "always", "shortlist": 0}
@@ -32,12 +34,16 @@ def model_of(snapshot):
     return Model(*map(snapshot.network, ("exploitation0", "exploration0", "arm")), covariance)
 
 
+def users_of(snapshot, view, request):
+    return read_users(snapshot, [Query(request, None, 1, None, read_profile(snapshot, view, request))])
+
+
 def categories_of(bandit, request):
     """Line 4. The paper's inputs are made here from the items, and those of `default` by its layout."""
     state, view = bandit._state, bandit._state.catalog.view()
     is_paper, leaves, found = state.settings.preset == "paper", view.tree.leaves, {}
     scorer = TorchScorer(state.settings, state.snapshot, view)
-    users = policy.read_users(state.snapshot, view, [request])
+    users = users_of(state.snapshot, view, request)
     batch, _ = scorer.load(users, [view.count], [])
     for leaf in leaves.nodes.tolist():
         rows = leaves.children_of(leaf)
@@ -106,7 +112,7 @@ def test_the_default_inputs_are_those_that_stored_models_were_trained_on():
     own, query = (
         part[0]
         for part in snapshot.inputs.contexts(
-            policy.read_users(snapshot, bandit._state.catalog.view(), [request]).block.to(snapshot.device)
+            users_of(snapshot, bandit._state.catalog.view(), request).block.to(snapshot.device)
         )
     )
     arms = [arm for category in categories_of(bandit, request).values() for arm in category.arms.values()]

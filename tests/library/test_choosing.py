@@ -172,14 +172,16 @@ def test_a_first_vector_on_an_inactive_item_leaves_filters_true():
         assert [choice.id for choice in bandit.recommend(categories=["Z"]).items] == ["z"]
 
 
-def test_the_shortlist_takes_launched_items_and_passes_over_deleted_ones():
+def test_a_launched_item_is_an_arrival_and_the_shortlist_passes_over_deleted_ones():
     bandit = trained(advanced=FILTERED)
     best = bandit._state.snapshot.top_items
     bandit.upsert([Item("staged", active=False)])
     bandit.upsert([Item("staged", active=True)])
     bandit.remove(best[:2])
     rows = shortlist(bandit._state.catalog.view(), bandit._state.snapshot, 2)
-    assert [bandit._state.catalog.store.ids[row] for row in rows] == [*best[2:4], "staged"]
+    assert [bandit._state.catalog.store.ids[row] for row in rows] == best[2:4]
+    view = bandit._state.catalog.view()
+    assert [view.items.ids[row] for row in view.arrivals] == ["staged"]
 
 
 def test_work_is_bounded_whatever_the_categories_look_like():

@@ -68,7 +68,7 @@ def test_gradients_reach_the_embeddings_and_the_bridge_as_in_autograd(length, it
     with torch.inference_mode():
         inputs = loss.inputs(learner.settings.tuning)
         looked = (
-            inputs.look_up_contexts(encode_contexts(requests, length, {}).to(CPU)),
+            inputs.look_up_contexts(encode_contexts(requests, length, {}, [0] * len(requests)).to(CPU)),
             inputs.item.look_up(encode_items(items, item_length, {}).to(CPU)),
         )
         found = loss.differentiate(inputs, *looked, signals, rewards, 0.4)

@@ -32,19 +32,13 @@ class CatalogView:
     tree: Tree
     is_eligible: Array
     count: int
-    # Rows that became eligible while the catalogue was serving.
-    newcomers: Array
+    # The eligible rows that came after learning had begun, ascending.
+    arrivals: Array
     _scopes: dict[tuple[str, ...], Scope] = field(default_factory=dict)
 
     @cached_property
     def eligible_rows(self) -> Array:
         return np.flatnonzero(self.is_eligible)
-
-    @cached_property
-    def is_newcomer(self) -> Array:
-        mask = np.zeros(len(self.is_eligible), np.bool_)
-        mask[self.newcomers] = True
-        return mask
 
     def scope(self, categories: Sequence[str]) -> Scope:
         """Shops ask for the same few category pages again and again, so their scopes are cached."""

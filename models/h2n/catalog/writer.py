@@ -3,7 +3,7 @@
 import heapq
 import time
 import weakref
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -20,7 +20,8 @@ from h2n.items import Item
 from h2n.settings import Settings
 
 _PAGE = 16_384
-_MOST_NEWCOMERS = 32
+# Earlier arrivals are ordinary items. That bounds what new ones add to a request and to each change of the model.
+_MOST_ARRIVALS = 20_000
 _MOST_PENDING_CHANGES = 1024
 
 
@@ -29,9 +30,10 @@ class Catalog:
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.store = ItemStore(settings.feature_types, device)
-        # Items that become eligible once the catalogue is serving are newcomers, which the filter may not hide.
+        # While this is set, an item that becomes eligible is marked as an arrival.
         self.is_serving = False
-        self.newcomers: deque[str] = deque(maxlen=min(_MOST_NEWCOMERS, settings.tuning.shortlist))
+        # The ids and rows of arrivals, oldest first.
+        self.newcomers: OrderedDict[str, int] = OrderedDict()
         self._tuning, self._device = settings.tuning, device
         self._is_eligible = Column(np.bool_)
         self._count = 0
@@ -55,13 +57,14 @@ class Catalog:
         """Say that these items, oldest first, came after learning had begun. Unknown ids are ignored."""
         if known := [identifier for identifier in ids if identifier in self.store.row_of]:
             self._begin_write()
-            self.newcomers.extend(known)
+            self._add_arrivals(known)
 
     def remove(self, ids: Iterable[str]) -> None:
         if rows := sorted(set(self.store.rows(ids).tolist()) - {0}):
             self._begin_write()
             self._set_eligible(np.array(rows), False)
             for row in rows:
+                self.newcomers.pop(self.store.ids[row], None)
                 self.store.delete(row)
 
     def expire(self, now: float) -> None:
@@ -102,8 +105,13 @@ class Catalog:
         return map(self.store.item, self.store.row_of.values())
 
     def _new_view(self, tree: Tree) -> CatalogView:
-        is_eligible, newcomers = self._is_eligible.host, self.store.rows(self.newcomers)
-        return CatalogView(self.store, tree, is_eligible, self._count, newcomers[is_eligible[newcomers]])
+        is_eligible, arrivals = self._is_eligible.host, np.sort(np.fromiter(self.newcomers.values(), np.int64))
+        return CatalogView(self.store, tree, is_eligible, self._count, arrivals[is_eligible[arrivals]])
+
+    def _add_arrivals(self, ids: Iterable[str]) -> None:
+        self.newcomers.update((identifier, self.store.row_of[identifier]) for identifier in ids)
+        while len(self.newcomers) > _MOST_ARRIVALS:
+            self.newcomers.popitem(last=False)
 
     def _begin_write(self) -> None:
         """Copy on write: a reader that still holds the last view keeps its arrays. Otherwise nothing is copied."""
@@ -129,7 +137,7 @@ class Catalog:
                 if expires_at is not None and expires_at != old_expiry:
                     heapq.heappush(self._expiries, (expires_at, row))
         if self.is_serving:
-            self.newcomers.extend(store.ids[row] for row in rows[wanted & ~self._is_eligible.host[rows]].tolist())
+            self._add_arrivals(store.ids[row] for row in rows[wanted & ~self._is_eligible.host[rows]].tolist())
         self._set_eligible(rows[changed | ~wanted], False)
         self._set_eligible(rows[wanted], True)
         if len(self._expiries) > 2 * len(store.expiry) + _PAGE:

@@ -12,7 +12,7 @@ from torch.nn.functional import embedding_bag
 
 from h2n.contexts import context_embedding
 from h2n.device import Array, send
-from h2n.features.tokens import ID_FLAG, NUMBER_FLAG, Tokens, context_tokens, item_tokens
+from h2n.features.tokens import ID_FLAG, NUMBER_FLAG, Tokens, context_tokens, item_tokens, place_token
 from h2n.items import Item, embedding_of
 
 SKETCH_SIZE = 12
@@ -48,9 +48,14 @@ def vector_length(vectors: Iterable[Any]) -> int:
     return next((len(vector) for vector in vectors if vector is not None), 0)
 
 
-def encode_contexts(sources: Sequence[Any], length: int, types: Mapping[str, str]) -> HostBlock:
-    """`sources` are records with a `context` and a `user_id`."""
-    tokens = [context_tokens(source.context, source.user_id, types) for source in sources]
+def encode_contexts(
+    sources: Sequence[Any], length: int, types: Mapping[str, str], prior_kinds: Sequence[int]
+) -> HostBlock:
+    """`sources` are records with a `context`, a `user_id` and a `placement`."""
+    tokens = [
+        context_tokens(source.context, source.user_id, types, place_token(source.placement, kind))
+        for source, kind in zip(sources, prior_kinds, strict=True)
+    ]
     return HostBlock(_stack([context_embedding(source.context) for source in sources], length), *_pad(tokens))
 
 

@@ -15,6 +15,13 @@ SECOND_SLOT_SHIFT = 24
 NUMBER_CLIP = 3.0
 
 
+def find_rows(keys: Array, slots: Array, tokens: Array) -> Array:
+    """`IdTable.rows` on the host."""
+    mask = len(slots) - 1
+    first, second = slots.take(tokens & mask), slots.take((tokens >> SECOND_SLOT_SHIFT) & mask)
+    return np.where(keys.take(first) == tokens, first, second * (keys.take(second) == tokens))
+
+
 class IdTable:
     """Row 0 is zero, and stands for padding and for every token without a row."""
 

@@ -43,8 +43,15 @@ def category_token(path: str) -> int:
     return _cached_hash(f"\0category\0{path}")
 
 
-def context_tokens(context: Any, user_id: str | None, types: Mapping[str, str]) -> Tokens:
+def place_token(placement: str | None, prior_kind: int = 0) -> int:
+    """For a placement and the kind of prior that a request brings there. With neither it is 0."""
+    return _cached_hash(f"\0place\0{prior_kind}\0{placement or ''}") if placement or prior_kind else 0
+
+
+def context_tokens(context: Any, user_id: str | None, types: Mapping[str, str], place: int = 0) -> Tokens:
     tokens = {} if user_id is None else {id_token(user_id): 1.0}
+    if place:
+        tokens[place] = 1.0
     if isinstance(raw := split_context(context)[0], dict):
         tokens = _with_raw(tokens, raw, types, MOST_CONTEXT_TOKENS)
     return tokens

@@ -65,11 +65,24 @@ class ArmLoss:
         self._steps_owed = min(0.0, self._steps_owed - steps)
         return steps
 
-    def train(self, sample: Examples, known: int, totals: Totals, tuning: Tuning, random: np.random.Generator) -> None:
-        """One step for each `tuning.batch_size` examples. The loss is taken to sum over `known` examples."""
+    def train(
+        self,
+        sample: Examples,
+        exposures: Array,
+        known: int,
+        totals: Totals,
+        tuning: Tuning,
+        random: np.random.Generator,
+    ) -> None:
+        """One step for each `tuning.batch_size` examples. The loss is taken to sum over `known` examples.
+
+        The network predicts the reward in the first slot. A label from a slot with a fifth of its exposure counts as
+        a fifth of a label, with five times the reward.
+        """
         _hide_users(sample.contexts.tokens, tuning.user_dropout, random)
-        residuals = sample.rewards - sample.signals @ self._signals.prior(totals)
-        *parts, signals, rewards = send([*sample.contexts, *sample.items, sample.signals, residuals], self._device)
+        residuals = sample.rewards / exposures - sample.signals @ self._signals.prior(totals)
+        arrays = [*sample.contexts, *sample.items, sample.signals, residuals, exposures]
+        *parts, signals, rewards, weights = send(arrays, self._device)
         contexts, items, inputs = Block(*parts[:3]), Block(*parts[3:]), self.inputs(tuning)
         steps, rate_share = len(rewards) // tuning.batch_size, max(_LEAST_RATE_SHARE, _youth(totals) ** 0.5)
         rate_share *= 1 - _SETTLED_SLOWDOWN * totals.settled
@@ -89,23 +102,30 @@ class ArmLoss:
             _RowUpdates(table, side, steps, tuning.embedding_rate * rate_share)
             for table, side in zip(self._tables, looked, strict=True)
         )
-        batches = zip(*(part.chunk(steps) for part in (*looked[0], *looked[1], signals, rewards)), strict=True)
+        batches = zip(*(part.chunk(steps) for part in (*looked[0], *looked[1], signals, rewards, weights)), strict=True)
         for step, each in enumerate(batches):
             sides, dot_prior = (Looked(*each[:3]), Looked(*each[3:6])), totals.dot_prior(tuning)
-            by_own, by_item = self.differentiate(inputs, *sides, each[6], each[7], dot_prior)
+            by_own, by_item = self.differentiate(inputs, *sides, each[6], each[7], dot_prior, each[8])
             of_contexts.apply(step, by_own)
             of_items.apply(step, by_item)
             self._step(rate, penalty, tuning)
         of_contexts.shrink(np.float32(tuning.user_decay) * ((self._tables[0]["keys"] & ID_FLAG) != 0))
 
     def differentiate(
-        self, inputs: Interactions, context: Looked, item: Looked, signals: Tensor, rewards: Tensor, dot_prior: float
+        self,
+        inputs: Interactions,
+        context: Looked,
+        item: Looked,
+        signals: Tensor,
+        rewards: Tensor,
+        dot_prior: float,
+        weights: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Fill in the mean loss's gradient by the weights. Returns that by each context's and each item's embedding."""
         own, items = inputs.context.embed(context), inputs.item.embed(item)
         query = inputs.query(own)
         x, dot = inputs.arms(Contexts(own, query), items[:, None], signals[:, None])
-        errors, by_first = self._fit_network(x[:, 0], rewards.sub(dot[:, 0], alpha=dot_prior))
+        errors, by_first = self._fit_network(x[:, 0], rewards.sub(dot[:, 0], alpha=dot_prior), weights)
         by_x, sizes = (by_first @ self.weights[0].T).mul_(inputs.arm_gains), inputs.arm_layout.sizes
         by = dict(zip(sizes, by_x.split_with_sizes(list(sizes.values()), 1), strict=True))
         by_product = by["product"] + by["dot"].add(errors[:, None], alpha=dot_prior)
@@ -120,10 +140,12 @@ class ArmLoss:
         by_own.addcmul_(by_query[:, -width:], inputs.gain)
         return by_own, by["item"][:, -width:].addcmul(by_product[:, -width:], query[:, -width:])
 
-    def _fit_network(self, x: Tensor, rewards: Tensor) -> tuple[Tensor, Tensor]:
+    def _fit_network(self, x: Tensor, rewards: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The mean loss's gradient by the outputs and by the first layer's product."""
         predictions, layer_inputs = forward(self.weights, x)
         errors = predictions.sub_(rewards).div_(len(x))
+        if weights is not None:
+            errors.mul_(weights)
         return errors, backward(self.weights, layer_inputs, errors, self._gradients)
 
     def _step(self, rate: float, penalty: float, tuning: Tuning) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from h2n.learning.keyed_totals import KeyedTotals, earlier_totals
 from h2n.learning.replay import Examples
 from h2n.model import Snapshot
 from h2n.model.calibration import category_keys
+from h2n.model.logged import NO_PRIOR
 from h2n.model.parameters import PAIRS_PER_ROW
 from h2n.model.signals import ITEM_COUNTS
 from h2n.tuning import Tuning
@@ -23,6 +25,19 @@ from h2n.tuning import Tuning
 _RATE_SECONDS = 600
 # What a user's later labels for an item count in that item's signals: one fan must not make it look good to all.
 _REPEAT_WEIGHT = 0.05
+# The same for a request with a prior: that an item pays when it is searched for says little of it elsewhere.
+_PRIOR_WEIGHT = 0.05
+
+
+class Credits(NamedTuple):
+    """For each showing or label: its slot's exposure, and how far its request speaks of the item in general."""
+
+    exposures: Array
+    shares: Array
+
+    @classmethod
+    def of(cls, exposures: Array, prior_kinds: Array) -> Self:
+        return cls(exposures, np.where(prior_kinds == NO_PRIOR, 1, _PRIOR_WEIGHT))
 
 
 class Counts:
@@ -33,48 +48,61 @@ class Counts:
         self.pairs, self.categories = (KeyedTotals(unnest(name, snapshot.arrays)) for name in ("pairs", "categories"))
         self._contexts, self._items = contexts, items
 
-    def pass_time(self, showings: int, times: Sequence[float | None], tuning: Tuning) -> float:
+    def pass_time(self, credit: Credits, times: Sequence[float | None], tuning: Tuning) -> float:
         """Follows the rate of showings, and forgets old ones. Returns the share that is kept."""
-        totals, latest = self.totals, max((time for time in times if time is not None), default=None)
+        showings, totals = len(credit.shares), self.totals
+        latest = max((time for time in times if time is not None), default=None)
         if latest is not None:
             totals.rate *= math.exp(min(0.0, totals.clock - latest) / _RATE_SECONDS)
             totals.rate += showings / _RATE_SECONDS
             totals.clock = max(totals.clock, latest)
         decay = self._decay(showings, tuning)
-        for table in (self._contexts, self._items):
-            table.decay(decay, "recently_shown")
+        self._contexts.decay(decay, "recently_shown")
+        self._items.decay(self._decay(float(credit.shares.sum()), tuning), "recently_shown")
         return decay
 
     def signals_now(self, ids: Array, pairs: Array, evidence: Array, tuning: Tuning) -> Array:
         return self._signals(self._of_items(ids), self.pairs.get(pairs), evidence, tuning)
 
     def signals_before(
-        self, examples: Examples, pairs: Array, has_user: Array, tuning: Tuning, *, are_counted: bool
+        self, examples: Examples, pairs: Array, has_user: Array, credit: Credits, tuning: Tuning, *, are_counted: bool
     ) -> tuple[Array, Array]:
         """Each label's signals, from the labels before it and never its own. Also its weight in its item's counts.
 
         The examples come with only the history's signals.
         """
-        ids, rewards, implicit = examples.items.tokens[:, 0], examples.rewards, examples.implicit
+        ids, rewards, implicit = examples.items.tokens[:, 0], examples.rewards / credit.exposures, examples.implicit
         of_items, of_pairs = self._of_items(ids).astype(np.float64), self.pairs.get(pairs).astype(np.float64)
         if are_counted:
             of_items[:, :2] = of_pairs[:] = 0
-        of_pairs += earlier_totals(pairs, rewards, np.where(implicit, rewards > 0, 1.0))
+        of_pairs += earlier_totals(pairs, rewards, np.where(implicit, rewards > 0, credit.exposures))
         weights = np.where((of_pairs[:, 0] > 0) & has_user & tuning.pair_history, _REPEAT_WEIGHT, 1.0)
+        weights *= credit.exposures * credit.shares
         of_items[:, :2] += earlier_totals(ids, rewards, weights * ~implicit)
         of_items[implicit] = 0
         return self._signals(of_items, of_pairs, examples.signals, tuning), weights
 
-    def add(self, examples: Examples, items: Sequence[Item], pairs: Array, item_weights: Array, tuning: Tuning) -> None:
+    def add(
+        self,
+        examples: Examples,
+        items: Sequence[Item],
+        pairs: Array,
+        item_weights: Array,
+        credit: Credits,
+        tuning: Tuning,
+    ) -> None:
         totals, rewards, is_live = self.totals, examples.rewards, ~examples.implicit
         happened, earned = is_live | (rewards > 0), rewards[is_live]
         if tuning.pair_history:
-            self.pairs.add(pairs[happened], np.ones(happened.sum()), rewards[happened], PAIRS_PER_ROW * tuning.id_rows)
+            self.pairs.add(
+                pairs[happened], credit.exposures[happened], rewards[happened], PAIRS_PER_ROW * tuning.id_rows
+            )
         decay = self._decay(len(earned), tuning)
-        sides = (self._contexts, examples.contexts, np.ones(len(rewards))), (self._items, examples.items, item_weights)
+        self._contexts.decay(decay, *ITEM_COUNTS)
+        self._items.decay(self._decay(float(credit.shares @ is_live), tuning), *ITEM_COUNTS)
+        sides = (self._contexts, examples.contexts, credit.exposures), (self._items, examples.items, item_weights)
         for table, block, weights in sides:
-            table.decay(decay, *ITEM_COUNTS)
-            table.credit(block.tokens, rewards, weights * is_live, weights * (happened & ~is_live))
+            table.credit(block.tokens, rewards / credit.exposures, weights * is_live, weights * (happened & ~is_live))
         implied = self.implied(examples.items.tokens[:, 0])
         totals.most_implied = max(totals.most_implied * decay, float(implied.max()))
         totals.labels += int(happened.sum())
@@ -83,7 +111,8 @@ class Counts:
         totals.reward = totals.reward * decay + float(earned.sum())
         totals.squares = totals.squares * decay + float(earned @ earned)
         if AFFINITY in self.signals.names:
-            affinities = examples.signals[:, self.signals.names.index(AFFINITY)]
+            affinities = examples.signals[:, self.signals.names.index(AFFINITY)] * credit.exposures
+            affinities *= credit.shares == 1  # where a prior chose the item, its affinity does not foretell the reward
             totals.affinity = totals.affinity * decay + float(affinities.sum())
             totals.affinity_reward = totals.affinity_reward * decay + float(rewards[affinities > 0].sum())
             keyed = [

@@ -64,7 +64,8 @@ class EmbeddingTable:
     def expect_vectors(self, length: int) -> None:
         self._vector_statistics, self._scale = empty_statistics(length), np.ones(length, np.float32)
 
-    def observe(self, block: HostBlock, capacity: int, random: np.random.Generator, were_tried: bool) -> None:
+    def observe(self, block: HostBlock, capacity: int, random: np.random.Generator, tried: Array) -> None:
+        """`tried` is what each row of the block counts toward the recent showings."""
         if block.vectors.shape[1]:
             update_statistics(self._vector_statistics, block.vectors)
             self._scale = scale_of(self._vector_statistics)
@@ -76,7 +77,7 @@ class EmbeddingTable:
         rows = self.rows(tokens)
         if tokens[-1] >= NUMBER_FLAG:
             self._follow_numbers(rows, tokens >= NUMBER_FLAG, inverse, counts, block.values[present])
-        self._add(rows, shown=counts, recently_shown=counts * were_tried)
+        self._add(rows, shown=counts, recently_shown=np.bincount(inverse, tried[present.nonzero()[0]]))
 
     def credit(self, tokens: Array, rewards: Array, weights: Array, implied: Array) -> None:
         present = tokens != 0

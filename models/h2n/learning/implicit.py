@@ -28,7 +28,7 @@ def with_negatives(labels: Sequence[Label], lowest: float, random: np.random.Gen
     drawn, examples = iter(items), []
     for label in labels:
         examples += [label] + [
-            Label(label.context, label.user_id, item, lowest, implicit=True)
+            Label(label.context, label.user_id, item, lowest, implicit=True, placement=label.placement)
             for item in islice(drawn, NEGATIVES if label.implicit else 0)
             if item.id != label.item.id and (label.user_id, item.id) not in chosen
         ]

@@ -1,10 +1,11 @@
-"""Running totals of labels by key: for pairs of a visitor and an item, and for categories."""
+"""Running totals of labels by key: for pairs of a visitor and an item, for categories and the like."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from h2n.device import Array
+from h2n.model.keyed import look_up
 
 # Totals stop growing here, and from then on follow the latest labels.
 _LONGEST_MEMORY = 1000
@@ -26,18 +27,29 @@ class KeyedTotals:
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         self._keys, self._totals = arrays["keys"].copy(), arrays["totals"].copy()
 
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return {"keys": self._keys, "totals": self._totals}
+
     def export(self) -> dict[str, Array]:
         return {"keys": self._keys.copy(), "totals": self._totals.copy()}
 
     def get(self, keys: Array) -> Array:
-        slots = keys & (len(self._keys) - 1)
-        totals: Array = self._totals[slots] * (self._keys[slots] == keys)[:, None]
-        return totals
+        return look_up(self.arrays, keys)
 
-    def add(self, keys: Array, weights: Array, rewards: Array, most_slots: int) -> None:
+    def remove(self, keys: Array) -> None:
+        slots = keys & (len(self._keys) - 1)
+        self._totals[slots[self._keys[slots] == keys]] = 0
+
+    def decay(self, factor: float) -> None:
+        self._totals *= factor
+
+    def add(
+        self, keys: Array, weights: Array, rewards: Array, most_slots: int, memory: float = _LONGEST_MEMORY
+    ) -> None:
         distinct, inverse = np.unique(keys, return_inverse=True)
         totals = self.get(distinct) + np.stack([np.bincount(inverse, weights), np.bincount(inverse, rewards)], 1)
-        totals *= _LONGEST_MEMORY / np.maximum(totals[:, :1], _LONGEST_MEMORY)
+        totals *= memory / np.maximum(totals[:, :1], memory)
         while 2 * len(self._keys) <= most_slots and 16 * (np.count_nonzero(self._keys) + len(distinct)) > len(
             self._keys
         ):

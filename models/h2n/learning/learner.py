@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,20 +13,26 @@ from h2n.catalog.groups import MOST_LEVELS
 from h2n.contexts import context_embedding
 from h2n.device import Array, send
 from h2n.features.block import SKETCH_SIZE, Block, HostBlock, encode_contexts, encode_items, vector_length, visitor_keys
+from h2n.features.tokens import place_token
 from h2n.history.affinity import HistoryModel
 from h2n.items import Item, embedding_of
 from h2n.learning.arm_loss import ArmLoss
 from h2n.learning.category_losses import CategoryLosses
-from h2n.learning.counts import Counts
+from h2n.learning.counts import Counts, Credits
 from h2n.learning.covariance import GradientSums
+from h2n.learning.departures import Departures
 from h2n.learning.embeddings import EmbeddingTable
+from h2n.learning.ignored import Ignored
 from h2n.learning.implicit import scale_implicit, with_negatives
 from h2n.learning.replay import Examples, Replay
+from h2n.learning.slot_effects import SlotEffects, controls_of
 from h2n.learning.top_items import TopItems
 from h2n.learning.warm_start import warm_start
 from h2n.model import Snapshot
+from h2n.model.fading import fading_keys
 from h2n.model.inputs import Contexts, Inputs, Lengths, input_sizes
-from h2n.model.parameters import SIDES, initial_networks, with_more_inputs
+from h2n.model.logged import NO_PRIOR, Logged, read_logged
+from h2n.model.parameters import PAIRS_PER_ROW, SIDES, initial_networks, with_more_inputs
 from h2n.model.trace import read_traces
 from h2n.records import Label, Shown
 from h2n.settings import Settings
@@ -38,6 +45,14 @@ _SPARE_TOP_ITEMS = 8
 _RESUMED_CATEGORY_EXAMPLES = 1000
 _HITS_THAT_SETTLE_HALF = 100
 _QUIET_OUTPUT = 0.02
+
+
+class _Encoded(NamedTuple):
+    examples: Examples
+    pairs: Array
+    item_weights: Array
+    credit: Credits
+    logged: Logged
 
 
 class Learner:
@@ -55,6 +70,8 @@ class Learner:
             EmbeddingTable(unnest("item", snapshot.arrays), 0.0, device),
         )
         self.counts = Counts(snapshot, *self.tables)
+        self.slot_effects, self.departures = SlotEffects(snapshot.arrays), Departures(snapshot.arrays)
+        self.ignored = Ignored(snapshot.arrays)
         self.history = snapshot.history
         self.top_items = TopItems(snapshot.top_items)
         self._adopt(snapshot.arrays, snapshot.lengths, min(_RESUMED_CATEGORY_EXAMPLES, snapshot.totals.labels))
@@ -67,16 +84,35 @@ class Learner:
             return
         tuning = self.settings.tuning
         self._learn_lengths([round_.context for round_ in shown], items)
-        blocks = self._encode_contexts(shown), encode_items(items, self._lengths.item, self.settings.feature_types)
-        decay = self.counts.pass_time(len(items), [round_.time for round_ in shown], tuning)
-        for table, block in zip(self.tables, blocks, strict=True):
-            table.observe(block, tuning.id_rows, self.random, were_tried)
+        rounds = np.repeat(np.arange(len(shown)), [len(round_.items) for round_ in shown])
+        logged = self._read([row for round_ in shown for row in _each(round_.evidence, round_, ())])
+        kinds = np.zeros(len(shown), np.int64)
+        kinds[rounds] = logged.kinds
+        blocks = self._encode_contexts(shown, kinds), self._encode_items(items)
+        placements = np.array([place_token(round_.placement) for round_ in shown])[rounds]
+        slots = np.array([slot for round_ in shown for slot in _each(round_.slots, round_, 0)])
+        credit, clock = (
+            Credits.of(self.slot_effects.exposures(placements, slots), logged.kinds),
+            self.counts.totals.clock,
+        )
+        decay = self.counts.pass_time(credit, [round_.time for round_ in shown], tuning)
+        tries = np.ones(len(shown)), credit.exposures * credit.shares
+        for table, block, tried in zip(self.tables, blocks, tries, strict=True):
+            table.observe(block, tuning.id_rows, self.random, tried * were_tried)
+
+        ids = blocks[1].tokens[:, 0]
+        pairs = visitor_keys(blocks[0], shown)[rounds] ^ ids
+        if tuning.inputs == "interactions":
+            has_user = np.array([round_.user_id is not None for round_ in shown])[rounds]
+            keys = fading_keys(pairs, logged.history, self.counts.signals)
+            self.ignored.pass_time(clock, self.counts.totals.clock)
+            self.ignored.add(
+                keys[has_user & logged.has_header & (logged.kinds == NO_PRIOR)], PAIRS_PER_ROW * tuning.id_rows
+            )
 
         inputs = self.arm_loss.inputs(tuning)
         contexts = inputs.contexts(blocks[0].to(self.device))
-        rounds, ids = np.repeat(np.arange(len(shown)), [len(round_.items) for round_ in shown]), blocks[1].tokens[:, 0]
-        evidence = self._stack([row for round_ in shown for row in round_.evidence or [()] * len(round_.items)])
-        known = self.counts.signals_now(ids, visitor_keys(blocks[0], shown)[rounds] ^ ids, evidence, tuning)
+        known = self.counts.signals_now(ids, pairs, logged.history, tuning)
         *item_parts, sources, signals = send([*blocks[1], rounds, known], self.device)
         x = inputs.arms(contexts.take(sources), inputs.items(Block(*item_parts))[0][:, None], signals[:, None])[0]
         self.covariance.add(self.arm_loss.weights, x[:, 0], decay)
@@ -114,12 +150,13 @@ class Learner:
         """Refill the replay with labels that were learned before a restart."""
         if labels := list(filter(self._adds_to_history, labels)):
             examples = with_negatives(labels, self.settings.reward_range[0], self.random)
-            self.replay.add(self._encode(examples, are_counted=True)[0], 0.0, self.random)
+            self.replay.add(self._encode(examples, are_counted=True).examples, 0.0, self.random)
             self.top_items.name(label.item.id for label in labels)
 
     @torch.inference_mode()
     def snapshot(self, version: int) -> Snapshot:
         arrays = self._networks() | self.counts.export()
+        arrays |= self.slot_effects.export() | self.departures.export() | self.ignored.export()
         for side, table in zip(SIDES, self.tables, strict=True):
             arrays |= nest(side, table.export())
         check_finite(arrays)
@@ -131,8 +168,11 @@ class Learner:
     def add(self, labels: Sequence[Label]) -> None:
         """Count the labels and put them in the replay."""
         self._learn_lengths([label.context for label in labels], [label.item for label in labels])
-        examples, pairs, item_weights = self._encode(labels, are_counted=False)
-        self.counts.add(examples, [label.item for label in labels], pairs, item_weights, self.settings.tuning)
+        examples, pairs, item_weights, credit, logged = self._encode(labels, are_counted=False)
+        self.counts.add(examples, [label.item for label in labels], pairs, item_weights, credit, self.settings.tuning)
+        is_rewarded = np.array([label.reward > self.settings.silence for label in labels])
+        self.ignored.forgive(fading_keys(pairs, logged.history, self.counts.signals)[is_rewarded])
+        self._add_to_places(labels, examples, credit.exposures, logged)
         self.top_items.name(label.item.id for label in labels)
         self.replay.add(examples, self.counts.totals.rate, self.random)
 
@@ -144,13 +184,15 @@ class Learner:
             count, recent_share = min(_STEPS_PER_SAMPLE, steps - done), tuning.recent_share if latest else 0
             sample = self.replay.sample(count, tuning.batch_size, recent_share, latest or 1, self.random)
             scale_implicit(sample, self.counts, tuning)
-            self.arm_loss.train(sample, len(self.replay), self.counts.totals, tuning, self.random)
+            exposures = self.slot_effects.exposures(sample.placements, sample.slots)
+            self.arm_loss.train(sample, exposures, len(self.replay), self.counts.totals, tuning, self.random)
 
     @torch.inference_mode()
     def rehearse(self, rounds: Sequence[Shown]) -> None:
         """Train the category levels on rounds that were decided but never shown."""
         inputs = self.arm_loss.inputs(self.settings.tuning)
-        self._add_traces(inputs, inputs.contexts(self._encode_contexts(rounds).to(self.device)), rounds)
+        block = self._encode_contexts(rounds, np.full(len(rounds), NO_PRIOR))
+        self._add_traces(inputs, inputs.contexts(block.to(self.device)), rounds)
         self._train_categories()
 
     def _adds_to_history(self, label: Label) -> bool:
@@ -197,32 +239,57 @@ class Learner:
         self._adopt(arrays, lengths, 0)
         self.train_arms(min(len(self.replay), _MOST_STEPS_AFTER_WIDENING))
 
-    def _stack(self, evidence: Sequence[Sequence[float]]) -> Array:
+    def _add_to_places(self, labels: Sequence[Label], examples: Examples, exposures: Array, logged: Logged) -> None:
+        """Teaches each placement its slots' effects, and each place with a prior how far to depart from it."""
+        ids, rewards, mean_reward = examples.items.tokens[:, 0], examples.rewards, self.counts.totals.mean_reward
+        if self.settings.tuning.inputs == "interactions":
+            has_slot = logged.has_header & [label.slot is not None for label in labels]
+            controls = controls_of(logged, mean_reward)
+            for key in np.unique(examples.placements[has_slot]).tolist():
+                here = has_slot & (examples.placements == key)
+                self.slot_effects.add(key, ids[here], examples.slots[here], controls[here], rewards[here])
+        if logged.kinds.any():
+            places = np.array([*map(place_token, (label.placement for label in labels), logged.kinds.tolist())])
+            for place in np.unique(places[logged.kinds != NO_PRIOR]).tolist():
+                here, rows = places == place, self.settings.tuning.id_rows
+                own = Logged._make(column[here] for column in logged)
+                self.departures.add(place, ids[here], own, rewards[here], exposures[here], mean_reward, rows)
+
+    def _read(self, evidence: Sequence[Sequence[float]]) -> Logged:
         """What was chosen before the model took a history has zeros."""
         columns = self.counts.signals.columns("history")
-        blank = [0.0] * (columns.stop - columns.start)
-        return np.array([[*row, *blank[len(row) :]] for row in evidence], np.float32)
+        return read_logged(evidence, columns.stop - columns.start)
 
-    def _encode_contexts(self, sources: Sequence[Shown | Label]) -> HostBlock:
-        return encode_contexts(sources, self._lengths.context, self.settings.feature_types)
+    def _encode_contexts(self, sources: Sequence[Shown | Label], prior_kinds: Array) -> HostBlock:
+        return encode_contexts(sources, self._lengths.context, self.settings.feature_types, prior_kinds.tolist())
 
-    def _encode(self, labels: Sequence[Label], *, are_counted: bool) -> tuple[Examples, Array, Array]:
-        """The examples, each one's pair, and its weight in its item's counts."""
+    def _encode_items(self, items: Sequence[Item]) -> HostBlock:
+        return encode_items(items, self._lengths.item, self.settings.feature_types)
+
+    def _encode(self, labels: Sequence[Label], *, are_counted: bool) -> _Encoded:
         low, high = self.settings.reward_range
         rewards = ((np.array([label.reward for label in labels]) - low) / (high - low)).clip(0, 1).astype(np.float32)
-        contexts = self._encode_contexts(labels)
-        items = encode_items([label.item for label in labels], self._lengths.item, self.settings.feature_types)
+        logged = self._read([label.evidence for label in labels])
+        contexts, items = (
+            self._encode_contexts(labels, logged.kinds),
+            self._encode_items([label.item for label in labels]),
+        )
         examples = Examples(
             contexts,
             items,
-            self._stack([label.evidence for label in labels]),
+            logged.history,
             rewards,
             np.array([each.implicit for each in labels]),
+            np.array([place_token(label.placement) for label in labels], np.int64),
+            np.array([label.slot or 0 for label in labels], np.int32),
         )
+        credit = Credits.of(self.slot_effects.exposures(examples.placements, examples.slots), logged.kinds)
         pairs = visitor_keys(contexts, labels) ^ items.tokens[:, 0]
         has_user, tuning = np.array([label.user_id is not None for label in labels]), self.settings.tuning
-        signals, weights = self.counts.signals_before(examples, pairs, has_user, tuning, are_counted=are_counted)
-        return examples._replace(signals=signals), pairs, weights
+        signals, weights = self.counts.signals_before(
+            examples, pairs, has_user, credit, tuning, are_counted=are_counted
+        )
+        return _Encoded(examples._replace(signals=signals), pairs, weights, credit, logged)
 
     def _add_traces(self, inputs: Inputs, contexts: Contexts, rounds: Sequence[Shown]) -> None:
         tuning, traces = self.settings.tuning, [round_.trace for round_ in rounds]
@@ -241,3 +308,7 @@ class Learner:
     def _train_categories(self) -> None:
         for losses in self.category_losses:
             losses.train(self.settings.tuning, self.random)
+
+
+def _each(values: Sequence[Any], round_: Shown, default: object) -> Sequence[Any]:
+    return values if len(values) else [default] * len(round_.items)

@@ -18,6 +18,8 @@ _NAMES = (
     "history",
     "rewards",
     "implicit",
+    "placements",
+    "slots",
 )
 
 
@@ -29,6 +31,9 @@ class Examples(NamedTuple):
     signals: Array
     rewards: Array
     implicit: Array
+    # Tokens and slots, and not exposures, so that old labels gain from what is learned of slots later.
+    placements: Array
+    slots: Array
 
     @classmethod
     def from_arrays(cls, named: Mapping[str, Array]) -> Self:
@@ -103,6 +108,13 @@ class Replay:
             kept = random.random(len(arrays["rewards"])) < kept_share
             arrays = {name: array[kept] for name, array in arrays.items()}
         self.long_term.add(arrays)
+
+    def restore(self, recent: Mapping[str, Array], long_term: Mapping[str, Array]) -> None:
+        """From exported rings. Labels that were stored without a slot count as shown first."""
+        for ring, stored in ((self.recent, recent), (self.long_term, long_term)):
+            if stored:
+                count = len(stored["rewards"])
+                ring.add({"placements": np.zeros(count, np.int64), "slots": np.zeros(count, np.int32), **stored})
 
     def widen(self, name: str, width: int) -> None:
         self.recent.widen(name, width)

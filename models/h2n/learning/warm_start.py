@@ -31,13 +31,18 @@ def warm_start(learner: "Learner", labels: Iterable[Label], catalog: CatalogView
         for start in range(0, len(examples), _PAGE):
             page = examples[start : start + _PAGE]
             for implicit in (True, False):
-                alike = [Shown(each.context, each.user_id, [each.item]) for each in page if each.implicit == implicit]
+                alike = [_as_shown(each) for each in page if each.implicit == implicit]
                 learner.observe(alike, were_tried=not implicit)
             learner.add(page)
         steps = math.ceil(sum(_IMPLICIT_EPOCHS if each.implicit else _EPOCHS for each in examples) / tuning.batch_size)
         learner.train_arms(steps, len(examples))
     if chunk:
         _label_categories(learner, chunk, catalog)
+
+
+def _as_shown(label: Label) -> Shown:
+    slots = () if label.slot is None else [label.slot]
+    return Shown(label.context, label.user_id, [label.item], b"", None, [label.evidence], label.placement, slots)
 
 
 def _label_categories(learner: "Learner", labels: Sequence[Label], catalog: CatalogView) -> None:
@@ -49,7 +54,6 @@ def _label_categories(learner: "Learner", labels: Sequence[Label], catalog: Cata
     policy = Policy(replace(learner.settings, epsilon=1.0), int(learner.random.integers(2**63)))
     for _ in range(min(_REHEARSALS, math.ceil(len(labels) / 4))):
         sources = [labels[index] for index in learner.random.integers(len(labels), size=_REHEARSAL_ROUNDS)]
-        decisions = policy.decide(
-            learner.snapshot(0), catalog, [Request(label.context, label.user_id) for label in sources]
-        )
-        learner.rehearse([Shown(s.context, s.user_id, [], d.trace) for s, d in zip(sources, decisions, strict=True)])
+        requests = [Request(label.context, label.user_id, placement=label.placement) for label in sources]
+        rounds = zip(requests, policy.decide(learner.snapshot(0), catalog, requests), strict=True)
+        learner.rehearse([Shown(r.context, r.user_id, [], d.trace, placement=r.placement) for r, d in rounds])

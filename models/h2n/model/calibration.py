@@ -12,6 +12,7 @@ import numpy as np
 from h2n.catalog.store import NUMBERED_CATEGORIES, ItemStore
 from h2n.device import Array
 from h2n.features.tokens import category_token
+from h2n.model.keyed import look_up
 
 # An item's first category is its main one, and is also counted as such, under its token with these bits flipped.
 _AS_MAIN = 0x0A5A5A5A5A5A5A5A
@@ -29,8 +30,7 @@ def category_lifts(table: Mapping[str, Array], affinity_scale: float, items: Ite
     """For each list of categories, the log of its rewards over those expected. `table` sums affinities and rewards."""
 
     def lifts(tokens: Array) -> Array:
-        slots = tokens & (len(table["keys"]) - 1)
-        affinity, rewards = table["totals"][slots * (table["keys"][slots] == tokens)].T
+        affinity, rewards = look_up(table, tokens).T
         ratios: Array = (rewards + _PRIOR_REWARDS) / (affinity_scale * affinity + _PRIOR_REWARDS)
         return np.log(ratios)
 

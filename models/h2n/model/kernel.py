@@ -15,8 +15,8 @@ from h2n.archive import unnest
 from h2n.catalog import CatalogView
 from h2n.device import Array, is_host
 from h2n.features.block import HostBlock
-from h2n.features.ids import NUMBER_CLIP, SECOND_SLOT_SHIFT
-from h2n.model.bonus import NEWCOMER, TERMS, VARIANCE
+from h2n.features.ids import NUMBER_CLIP, find_rows
+from h2n.model.bonus import TERMS, VARIANCE
 from h2n.model.covariance import Diagonal
 from h2n.model.inputs import BRIDGE_GAIN, LONGEST_MAPPED, SPREAD_PRIOR, VECTOR_CLIP, Interactions, Side
 from h2n.model.layout import Layout
@@ -118,7 +118,7 @@ class KernelScorer(Scorer):
         if candidates.evidence is not None:
             x[:, self._evidence] = candidates.evidence.mT
         x[:, self._columns["dot"]] = _product(query[:, None], x[:, self._columns["item"]])
-        expected, variance = self._prior @ x[:, self._with_prior], arms[:, VARIANCE] * count_weights + arms[:, NEWCOMER]
+        expected, variance = self._prior @ x[:, self._with_prior], arms[:, VARIANCE] * count_weights
         starts, zeros = [int(each.searchsorted(1)) for each in rows], np.zeros(rows.shape[1], np.float32)
         for index, weights in enumerate(self._units.fold(own, query)):
             # A block at a time and in place, so that the hidden layer stays in the cache.
@@ -168,7 +168,8 @@ class KernelScorer(Scorer):
         arms = np.zeros((len(rows), self._size + TERMS), np.float32)
         id_rows = self._items.embed(self.catalog.items.host_block(rows), arms[:, self._columns["item"]], bounded=False)
         terms = self.snapshot.item_terms.take(id_rows[:, 0], 0)
-        terms[:, NEWCOMER] *= self._count_weight * self.catalog.is_newcomer.take(rows)
+        if len(self.new_rows):
+            terms[self.is_new.take(rows), VARIANCE] = 0
         arms[:, self._item_signals], arms[:, -TERMS:] = terms[:, :-TERMS], terms[:, -TERMS:]
         arms[:, self._columns["constant"]] = 1
         return arms
@@ -247,9 +248,7 @@ class _Side:
             out[:, : self.length] = _clip(vectors, self._bound) * self._scale
         if not tokens.shape[1]:
             return tokens
-        mask = len(self._slots) - 1
-        first, second = self._slots.take(tokens & mask), self._slots.take((tokens >> SECOND_SLOT_SHIFT) & mask)
-        rows: Array = np.where(self._keys.take(first) == tokens, first, second * (self._keys.take(second) == tokens))
+        rows = find_rows(self._keys, self._slots, tokens)
         if self._standard is not None:
             mean, scale = self._standard.take(rows, 1)
             weights = _clip((weights - mean) * scale, NUMBER_CLIP)

@@ -10,6 +10,7 @@ from h2n.archive import nest
 from h2n.catalog.groups import MOST_LEVELS
 from h2n.device import Array
 from h2n.features.scaling import empty_statistics
+from h2n.model.departures import PlaceSums
 from h2n.model.inputs import LONGEST_MAPPED, Concatenation, Inputs, Interactions, Lengths, Side, input_sizes
 from h2n.model.network import initial_weights
 from h2n.model.signals import Signals
@@ -30,6 +31,10 @@ ROW_COLUMNS = {
 }
 SLOTS_PER_ROW = 4
 PAIRS_PER_ROW = 4
+ANCHORS_PER_ROW = 2
+# Placements, and apart from those the places with a prior, of which only the latest used are remembered.
+MOST_PLACES = 256
+SLOT_BENDS = 5
 
 
 def initial_networks(settings: Settings, lengths: Lengths, signals: Signals) -> dict[str, Array]:
@@ -64,12 +69,17 @@ def initial_arrays(settings: Settings, signals: Signals) -> dict[str, Array]:
     table["embedding"] = np.zeros((1, settings.tuning.embedding_size), np.float32)
     table["slots"] = np.zeros(SLOTS_PER_ROW, np.int32)
     table["vectors"], table["scale"] = empty_statistics(0), np.zeros(0, np.float32)
-    tables = nest("context", table) | nest("item", table) | no_totals("pairs") | no_totals("categories")
+    tables = nest("context", table) | nest("item", table) | nothing_counted()
     return initial_networks(settings, Lengths(), signals) | tables
 
 
-def no_totals(name: str) -> dict[str, Array]:
-    return nest(name, {"keys": np.zeros(1, np.int64), "totals": np.zeros((1, 2), np.float32)})
+def nothing_counted() -> dict[str, Array]:
+    """The tables by key. A stored model that lacks one opens with it empty."""
+    arrays = nest("places", {"keys": np.zeros(0, np.int64), "sums": np.zeros((0, len(PlaceSums._fields)))})
+    arrays |= nest("slots", {"keys": np.zeros(0, np.int64), "known": np.zeros((0, SLOT_BENDS, SLOT_BENDS + 1))})
+    for name in ("pairs", "categories", "ignored", "lifts", "anchors"):
+        arrays |= nest(name, {"keys": np.zeros(1, np.int64), "totals": np.zeros((1, 2), np.float32)})
+    return arrays
 
 
 def layer_names(network: str, tuning: Tuning) -> list[str]:
@@ -96,8 +106,8 @@ def snapshot_bytes_bound(settings: Settings, context_length: int, item_length: i
     return (
         4 * weights
         + 8 * (arm * arm if tuning.covariance == "full" else arm)
-        + tuning.id_rows * (2 * row + 16 * (PAIRS_PER_ROW + 1))
-        + 2**18
+        + tuning.id_rows * (2 * row + 16 * (2 * PAIRS_PER_ROW + ANCHORS_PER_ROW + 2))
+        + 2**19
     )
 
 

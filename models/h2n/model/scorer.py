@@ -4,7 +4,7 @@ Shapes: R requests, n arms or nodes each. Row 0 and node 0 are padding.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ from h2n.device import Array
 from h2n.features.block import HostBlock
 from h2n.history.evidence import Profile
 from h2n.model.calibration import category_lifts
+from h2n.model.fading import Viewer, find_fades
+from h2n.model.new_items import find_new_rows
 from h2n.model.signals import CATEGORY_LIFT
 from h2n.model.snapshot import Snapshot
 from h2n.settings import Settings
@@ -66,6 +68,7 @@ class Candidates(NamedTuple):
     evidence: Array | None  # [R, n, the history's signals], on the host
     in_leaf: Grid | None = None  # [R, beam, n]: which rows each kept leaf holds, if any request is traced
     steps: Sequence[Step] = ()  # from the leaves up
+    viewers: Mapping[int, Viewer] = {}  # by the index of each request whose items may have faded
 
 
 class Scores(NamedTuple):
@@ -77,6 +80,7 @@ class Scores(NamedTuple):
     evidence: Array | None
     in_leaf: Array | None
     steps: Sequence[Step]
+    fades: Array | None
 
 
 class Scorer(ABC):
@@ -91,6 +95,14 @@ class Scorer(ABC):
         self._alpha = settings.bonus_weight * snapshot.totals.spread(settings.tuning)
         self._count_weight = settings.tuning.count_bonus**2
         self._dot_prior = snapshot.totals.dot_prior(snapshot.settings.tuning)
+        # They are explored by trials, and get no bonus from counts: with it, arrivals would fill whole slates.
+        self.new_rows = find_new_rows(settings, snapshot, catalog)
+
+    @cached_property
+    def is_new(self) -> Array:
+        mask = np.zeros(len(self.catalog.is_eligible), np.bool_)
+        mask[self.new_rows] = True
+        return mask
 
     @cached_property
     def top_nodes(self) -> Array:
@@ -132,20 +144,36 @@ class Scorer(ABC):
         return grids
 
     def score(self, candidates: Candidates) -> list[Scores]:
-        (expected, bonus), rows, in_leaf = self.score_arms(candidates), candidates.rows, candidates.in_leaf
-        steps, evidence = candidates.steps, candidates.evidence
+        rows, in_leaf, steps, evidence = candidates.rows, candidates.in_leaf, candidates.steps, candidates.evidence
+        fades = self._fades(candidates, rows) if self.arrays is np and candidates.viewers else {}
+        if fades:  # each faded arm may give its place to one more
+            tops = [
+                top and top + int((fades[n] < 1).sum()) if n in fades else top for n, top in enumerate(candidates.top)
+            ]
+            candidates = candidates._replace(top=tops)
+        expected, bonus = self.score_arms(candidates)
         if self.arrays is not np:
             parts = [rows, expected, bonus, rows[:, :0] if in_leaf is None else in_leaf]
             rows, expected, bonus, in_leaf, *parts = self.fetch([*parts, *(part for step in steps for part in step)])
             steps = [Step(*parts[at : at + len(Step._fields)]) for at in range(0, len(parts), len(Step._fields))]
+            fades = self._fades(candidates, rows)
         scores = []
         for index, is_traced in enumerate(candidates.is_traced):
             own = index, slice(rows[index].searchsorted(1), None)
             leaves = in_leaf[index, :, own[1]] if is_traced and in_leaf is not None else None
             own_steps = [Step(*[part[index] for part in step]) for step in steps]
             of_history = None if evidence is None else evidence[own]
-            scores.append(Scores(rows[own], expected[own], bonus[own], of_history, leaves, own_steps))
+            faded = fades[index][own[1]] if index in fades else None
+            scores.append(Scores(rows[own], expected[own], bonus[own], of_history, leaves, own_steps, faded))
         return scores
+
+    def _fades(self, candidates: Candidates, rows: Array) -> dict[int, Array]:
+        table, signals, found = self.snapshot.ignored, self.snapshot.signals, {}
+        for index, viewer in candidates.viewers.items():
+            history = None if candidates.evidence is None else candidates.evidence[index]
+            if (fades := find_fades(table, signals, self.catalog.items, viewer, rows[index], history)) is not None:
+                found[index] = fades
+        return found
 
     @cached_property
     def _category_lifts(self) -> Array:

@@ -7,6 +7,7 @@ To add one, add a line to `SIGNALS`. The scorers, the replay and the loss all fo
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from operator import attrgetter, itemgetter
 from typing import Any, Literal, NamedTuple
 
@@ -26,6 +27,7 @@ SOURCES: tuple[Source, ...] = ("item", "pair", "history")
 ITEM_COUNTS = ("recently_labelled", "recent_reward", "implied")
 # What the users' histories are worth for each item's mean reward, once they have settled all they can.
 _SETTLED_LABELS = 200
+_SOFT_GAIN = 0.3
 
 
 class RewardCounts(NamedTuple):
@@ -50,7 +52,7 @@ class Signal(NamedTuple):
 
 def _softened(name: str) -> Callable[[Mapping[str, Array]], Array]:
     """Affinity has weighed it already. At this gain it counts about as much as an item's own features."""
-    return lambda evidence: 0.3 * evidence[name]
+    return lambda evidence: _SOFT_GAIN * evidence[name]
 
 
 # With no prior on rewards, the network would never show a rewarded item again, and so never learn that it should.
@@ -123,6 +125,15 @@ class Signals:
 
     def of_history(self, evidence: Mapping[str, Array]) -> Array:
         return self._values("history", evidence, len(evidence[AFFINITY]))
+
+    def own_counts(self, history: Array) -> Array:
+        """The number of the user's events with each item, read back from its history's signals."""
+        counts: Array = np.expm1(history[:, self._own_count] * (2 / _SOFT_GAIN)).round()
+        return counts
+
+    @cached_property
+    def _own_count(self) -> int:
+        return self.names.index("own_count") - int(self.columns("history").start)
 
     def _values(self, source: Source, facts: object, count: int) -> Array:
         columns = [signal.value(facts) for signal in self._signals if signal.source == source]

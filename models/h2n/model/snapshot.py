@@ -15,8 +15,9 @@ from h2n.features.ids import IdTable
 from h2n.history.affinity import HistoryModel
 from h2n.model.bonus import count_terms
 from h2n.model.covariance import Diagonal, Full
+from h2n.model.fading import FREE_SHOWINGS
 from h2n.model.inputs import Lengths, Side
-from h2n.model.parameters import SIDES, initial_arrays, layer_names, make_inputs, no_totals
+from h2n.model.parameters import SIDES, initial_arrays, layer_names, make_inputs, nothing_counted
 from h2n.model.signals import ITEM_COUNTS, Signals
 from h2n.model.totals import Totals
 from h2n.settings import Settings
@@ -75,7 +76,7 @@ class Snapshot:
         # A model keeps the shape it was trained with, though a later release's preset may have another.
         kept = dict(document["network"].items() - settings.tuning.network_shape.items())
         settings = replace(settings, advanced={**settings.advanced, **kept}) if kept else settings
-        arrays = no_totals("categories") | arrays  # format 1 has none
+        arrays = nothing_counted() | arrays
         signals = Signals(document.get("signals", _FIRST_SIGNALS))
         return cls(settings, document["version"], totals, document["champions"], signals, arrays, device, history)
 
@@ -93,6 +94,14 @@ class Snapshot:
     @property
     def labels_learned(self) -> int:
         return self.totals.labels
+
+    @cached_property
+    def ignored(self) -> Mapping[str, Array]:
+        return unnest("ignored", self.arrays)
+
+    @cached_property
+    def has_faded_items(self) -> bool:
+        return bool(self.ignored["totals"].max() > FREE_SHOWINGS)
 
     @cached_property
     def tables_on_device(self) -> list[Tensor]:

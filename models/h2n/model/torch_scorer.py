@@ -10,7 +10,7 @@ from h2n.catalog import CatalogView
 from h2n.column import Column
 from h2n.device import Array, fetch, is_host, send
 from h2n.features.block import Block
-from h2n.model.bonus import NEWCOMER, TERMS, VARIANCE
+from h2n.model.bonus import TERMS, VARIANCE
 from h2n.model.inputs import Contexts
 from h2n.model.network import forward, pooled_gradients
 from h2n.model.scorer import Batch, Candidates, Grid, Scorer, Users
@@ -28,7 +28,7 @@ class TorchScorer(Scorer):
         self._is_host = is_host(snapshot.device)
         self.arrays = np if self._is_host else torch
         self._item_terms, self._pair_keys, self._pair_signals, self._signal_prior = snapshot.tables_on_device
-        self._is_newcomer = torch.from_numpy(catalog.is_newcomer).to(snapshot.device)
+        self._is_known = torch.from_numpy(~self.is_new).to(snapshot.device)
 
     def batch_size(self, *, is_filtered: bool) -> int:
         arms = self.catalog.count
@@ -69,8 +69,7 @@ class TorchScorer(Scorer):
         if evidence is not None:
             signals = torch.cat([signals, torch.from_numpy(evidence).to(signals.device)], -1)
         x, dot = self.snapshot.inputs.arms(Contexts(batch.own, batch.query), vectors.view(*rows.shape, -1), signals)
-        variance = terms[..., VARIANCE] * batch.count_weights
-        variance += self._count_weight * terms[..., NEWCOMER] * self._is_newcomer[rows]
+        variance = terms[..., VARIANCE] * batch.count_weights * self._is_known[rows]
         return x, signals @ self._signal_prior + self._dot_prior * dot, variance
 
     @torch.inference_mode()

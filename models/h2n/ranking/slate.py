@@ -1,10 +1,15 @@
 """From scores to a slate, with the true chance of each item in each slot.
 
-The greedy slate ranks by score and breaks ties at random. In a share `epsilon` of rounds one of its k slots then takes
-a uniform draw from all N eligible items; if the draw is already on the slate, the two swap places.
+A slate is made in three steps, and each step's chances follow from those of the one before.
+
+1. `Ranking` orders by score, and breaks ties at random.
+2. `WithTrials` gives random slots to new items, and the rest move down.
+3. In a share `epsilon` of rounds one slot takes a uniform draw from all eligible items. If the draw is already on the
+   slate, the two swap places.
 """
 
 from collections.abc import Sequence
+from math import comb
 from random import Random
 from typing import NamedTuple, Self
 
@@ -42,25 +47,70 @@ class Ranking:
             slate += [int(group[pick]) for pick in picks]
         return slate
 
-    def probabilities(self, slate: list[int], epsilon: float, eligible: int) -> list[float]:
-        """For each slot, the chance that it holds the row that `slate` has there. Row 0 is never eligible."""
+    @property
+    def rows(self) -> Array:
+        """All that can be on the slate."""
+        return np.concatenate(self._groups)
+
+    def spans(self, slate: list[int]) -> list[tuple[int, int]]:
+        """For each row, the first slot of its group and the group's size. One in no group starts past the last slot."""
         spans: dict[int, tuple[int, int]] = {}
         start = 0
         for group in self._groups:
             members = group.tolist() if len(group) <= self.k else [row for row in slate if row in group]
             spans.update(dict.fromkeys(members, (start, len(group))))
             start += len(group)
-        k, drawn_here = self.k, epsilon / (self.k * eligible)
-        stays = 1 - epsilon + drawn_here + epsilon * (k - 1) / k * (1 - 1 / eligible)
-        chances = []
-        for slot, row in enumerate(slate):
-            start, size = spans.get(row, (k, 1))
-            here = (start <= slot < start + size) / size
-            on_slate = (min(start + size, k) - start) / size
-            # From another greedy slot, it is drawn for this one, or this one's item is drawn for that one.
-            chance = here * stays + (on_slate - here) * 2 * drawn_here + (1 - on_slate) * drawn_here
-            chances.append(0.0 if not row or slot >= k else 1.0 if eligible == 1 else min(chance, 1.0))
-        return chances
+        return [spans.get(row, (self.k, 1)) for row in slate]
+
+    def probabilities(self, slate: list[int], epsilon: float, eligible: int) -> list[float]:
+        """For each slot, the chance that it holds the row that `slate` has there. Row 0 is never eligible."""
+        chances = [
+            ((start <= slot < start + size) / size, (min(start + size, self.k) - start) / size)
+            for slot, (start, size) in enumerate(self.spans(slate))
+        ]
+        return _after_uniform_draw(slate, chances, self.k, epsilon, eligible)
+
+
+class WithTrials:
+    """A ranking in which `share` of the slots go to the ascending `new_rows`, less those that have a place on merit."""
+
+    def __init__(self, ranking: Ranking, new_rows: Array, share: float) -> None:
+        self._ranking, self._k = ranking, ranking.k
+        self._rows = np.delete(new_rows, _places_in(new_rows, ranking.rows))
+        # A slate has the whole number of trials just below or just above its share, so none has many.
+        fewer, chance = divmod(min(share * ranking.k, len(self._rows)), 1)
+        self._counts = [(int(fewer), 1 - chance), (int(fewer) + 1, chance)] if chance else [(int(fewer), 1.0)]
+
+    def tries(self, row: int) -> bool:
+        at = self._rows.searchsorted(row)
+        return bool(at < len(self._rows) and self._rows.item(at) == row)
+
+    def sample(self, random: Random) -> list[int]:
+        count = self._counts[0 if random.random() < self._counts[0][1] else 1][0]
+        slate = self._ranking.sample(random)[: self._k - count]
+        slots, picks = sorted(random.sample(range(self._k), count)), random.sample(range(len(self._rows)), count)
+        for slot, pick in zip(slots, picks, strict=True):
+            slate.insert(slot, self._rows.item(pick))
+        return slate
+
+    def probabilities(self, slate: list[int], epsilon: float, eligible: int) -> list[float]:
+        """As a `Ranking`'s."""
+        tried = sum(count * chance for count, chance in self._counts) / max(1, len(self._rows))
+        chances = [
+            (tried / self._k, tried) if self.tries(row) else self._on_merit(slot, *span)
+            for slot, (row, span) in enumerate(zip(slate, self._ranking.spans(slate), strict=True))
+        ]
+        return _after_uniform_draw(slate, chances, self._k, epsilon, eligible)
+
+    def _on_merit(self, slot: int, start: int, size: int) -> tuple[float, float]:
+        """A row reaches `slot` if that is no trial's, and as many trials come before it as the row has moved down."""
+        k, here, on_slate = self._k, 0.0, 0.0
+        for count, chance in self._counts if slot < k else ():
+            moves = range(max(0, slot - start - size + 1), min(count, slot - start) + 1)
+            ways = sum(comb(slot, moved) * comb(k - 1 - slot, count - moved) for moved in moves)
+            here += chance * (ways / comb(k, count)) / size
+            on_slate += chance * max(0, min(start + size, k - count) - start) / size
+        return here, on_slate
 
 
 class FixedOrder(NamedTuple):
@@ -79,6 +129,9 @@ class FixedOrder(NamedTuple):
                 slate.append(row)
         return cls(slate, named)
 
+    def sample(self, random: Random) -> list[int]:
+        return self.slate
+
     def probabilities(self, slate: list[int], epsilon: float, eligible: int) -> list[float]:
         """As a `Ranking`'s. A fixed order takes no uniform draw, whatever `epsilon` is."""
         fixed = self.slate[: self.named]
@@ -94,3 +147,24 @@ def place_draw(slate: list[int], slot: int, row: int) -> None:
     if row in slate:
         slate[slate.index(row)] = slate[slot]
     slate[slot] = row
+
+
+def _after_uniform_draw(
+    slate: list[int], chances: Sequence[tuple[float, float]], k: int, epsilon: float, eligible: int
+) -> list[float]:
+    """`chances` are those of each row before the draw: of having its slot, and of having any."""
+    drawn_here = epsilon / (k * eligible)
+    stays = 1 - epsilon + drawn_here + epsilon * (k - 1) / k * (1 - 1 / eligible)
+    found = []
+    for slot, (row, (here, on_slate)) in enumerate(zip(slate, chances, strict=True)):
+        # From another slot, it is drawn for this one, or this one's item is drawn for that one.
+        chance = here * stays + (on_slate - here) * 2 * drawn_here + (1 - on_slate) * drawn_here
+        found.append(0.0 if not row or slot >= k else 1.0 if eligible == 1 else min(chance, 1.0))
+    return found
+
+
+def _places_in(ascending: Array, rows: Array) -> Array:
+    """Of those rows that are there."""
+    places = ascending.searchsorted(rows)
+    found: Array = places[places < ascending.searchsorted(rows, "right")]
+    return found

@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from h2n.device import Array
+from h2n.history.evidence import Profile
+from h2n.model.fading import Viewer
 from h2n.model.scorer import Candidates, Grid, Scorer, Users
 from h2n.records import Request
 from h2n.retrieval.categories import descend, memberships, open_nodes
 from h2n.retrieval.pool import Pool
+from h2n.retrieval.prior import Prior
 
 _END = np.array([np.iinfo(np.int64).max])
 
@@ -21,6 +24,10 @@ class Query(NamedTuple):
     pool: Pool
     k: int
     rows: Array  # without a filter: in the pool, and ascending
+    profile: Profile | None = None
+    prior: Prior | None = None
+    # Of the request's first query, so that rows which are scored apart are on its scale.
+    yardstick: tuple[float, float] | None = None
     is_filtered: bool = False
     open_leaves: Array | None = None
     # Multiplies the number of nodes kept at each level.
@@ -34,9 +41,10 @@ def retrieve(scorer: Scorer, users: Users, queries: Sequence[Query]) -> Candidat
     pools, is_traced = [query.pool for query in queries], [query.is_traced for query in queries]
     top = [query.k if scorer.settings.tuning.exploit and not query.request.debug else None for query in queries]
     sizes, proposals = [pool.count for pool in pools], [query.rows for query in queries]
+    viewers = _viewers(scorer, users, queries)
     if not queries[0].is_filtered:
         batch, (rows,) = scorer.load(users, sizes, [_padded(proposals)])
-        return Candidates(batch, rows, top, is_traced, scorer.evidence(users.profiles, rows))
+        return Candidates(batch, rows, top, is_traced, scorer.evidence(users.profiles, rows), None, (), viewers)
     for index, profile in enumerate(users.profiles):
         proposals[index] = np.append(proposals[index], profile.proposals(pools[index].holds))
 
@@ -61,7 +69,18 @@ def retrieve(scorer: Scorer, users: Users, queries: Sequence[Query]) -> Candidat
     if any(is_traced):
         homes, kept = scorer.grid(scorer.catalog.tree.homes).T[:, rows], steps[0].kept[:, :, None]
         in_leaf = (homes[:, :, None] == xp.where(kept == 0, -1, kept)).any(0)
-    return Candidates(batch, rows, top, is_traced, scorer.evidence(users.profiles, rows), in_leaf, steps)
+    return Candidates(batch, rows, top, is_traced, scorer.evidence(users.profiles, rows), in_leaf, steps, viewers)
+
+
+def _viewers(scorer: Scorer, users: Users, queries: Sequence[Query]) -> dict[int, Viewer]:
+    """Items fade only for a known user, and not where the user asked for them by a search or a product's page."""
+    return {
+        index: Viewer(users.visitors.item(index), query.request.uncounted_showings)
+        for index, query in enumerate(queries)
+        if query.request.user_id is not None
+        and query.prior is None
+        and (query.request.uncounted_showings or scorer.snapshot.has_faded_items)
+    }
 
 
 def _listings(pools: Sequence[Pool]) -> list[Array]:

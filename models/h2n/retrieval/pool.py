@@ -38,6 +38,10 @@ class Pool:
         mask: Array = _in_scope(self.catalog, self.scope, rows) & (_among(rows, self.listed) == self.is_allowlist)
         return mask
 
+    def keep(self, rows: Array) -> Array:
+        """Those of some eligible rows that it holds."""
+        return rows if self.count == self.catalog.count else rows[self.holds(rows)]
+
     def draw(self, random: Callable[[], float]) -> int:
         """One row, uniformly."""
         if self.is_allowlist or len(self.listed) > self.count:

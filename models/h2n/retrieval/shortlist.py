@@ -1,13 +1,12 @@
 """Items that are scored whatever the filter says. Only kept categories get labels, so it could starve a good item."""
 
-import numpy as np
-
 from h2n.catalog import CatalogView
 from h2n.device import Array
 from h2n.model import Snapshot
 
 
 def shortlist(catalog: CatalogView, snapshot: Snapshot, length: int) -> Array:
-    """The best-performing items, and the latest arrivals."""
+    """The best-performing items."""
     best = catalog.items.rows(snapshot.top_items)
-    return np.append(best[catalog.is_eligible[best]][:length], catalog.newcomers)
+    rows: Array = best[catalog.is_eligible[best]][:length]
+    return rows

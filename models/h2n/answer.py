@@ -1,0 +1,136 @@
+"""A slate as its caller and the log get it: each item with its figures and its reasons."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from h2n.device import Array
+from h2n.items import Item
+from h2n.model.logged import plain_header, prior_header
+from h2n.model.scorer import Scorer
+from h2n.model.trace import write_trace
+from h2n.pipeline import Ranked, rank, read_profile
+from h2n.reasons import MOST_REASONS, explain
+from h2n.records import Choice, Decision, Request
+from h2n.retrieval.candidates import Query
+from h2n.retrieval.categories import describe_steps, pseudo_rewards
+from h2n.retrieval.prior import find_prior
+
+
+class Slate(NamedTuple):
+    rows: list[int]
+    chances: list[float]
+    drawn_slot: int | None
+    # Rows that are here as new items on trial.
+    on_trial: Sequence[int]
+
+
+class _Figures(NamedTuple):
+    expected: float
+    bonus: float
+    score: float
+    logged: list[float]
+
+
+def no_answer(request: Request, version: int) -> Decision:
+    return Decision([], [], version, 0, 0, {"items": [], "categories": []} if request.debug else None)
+
+
+def answer(scorer: Scorer, query: Query, ranked: Sequence[Ranked], slate: Slate) -> Decision:
+    """The first of `ranked` is that of `query`. The others hold the drawn rows that it did not score."""
+    request, snapshot, levels, steps = query.request, scorer.snapshot, scorer.levels, ranked[0].scores.steps
+    figures, (low, high) = [_figures(query, ranked, row) for row in slate.rows], snapshot.settings.reward_range
+    choices = [
+        Choice(
+            item.id,
+            low + (high - low) * each.expected,
+            chance,
+            slot == slate.drawn_slot,
+            item,
+            low + (high - low) * each.score,
+        )
+        for slot, (item, each, chance) in enumerate(zip(_items(query, slate), figures, slate.chances, strict=True))
+    ]
+    if request.explain:
+        for choice, reasons in zip(choices, _reasons(scorer, query, ranked[0], slate), strict=True):
+            choice.because = reasons
+    debug = None
+    if request.debug:
+        bonuses = [{"id": choice.id, "bonus": each.bonus} for choice, each in zip(choices, figures, strict=True)]
+        debug = {"items": bonuses, "categories": describe_steps(levels, steps)}
+    trace = b""
+    if query.is_traced:
+        trace = write_trace([kept for each in ranked for kept in pseudo_rewards(levels, each.scores)])
+    kept = [levels[0].names[leaf] for leaf in steps[0].kept.tolist()] if steps else None
+    scored = ranked[0].scores.rows if len(ranked) == 1 else np.unique(np.concatenate([r.scores.rows for r in ranked]))
+    return Decision(
+        choices,
+        _selected_categories(kept, choices),
+        snapshot.version,
+        len(scored),
+        query.pool.count,
+        debug,
+        trace,
+        0 if request.history is None else len(set(request.history["token"].tolist())),
+        [each.logged for each in figures],
+    )
+
+
+def _figures(query: Query, ranked: Sequence[Ranked], row: int) -> _Figures:
+    for scores, merits, _ in ranked:  # noqa: B007
+        at = int(scores.rows.searchsorted(row))
+        if at < len(scores.rows) and scores.rows.item(at) == row:
+            break
+    expected = min(1.0, max(0.0, merits.expected.item(at)))
+    if query.prior is None or merits.priors is None or merits.opinions is None:
+        logged = plain_header(expected if scores.fades is None else expected * scores.fades.item(at))
+    else:
+        kind, anchor = query.prior.kind, query.prior.anchor
+        logged = prior_header(expected, kind, merits.priors.item(at), merits.opinions.item(at), anchor)
+    if scores.evidence is not None:
+        logged += scores.evidence[at].tolist()
+    return _Figures(expected, merits.bonus.item(at), merits.score.item(at), logged)
+
+
+def _reasons(scorer: Scorer, query: Query, ranked: Ranked, slate: Slate) -> list[list[dict[str, Any]]]:
+    """A drawn item is here because it was drawn, whatever its score. A fixed order has no reasons of the model's."""
+    if query.request.fixed_order is not None:
+        return [[] for _ in slate.rows]
+    snapshot, catalog, rows = scorer.snapshot, query.pool.catalog, np.sort(slate.rows)
+
+    def rescore(changed: Request) -> Array:
+        profile, prior = query.profile, query.prior
+        if changed.history is not query.request.history:
+            profile = read_profile(snapshot, catalog, changed)
+        if prior is not None:
+            # The place and the yardstick stay, or the best item would score the same whatever was taken away.
+            found = find_prior(changed, query.pool, snapshot.history, profile, proposes=False)
+            prior = prior._replace(strengths=np.zeros_like if found is None else found.strengths)
+        again = Query(changed, query.pool, len(rows), rows, profile, prior, ranked.merits.yardstick)
+        return rank([(scorer, again)], lambda _: None)[0].merits.score.take(rows.searchsorted(slate.rows))
+
+    found = explain(query.request, slate.rows, catalog, snapshot, rescore)
+    for slot, (row, reasons) in enumerate(zip(slate.rows, found, strict=True)):
+        if slot == slate.drawn_slot:
+            reasons[:] = [{"kind": "explored"}]
+        elif row in slate.on_trial:
+            reasons[:] = [{"kind": "new"}, *reasons][:MOST_REASONS]
+    return found
+
+
+def _items(query: Query, slate: Slate) -> list[Item]:
+    store = query.pool.catalog.items
+    if query.request.candidates is None:
+        return [store.item(row) for row in slate.rows]
+    given = {item.id: item for item in query.request.candidates}
+    return [given[store.ids[row]] for row in slate.rows]
+
+
+def _selected_categories(kept: list[str] | None, choices: Sequence[Choice]) -> list[str]:
+    """Those the filter kept. An item that it did not supply, from the shortlist or a small pool, adds its own."""
+    names = dict.fromkeys(kept or ())
+    for choice in choices:
+        if kept is None or not (choice.explored or any(path in names for path in choice.item.categories)):
+            names.update(dict.fromkeys(choice.item.categories))
+    return [name for name in names if name]

@@ -1,0 +1,57 @@
+"""A prior that a request brings over its candidates: the caller's own scores, or what goes with its seed items."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from h2n.device import Array
+from h2n.features.tokens import id_token
+from h2n.history.affinity import HistoryModel
+from h2n.history.evidence import Profile
+from h2n.history.seeds import Related
+from h2n.model.logged import ANCHORS, BASE_SCORES, SIMILAR, TOGETHER
+from h2n.records import Request
+from h2n.retrieval.pool import Pool
+
+_RANK_DECAY = 2 / 3
+
+
+class Prior(NamedTuple):
+    """`strengths` gives each row a number from 0 to 1. `proposals` are the strongest rows of the pool, or more."""
+
+    kind: int
+    anchor: int
+    strengths: Callable[[Array], Array]
+    proposals: Array
+
+
+def find_prior(
+    request: Request, pool: Pool, history: HistoryModel | None, profile: Profile | None, *, proposes: bool = True
+) -> Prior | None:
+    """The caller's scores come before seeds. Seeds of which nothing is known are no prior."""
+    if request.base_scores is not None:
+        return _of_scores(request.base_scores, pool)
+    if not request.seed_items:
+        return None
+    related = Related(request.seed_items, request.relation, history, pool.catalog, profile)
+    if related.is_empty:
+        return None
+    kind = TOGETHER if request.relation == "together" else SIMILAR
+    proposals = related.proposals(pool.holds) if proposes else np.zeros(0, np.int64)
+    return Prior(kind, sum(map(id_token, request.seed_items)) % ANCHORS, related.chances, proposals)
+
+
+def _of_scores(scores: Mapping[str, float], pool: Pool) -> Prior:
+    """Only their order counts, as a ranker's scale means nothing. Its first choice stands for the query."""
+    ids = [pool.catalog.items.ids[row] for row in pool.rows.tolist()]
+    losses = -np.array([scores[identifier] for identifier in ids])
+    ranks = np.sort(losses).searchsorted(losses)
+    strengths = (1.0 + ranks) ** -_RANK_DECAY
+    first = min(ids[index] for index in np.flatnonzero(ranks == 0).tolist())
+
+    def of_rows(rows: Array) -> Array:
+        found: Array = strengths.take(pool.rows.searchsorted(rows))
+        return found
+
+    return Prior(BASE_SCORES, id_token(first) % ANCHORS, of_rows, pool.rows)
