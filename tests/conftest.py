@@ -7,9 +7,12 @@ import pytest
 from tests.support import MissingServer, Postgres, Redis, Server
 
 # Patient, so that a starved machine is not taken for overload or an outage.
-SHARED = {"prune_seconds": 2, "max_queue_seconds": 60, "database_timeout_seconds": 30}
+SHARED = {"prune_seconds": 2, "max_queue_seconds": 60, "database_timeout_seconds": 30, "history_timeout_seconds": 30}
 # Started first, so that no worker is left with one of them when the others are done.
-SLOWEST = {f"test_{name}" for name in ("faults", "guides", "learning", "openapi", "replicas", "restarts", "training")}
+SLOWEST = {
+    f"test_{name}"
+    for name in ("faults", "guides", "learning", "neighbours", "openapi", "replicas", "restarts", "training")
+}
 
 
 @pytest.hookimpl(trylast=True)
@@ -83,3 +86,12 @@ def new_bandit(server):
     yield create
     for bandit in created:
         bandit.request("DELETE", f"/bandits/{bandit.name}")
+
+
+@pytest.fixture(scope="module", params=["embedded", "postgres"])
+def stores(request):
+    """The settings that give a module's own processes a database, on each back end."""
+    if request.param == "embedded":
+        return {}
+    postgres, redis = request.getfixturevalue("postgres"), request.getfixturevalue("redis")
+    return {"database_url": postgres.create_database(), "redis_url": redis.url}

@@ -34,8 +34,11 @@ def decode_cursor(cursor: str, *kinds: type) -> list[Any]:
     try:
         position: list[Any] = loads(base64.urlsafe_b64decode(cursor + "=="))
         if isinstance(position, list) and tuple(map(type, position)) == kinds:
-            check_text(position[-1], "cursor")
-            return position
+            for value in position:
+                if isinstance(value, str):
+                    check_text(value, "cursor")
+            if all(abs(value) < 2**63 for value in position if isinstance(value, int)):
+                return position
     except ValueError:
         pass
     raise InvalidInput("cursor", "must be the next_cursor of an earlier page")

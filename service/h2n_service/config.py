@@ -42,6 +42,7 @@ class Config(BaseSettings):
     max_backlog_bytes: PositiveInt = 64 * MIB
     max_queue_seconds: PositiveFloat = 2.0
     database_timeout_seconds: PositiveFloat = 5.0
+    history_timeout_seconds: PositiveFloat = 1.0
     drain_seconds: PositiveFloat = 20.0
 
     poll_seconds: PositiveFloat = 0.1

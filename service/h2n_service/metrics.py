@@ -32,6 +32,8 @@ BATCH_SIZE = Histogram("h2n_batch_size", "Requests handled together.", ["queue"]
 ARMS_SCORED = Histogram("h2n_arms_scored", "Items scored for one decision.", ["bandit"], buckets=ARMS)
 ROUNDS = Counter("h2n_rounds_total", "Rounds opened.", ["bandit", "variant"])
 REWARDS = Counter("h2n_rewards_total", "Feedback, by the status it was answered with.", ["bandit", "status"])
+EVENTS = Counter("h2n_events_total", "Events: recorded, duplicates, and credited.", ["bandit", "status"])
+HISTORY_UNAVAILABLE = Counter("h2n_unavailable_histories_total", "Decisions made without the user's history.")
 BACKLOG_ROUNDS = Gauge("h2n_backlog_rounds", "Rounds served that wait for the database to return.")
 ROUNDS_DROPPED = Counter("h2n_dropped_rounds_total", "Rounds served and lost because the backlog was full.")
 DATABASE_UP = Gauge("h2n_database_up", "1 while the database answers.")
@@ -59,7 +61,10 @@ TRAINER_SECONDS = Histogram(
 )
 TRAINER_LABELS = Counter("h2n_trainer_labels_total", "Labels learned and committed.", ["bandit"], registry=TRAINER)
 TRAINER_ERRORS = Counter(
-    "h2n_trainer_errors_total", "Steps given up: fenced, damaged, database or other.", ["reason"], registry=TRAINER
+    "h2n_trainer_errors_total",
+    "Steps given up: fenced, damaged, database, neighbours or other.",
+    ["reason"],
+    registry=TRAINER,
 )
 
 

@@ -2,11 +2,17 @@
 
 import gzip
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
+from alembic import command
+from sqlalchemy import MetaData, create_engine
 
 from h2n import Bandit
+from h2n_service.storage.database import alembic_config
 from tests.compatibility.releases import RELEASES, library_scores, server_contents, server_scores
+from tests.service.shop import catalogue, in_taste, items_of, purchases
 from tests.support import Server
 
 
@@ -45,3 +51,45 @@ def test_a_database_opens(expected, tmp_path):
         api, learned = server.api(), expected["contents"]["counts"]["learned"]
         assert [api.feedback("open"), api.feedback("deferred")] == ["recorded"] * 2
         assert api.wait_until_learned(learned + 3)["learned"] == learned + 3
+
+
+def test_a_stored_log_becomes_history_by_itself(expected, tmp_path, stores):
+    """The stored log is too small for neighbours, so it gets more rows like its own before the upgrade."""
+    with closing(sqlite3.connect(tmp_path / "data/h2n.db")) as old, old:
+        for number, bought in enumerate(purchases()):
+            copy_imported_row(old, f"more-{number}", bought)
+        if stores:
+            copy_to_postgres(old, stores["database_url"])
+    with Server(tmp_path, **stores, history_timeout_seconds=30) as server:
+        api, contents = server.api(), expected["contents"]
+        assert without_new_fields(api.round("open"), contents["log"][-2]) == contents["log"][-2]
+        assert api.call("GET", "/bandits/default")["history_days"] == contents["settings"]["retention_days"]
+        assert [(entry["item_id"], entry["source"]) for entry in api.history("u1")] == [("007", "import")]
+        slots = [slot for round_ in contents["log"] if round_["user_id"] == "u7" for slot in round_["items"]]
+        assert items_of(api, "u7") == [slot["id"] for slot in reversed(slots) if slot["reward"]]
+        assert api.call("POST", "/log", {"rows": [{"key": "old", "item_id": "007", "reward": 1}]})["duplicates"] == 1
+        api.put_items(catalogue())
+        api.wait_until_learned()
+        assert in_taste(api, 3, 3, only=list(range(100))) > 0.8
+
+
+def copy_imported_row(database, key, event):
+    names = {"id": f"import:{key}", "user_id": event["user_id"], "item_ids": json.dumps([event["item_id"]])}
+    for table, where, changes in (("rounds", "id", names), ("rewards", "round_id", {"round_id": names["id"]})):
+        rows = database.execute(f"SELECT * FROM {table} WHERE {where} = 'import:old'")
+        row = dict(zip((column[0] for column in rows.description), rows.fetchone(), strict=True))
+        row |= changes | {"created_at": event["time"]}
+        database.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", list(row.values()))
+
+
+def copy_to_postgres(old, url):
+    """Under the schema that the release had."""
+    engine, tables = create_engine(url), MetaData()
+    with engine.begin() as connection:
+        command.upgrade(alembic_config(connection), old.execute("SELECT * FROM alembic_version").fetchone()[0])
+        tables.reflect(connection, only=lambda name, _: name != "alembic_version")
+        for table in tables.sorted_tables:
+            columns = [column.name for column in table.columns if column is not table.autoincrement_column]
+            for row in old.execute(f"SELECT {', '.join(columns)} FROM {table.name}").fetchall():
+                connection.execute(table.insert(), dict(zip(columns, row, strict=True)))
+    engine.dispose()

@@ -22,7 +22,7 @@ def test_an_empty_catalogue_says_how_to_add_items(new_bandit):
 
 def test_an_answer_has_the_documented_fields_and_needs_no_body(new_bandit):
     answer = new_bandit(["only"]).call("POST", "/recommend")
-    assert answer.keys() == {"round_id", "model_version", "variant", "selected_categories", "items"}
+    assert answer.keys() == {"round_id", "model_version", "variant", "selected_categories", "history_items", "items"}
     assert (answer["variant"], answer["model_version"]) == ("bandit", 0)
     [item] = answer["items"]
     assert item.keys() == {"id", "expected_reward", "probability", "explored"}

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.service.helpers import ABC, in_parallel, invalid, play, problem, scores
+from tests.service.shop import event, history_items
 from tests.support import Postgres, Redis, Server, Trainer, wait_for
 
 PAYS = {"a": 1, "b": 0, "c": 0}
@@ -21,7 +22,7 @@ def stack(tmp_path_factory, postgres, redis):
     with ExitStack() as running:
         own_postgres, own_redis = running.enter_context(Postgres()), running.enter_context(Redis())
         settings = {"database_url": own_postgres.create_database(), "redis_url": own_redis.url}
-        settings |= {"database_timeout_seconds": 2, "max_backlog_bytes": BACKLOG}
+        settings |= {"database_timeout_seconds": 2, "history_timeout_seconds": 2, "max_backlog_bytes": BACKLOG}
         processes = [Server(folder, trainer=False, **settings) for _ in range(2)] + [Trainer(folder, **settings)]
         for process in processes:
             running.enter_context(process.start(wait=False))
@@ -96,6 +97,36 @@ def test_impressions_history_attribution_and_erasure_span_replicas(pair):
     problem(first.request("POST", "/feedback", {"round_id": cached, "reward": 1}), 404, "unknown_round")
 
 
+def test_each_change_to_a_history_holds_for_the_next_request_on_the_other_replica(pair, stack):
+    first, second = pair()
+    rows = [{"key": 1, "user_id": "u", "item_id": "imported", "reward": 1}]
+    first.record([event("anon", "merged")])
+    changes = (
+        (lambda: first.record([event("u", "recorded")]), 1),
+        (lambda: first.feedback(first.recommend(user_id="u")["round_id"]), 2),
+        (lambda: first.call("POST", "/log", {"rows": rows}), 3),
+        (lambda: first.call("POST", "/users/merge", {"from": "anon", "into": "u"}), 4),
+        (lambda: first.call("DELETE", "/users/u"), 0),
+    )
+    hits = stack.replicas[1].metric("h2n_cache_lookups_total", kind="history", result="hit")
+    for change, expected in changes:
+        change()
+        assert [history_items(second, "u") for _ in range(2)] == [expected] * 2
+    assert stack.replicas[1].metric("h2n_cache_lookups_total", kind="history", result="hit") >= hits + 4
+
+
+def test_readers_that_race_a_writer_never_put_an_old_history_back(pair):
+    first, second = pair()
+
+    def work(role):
+        for count in range(1, 60):
+            if role == "write":
+                first.record([event("u", count)])
+            assert history_items(second, "u") == count or role == "read"
+
+    in_parallel(work, ["write", "read", "read", "read"])
+
+
 def test_every_redis_key_expires_and_model_swaps_add_none(pair, stack):
     first, _ = pair()
     stack.redis.wipe()
@@ -107,6 +138,25 @@ def test_every_redis_key_expires_and_model_swaps_add_none(pair, stack):
         assert all(0 < client.ttl(key) <= 3600 for key in keys)
     assert sum(b":round:" in key for key in keys) == 3
     assert len(keys) <= 5
+
+
+def test_a_redis_that_missed_a_write_or_returns_from_a_dump_brings_no_history_back(pair, stack):
+    first, second = pair()
+    first.record([event("u", "a"), event("erased", "a")])
+    assert [history_items(second, user) for user in ("u", "erased")] == [1, 1]
+    with stack.redis.client() as client:
+        dump = {key: client.get(key) for key in client.keys("*:user:*")}
+        client.client_pause(1500)
+        first.record([event("u", "b")])
+        wait_for_metric(stack, "h2n_cache_up", 1)
+        client.mset(dump)
+        wait_for(lambda: history_items(second, "u") == 2, seconds=5)
+
+        assert history_items(second, "erased") == 1
+        dump = {key: client.get(key) for key in client.keys("*:user:*")}
+        first.call("DELETE", "/users/erased")
+        client.mset(dump)
+        wait_for(lambda: history_items(second, "erased") == 0, seconds=5)
 
 
 def test_both_routes_work_while_redis_is_wiped_or_down_and_it_refills(pair, stack):
@@ -135,10 +185,15 @@ def test_both_routes_work_while_redis_is_wiped_or_down_and_it_refills(pair, stac
 def test_recommend_answers_while_postgres_is_down_and_its_rounds_are_logged_later(pair, stack, fail, recover):
     first, second = pair()
     before = second.recommend()["round_id"]
+    first.record([event("u", "a")])
+    without_history = stack.replicas[0].metric("h2n_unavailable_histories_total")
     getattr(stack.postgres, fail)()
     try:
         during = [first.recommend()["round_id"] for _ in range(3)]
+        assert history_items(first, "u") == 0
+        assert stack.replicas[0].metric("h2n_unavailable_histories_total") == without_history + 1
         needing_sql = [
+            ("/events", {"events": [event("u", "b")]}),
             ("/feedback", {"round_id": before, "reward": 1}),
             ("/recommend", {"round_id": "named"}),
             ("/recommend", {"user_id": "u", "exclude_history": {}}),

@@ -57,7 +57,7 @@ def trainer(database):
 
 
 def labels_in_model(database, state):
-    return SnapshotLoader(database, MemoryCache(), CPU).load(state, state.model_version).totals.labels
+    return SnapshotLoader(database, MemoryCache(), CPU).last_good(state, state.model_version)[0].totals.labels
 
 
 def test_a_deposed_trainer_cannot_publish(database, api, state, trainer):
@@ -113,7 +113,7 @@ def test_a_reward_whose_transaction_commits_late_is_still_learned(replica, datab
     held = [Reward(state().id, round_id, None, None, None, 1.0) for round_id in (windowed, api.recommend()["round_id"])]
     with database.engine.connect() as connection:
         connection.exec_driver_sql("BEGIN")
-        assert [receipt.status for receipt in feedback.apply(connection, held)] == ["recorded", "recorded"]
+        assert [receipt.status for receipt in feedback.apply(connection, held).results] == ["recorded", "recorded"]
         play(api, 3, PAYS)
         trainer.learn(state())
         wait_for(lambda: state().training_lag)

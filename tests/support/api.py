@@ -48,13 +48,20 @@ class Api:
         """Returns the status."""
         return self.call("POST", "/feedback", {"round_id": round_id, "reward": reward, **body})["status"]
 
+    def record(self, events, **body):
+        return self.call("POST", "/events", {"events": list(events), **body})
+
+    def history(self, user_id):
+        """The entries, newest first."""
+        return self.call("GET", f"/users/{user_id}", limit=10_000)["history"]
+
     def round(self, round_id):
         return self.call("GET", f"/rounds/{round_id}")
 
     def stats(self, **params):
         return self.call("GET", "/stats", **params)
 
-    def wait_until_learned(self, count):
+    def wait_until_learned(self, count=0):
         """Returns /stats once that many labels are learned, no work is waiting, and this replica serves the result."""
 
         def settled():

@@ -23,6 +23,7 @@ from h2n_service.api.log import routes as log
 from h2n_service.api.loop import routes as loop
 from h2n_service.api.problems import problem_response
 from h2n_service.api.shared import ThisReplica, check_query
+from h2n_service.api.users import routes as users
 from h2n_service.serving.replica import Replica
 
 _DESCRIPTION = """An online recommender that learns while it serves. Add items, ask for recommendations, report rewards.
@@ -78,7 +79,7 @@ def create_app(replica: Replica) -> ASGIApp:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.replica = replica
-    keyed = loop.router, items.router, log.router, stats.router, bandits.router, models.router
+    keyed = loop.router, items.router, users.router, log.router, stats.router, bandits.router, models.router
     public = probes, dashboard.router
     for router in keyed:
         app.include_router(router, dependencies=[Depends(check_query)])
@@ -96,4 +97,4 @@ def create_app(replica: Replica) -> ASGIApp:
 
     for kind in (H2NError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, on_error)
-    return Gate(app, replica, loop.HOT_ROUTES)
+    return Gate(app, replica, loop.HOT_ROUTES | users.HOT_ROUTES)

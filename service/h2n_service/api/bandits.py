@@ -46,6 +46,9 @@ class SettingsBody(Body):
     feature_types: dict[str, Literal["number", "label", "text", "ignore"]] | None = None
     holdout: Holdout | None = None
     retention_days: Annotated[Number, Field(gt=0, le=36_500)] | None = None
+    history_days: Annotated[Number, Field(gt=0, le=36_500)] | None = None
+    event_weights: dict[str, Number] | None = Field(None, description="By type, from -1 to 1; merged over the usual.")
+    event_rewards: dict[str, Number] | None = Field(None, description="Types of event that are also rewards.")
     seed: int | None = None
     advanced: dict[str, Any] | None = Field(None, description="Covariance, network shape and rates. May change.")
 
@@ -64,6 +67,9 @@ class BanditInfo(BaseModel):
     feature_types: dict[str, str]
     holdout: Holdout | None
     retention_days: float
+    history_days: float
+    event_weights: dict[str, float] = Field(description="Of every type, the usual ones included.")
+    event_rewards: dict[str, float]
     seed: int | None
     advanced: dict[str, Any]
 
@@ -102,7 +108,7 @@ async def get_bandit(name: Name, replica: ThisReplica) -> BanditInfo:
 
 @router.delete("/bandits/{name}", responses=documented("unknown_bandit", "default_bandit"))
 async def delete_bandit(name: Name, replica: ThisReplica) -> Deleted:
-    """Delete a bandit with its catalogue, log and models."""
+    """Delete a bandit with its catalogue, log, histories and models."""
     if name == bandits.DEFAULT:
         raise Problem("default_bandit", "It cannot be deleted. Create another bandit to start afresh.", "name")
     await replica.sql.write(bandits.delete, (await replica.read_state(name)).id)
@@ -111,4 +117,5 @@ async def delete_bandit(name: Name, replica: ThisReplica) -> Deleted:
 
 
 def _info(state: BanditState) -> BanditInfo:
-    return BanditInfo(name=state.name, created_at=state.created_at, **state.settings.to_dict())
+    settings: dict[str, Any] = state.settings.to_dict() | {"event_weights": state.settings.learning.weights_by_type}
+    return BanditInfo(name=state.name, created_at=state.created_at, **settings)

@@ -68,7 +68,7 @@ class Gate:
     async def _admit(self, scope: Scope, receive: Receive, send: Send, hot: HotRoute | None) -> int:
         headers, config = dict(scope["headers"]), self._config
         if self._client_key or self._admin_key:
-            self._check_key(headers.get(b"authorization", b""), hot is not None or _is_impressions(scope))
+            self._check_key(headers.get(b"authorization", b""), hot is not None or _is_for_clients(scope))
         # A web page can make a browser send a form anywhere, but JSON only where the server allows it.
         from_page = b"origin" in headers and scope["method"] == "POST"
         if from_page and not headers.get(b"content-type", b"").lower().startswith(_JSON[1]):
@@ -189,9 +189,11 @@ def _bandit_name(query: bytes) -> str:
     return parameters.get("bandit", DEFAULT)
 
 
-def _is_impressions(scope: Scope) -> bool:
+def _is_for_clients(scope: Scope) -> bool:
+    """Beside the hot routes."""
     path: str = scope["path"]
-    return scope["method"] == "POST" and path.startswith("/rounds/") and path.endswith("/impressions")
+    is_impressions = path.startswith("/rounds/") and path.endswith("/impressions")
+    return scope["method"] == "POST" and (is_impressions or path == "/users/merge")
 
 
 def _encoded(key: SecretStr | None) -> bytes:

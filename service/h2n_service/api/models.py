@@ -14,10 +14,13 @@ from h2n_service.api.fields import Body, Time, example
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import NamedBandit, ThisReplica
 from h2n_service.errors import Problem
-from h2n_service.storage import bandits, models
+from h2n_service.serving.replica import Replica
+from h2n_service.serving.served import ServedBandit
+from h2n_service.storage import bandits, models, neighbours
 
 router = APIRouter(tags=["Models"], responses=documented("unknown_bandit"))
 
+Version = Annotated[int, Path(ge=0, lt=2**63)]
 _MODEL_FILE = {200: {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}}
 
 
@@ -27,6 +30,7 @@ class ModelInfo(BaseModel):
     learned: int = Field(description="The bandit's lifetime count of labels when this version was published.")
     trained_until: float | None = Field(description="No later round was learned.")
     rebuilt: bool = Field(description="Trained afresh from the log.")
+    neighbours_version: int | None = Field(description="Of the neighbours that it is served with, if any.")
     pinned: bool
     bytes: int
 
@@ -55,7 +59,8 @@ class RetrainBody(Body):
     model_config = example({"exclude": [{"since": "2025-05-01T12:00:00Z", "until": "2025-05-01T15:00:00Z"}]})
 
     exclude: Annotated[list[TimeRange], Field(max_length=100)] | None = Field(
-        None, description="Times of bad data. They stay excluded from later rebuilds until another list is given."
+        None,
+        description="Times of bad rewards or events. They stay excluded until another list is given.",
     )
 
 
@@ -78,9 +83,7 @@ async def list_models(replica: ThisReplica, bandit: NamedBandit) -> ModelList:
     response_class=Response,
     responses=documented("unknown_bandit", "unknown_model") | _MODEL_FILE,
 )
-async def get_model_file(
-    version: Annotated[int, Path(ge=0, lt=2**63)], replica: ThisReplica, bandit: NamedBandit
-) -> Response:
+async def get_model_file(version: Version, replica: ThisReplica, bandit: NamedBandit) -> Response:
     """Download a version, as `h2n evaluate` does."""
     data = await replica.sql.read(models.read_data, bandit.state.id, version)
     if data is None:
@@ -88,12 +91,29 @@ async def get_model_file(
     return Response(data, media_type="application/octet-stream")
 
 
+@router.get(
+    "/models/{version}/neighbours",
+    response_class=Response,
+    responses=documented("unknown_bandit", "unknown_model", "damaged_model") | _MODEL_FILE,
+)
+async def get_neighbours_file(version: Version, replica: ThisReplica, bandit: NamedBandit) -> Response:
+    """Download the neighbours that a version is served with."""
+    paired = (await _stored(replica, bandit, version)).neighbours_version
+    if paired is None:
+        raise Problem("unknown_model", f"Version {version} has no neighbours.", "version")
+    try:
+        data = await replica.sql.read(neighbours.read, bandit.state.id, paired)
+    except DamagedModel as error:
+        raise Problem("damaged_model", f"Take another version: {error}", "version") from None
+    return Response(data, media_type="application/octet-stream")
+
+
 @router.put("/models/pin", responses=documented("unknown_bandit", "unknown_model", "damaged_model"))
 async def pin_model(body: PinBody, replica: ThisReplica, bandit: NamedBandit) -> Pin:
     """Serve this version on every replica. Training goes on."""
-    replica.sql.require_up()
+    row = await _stored(replica, bandit, body.version)
     try:
-        await asyncio.to_thread(replica.loader.load, bandit.state, body.version)
+        await asyncio.to_thread(replica.loader.load, bandit.state, row)
     except DamagedModel as error:
         raise Problem("damaged_model", f"Pin another version: {error}", "version") from None
     await replica.sql.write(bandits.pin, bandit.state.id, body.version)
@@ -116,4 +136,12 @@ async def retrain(replica: ThisReplica, bandit: NamedBandit, body: RetrainBody |
     if body and body.exclude is not None:
         ranges = [(span.since, time.time() if span.until is None else span.until) for span in body.exclude]
     excluded = await replica.sql.write(bandits.request_rebuild, bandit.state.id, ranges)
+    await replica.adopt_change(bandit.state.name)
     return Retraining(status="accepted", exclude=[TimeRange(since=a, until=b) for a, b in excluded])
+
+
+async def _stored(replica: Replica, bandit: ServedBandit, version: int) -> models.ModelRow:
+    found = await replica.sql.read(models.describe, bandit.state.id, version, 1)
+    if not found or found[0].version != version:
+        raise bandits.unknown_model(version)
+    return found[0]

@@ -20,6 +20,8 @@ from h2n_service.errors import PROBLEMS, Problem
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
+# The tags of a field that takes one value or a list. They are no part of its name.
+ONE, SEVERAL = "(one)", "(several)"
 _LONGEST_DETAIL = 1000
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 _REWORDED = {
@@ -100,7 +102,8 @@ def _invalid(error: Mapping[str, Any], skip: int) -> Problem:
 
 
 def _path(location: Sequence[str | int]) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).removeprefix(".")
+    parts = (part for part in location if part not in (ONE, SEVERAL))
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).removeprefix(".")
 
 
 def _printable(text: str) -> str:

@@ -66,11 +66,12 @@ class Stats(BaseModel):
     rounds: int = Field(description="Lifetime count of rounds served.")
     rewards: int = Field(description="Lifetime count of feedback answered `recorded`.")
     imported: int = Field(description="Lifetime count of rows imported.")
+    events: int = Field(description="Lifetime count of events, and of imported rows that have a user.")
     learned: int = Field(description="Lifetime count of labels learned, imported ones included.")
     model_version: int = Field(description="The newest version.")
     serving_version: int = Field(description="The version that the answering replica serves.")
     pinned_version: int | None
-    retraining: bool = Field(description="A rebuild is waiting or running.")
+    retraining: bool = Field(description="A rebuild, or a bulk of events, has yet to reach the newest model.")
     training_lag_seconds: float
     unlearned: int = Field(description="Recorded rewards and imported rows that the trainer has yet to take up.")
     window_seconds: float = Field(description="The span of `mean_reward`, the lifts, `latency` and `timeline`.")

@@ -5,10 +5,28 @@ from __future__ import annotations
 import hashlib
 import time
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from h2n_service.domain.settings import BanditSettings
 
 TimeRanges = list[tuple[float, float]]
+
+
+class Build(NamedTuple):
+    """The last attempt to build a bandit's neighbours, and what it started from."""
+
+    version: int | None = None  # of the newest sound neighbours; None while the log has given none
+    started_at: float = 0.0
+    seconds: float = 0.0
+    failed: bool = False
+    basis: str = ""
+    events: int = 0
+    revisions: int = 0
+    items: int = 0
+    entries: int = 0  # that it read
+    # Mean rewards in [0, 1], which tell ratings from clicks.
+    imported_mean: float = 0.0
+    live_mean: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +52,12 @@ class BanditState:
     rounds: int
     learned: int
     next_due: float | None
+    events: int
+    revisions: int
+    last_build: Build
+    neighbours_version: int | None
+    has_erasures: bool
+    cache_epoch: int
 
     @property
     def serving_version(self) -> int:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from h2n.errors import H2NError, InvalidInput
 from h2n_service.codec import digest, dumps, loads
+from h2n_service.domain.history import NO_USER, EventRow, serial_of
 from h2n_service.domain.rounds import NOT_STARTED, RewardRow, RewardsByRound, RoundRow
 from h2n_service.errors import Problem
 
@@ -24,6 +25,7 @@ class Reward:
     user_id: str | None
     event_id: str | None
     value: float
+    enters_history: bool = False
 
 
 @dataclass(slots=True)
@@ -42,9 +44,16 @@ class FeedbackBatch:
     """Judges feedback in order, against its locked rounds and their rewards, and collects what is to be stored."""
 
     def __init__(
-        self, rounds: dict[str, RoundRow], rewards: RewardsByRound, claims: dict[str, RewardRow], now: float
+        self,
+        rounds: dict[str, RoundRow],
+        rewards: RewardsByRound,
+        claims: dict[str, RewardRow],
+        merged_into: Callable[[str], Collection[str]],
+        now: float,
     ) -> None:
         self.rounds, self._rewards, self._claims, self._now = rounds, rewards, claims, now
+        self._merged_into = merged_into
+        self.entries: list[EventRow] = []  # of histories
         self.new_rewards: list[RewardRow] = []
         self.seen: list[tuple[str, float, list[int], bool]] = []  # the entries of a SEEN task
 
@@ -77,7 +86,8 @@ class FeedbackBatch:
 
     def _reward(self, reward: Reward, row: RoundRow) -> str:
         slot = slot_of(loads(row.item_ids), reward.item_id)
-        if reward.user_id is not None and reward.user_id != row.user_id and row.user_id is not None:
+        is_anothers = row.user_id is not None and reward.user_id not in (None, row.user_id)
+        if is_anothers and row.user_id not in self._merged_into(reward.user_id or ""):
             raise InvalidInput("user_id", "is not the user of this round; leave it out when round_id is given")
         stored = {earlier.event: earlier for earlier in self._rewards[row.id] if earlier.slot == slot}
         event, claim, late = _event(reward, row), claim_of(reward), row.is_over(self._now)
@@ -92,6 +102,8 @@ class FeedbackBatch:
         new = RewardRow(row.bandit_id, row.id, slot, event, reward.value, late, self._now, claim)
         self.new_rewards.append(new)
         self._rewards[row.id].append(new)
+        if reward.enters_history and row.user_id is not None:
+            self.entries.append(history_entry(new, row))
         if claim:
             self._claims[claim] = new
         if late:
@@ -106,6 +118,11 @@ class FeedbackBatch:
         closes_at = self._now + row.window_seconds if first else row.closes_at
         self.rounds[row.id] = row._replace(seen=dumps(sorted(loads(row.seen) + fresh)), closes_at=closes_at)
         self.seen.append((row.id, row.logged_at, fresh, first))
+
+
+def history_entry(reward: RewardRow, row: RoundRow) -> EventRow:
+    now, item_id, serial = reward.created_at, loads(row.item_ids)[reward.slot], serial_of(*reward[1:4])
+    return EventRow(row.bandit_id, row.user_id or NO_USER, now, serial, now, item_id, reward=reward.reward)
 
 
 def slot_of(item_ids: list[str], item_id: str | None, field: str = "item_id") -> int:

@@ -48,7 +48,7 @@ class TrainingBatch:
         return len(self.rows)
 
     def size(self, kind: Kind) -> int:
-        return sum(len(task.entries) for task in self.tasks if task.kind == kind)
+        return sum(task.size for task in self.tasks if task.kind == kind)
 
     @property
     def is_full(self) -> bool:
@@ -100,7 +100,8 @@ class TrainingBatch:
             return
         items = [round_.slots[slot].item for slot in slots]
         trace = row.trace if first else b""
-        self.shown.append(Shown(round_.record["context"], row.user_id, items, trace, row.created_at))
+        evidence = list(map(round_.evidence, slots))
+        self.shown.append(Shown(round_.record["context"], round_.known_as, items, trace, row.created_at, evidence))
         self.newest_round = max(self.newest_round, row.created_at)
         for slot in slots:
             self.stats.add_shown(round_, slot)
@@ -124,6 +125,5 @@ def to_label(row: LabelRow, round_: StoredRound, state: BanditState) -> Label | 
         if since <= created_at < until or since <= row.rewarded_at < until:
             return None
     reward = clip(row.reward, state.settings.learning.reward_range)
-    return Label(
-        record["context"], round_.row.user_id, round_.slots[row.slot].item, reward, created_at, "implicit" in record
-    )
+    item, evidence = round_.slots[row.slot].item, round_.evidence(row.slot)
+    return Label(record["context"], round_.known_as, item, reward, created_at, "implicit" in record, evidence)

@@ -27,7 +27,8 @@ class RoundRow(NamedTuple):
 
     `record` is JSON: `context`, `k`, `model_version`, `catalog_version`, `selected_categories`, `eligible` and
     `items`, each [categories, features, probability, explored, expected reward]. `split` (a holdout was on),
-    `implicit` and `debug` appear only when set.
+    `implicit`, `debug`, `history_items` and `known_as` (the user's id for the models) appear only when set.
+    `evidence` is a float16 row for each item: the history's signals when it was chosen.
     """
 
     bandit_id: int
@@ -46,12 +47,17 @@ class RoundRow(NamedTuple):
     fingerprint: str | None = None
     record: bytes = b""
     trace: bytes = b""
+    evidence: bytes | None = None
     pool: bytes | None = None
 
     @property
     def windowed(self) -> bool:
         """Whether labels wait for the window's end. Otherwise a reward is final as soon as it comes."""
         return self.default_reward is not None or self.aggregation != "first"
+
+    @property
+    def seen_at(self) -> float | None:
+        return None if self.closes_at == NOT_STARTED else self.closes_at - self.window_seconds
 
     def is_over(self, now: float) -> bool:
         return self.windowed and (self.closed or now >= self.closes_at)
@@ -95,6 +101,17 @@ class StoredRound:
         ]
         self.seen: Sequence[int] = range(len(self.slots)) if row.seen is None else loads(row.seen)
 
+    @property
+    def known_as(self) -> str | None:
+        name: str | None = self.record.get("known_as", self.row.user_id)
+        return name
+
+    def evidence(self, slot: int) -> Sequence[float]:
+        if not self.row.evidence:
+            return ()
+        signals: list[float] = np.frombuffer(self.row.evidence, "<f2").reshape(len(self.slots), -1)[slot].tolist()
+        return signals
+
     def decision(self) -> Decision:
         """The decision of a round that was served, as it was answered."""
         choices = [
@@ -102,9 +119,8 @@ class StoredRound:
             for slot in self.slots
         ]
         record = self.record
-        return Decision(
-            choices, record["selected_categories"], record["model_version"], 0, record["eligible"], record.get("debug")
-        )
+        head = choices, record["selected_categories"], record["model_version"], 0, record["eligible"]
+        return Decision(*head, record.get("debug"), history_items=record.get("history_items", 0))
 
     def reward(self, slot: int, rewards: Sequence[RewardRow], reward_range: tuple[float, float]) -> float | None:
         values = [reward.reward for reward in rewards if reward.slot == slot and not reward.late]
@@ -140,6 +156,10 @@ _ID_SUFFIXES = _random_suffixes()
 
 def generated_at(round_id: str) -> float | None:
     return int(round_id[:12], 16) / 1000 if _GENERATED_ID.fullmatch(round_id) else None
+
+
+def pack_evidence(decision: Decision) -> bytes | None:
+    return np.array(decision._evidence, "<f2").tobytes() or None
 
 
 def pack_pool(filters: dict[str, Any], candidates: Sequence[Item] | None) -> bytes | None:

@@ -6,10 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from h2n.checks import check_reward
+from h2n.history.events import check_type
 from h2n.settings import Settings
 
 DAY = 86_400
-_SERVICE_FIELDS = ("reward_window_seconds", "reward_aggregation", "holdout", "retention_days")
+_SERVICE_FIELDS = (
+    "reward_window_seconds",
+    "reward_aggregation",
+    "holdout",
+    "retention_days",
+    "history_days",
+    "event_rewards",
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,13 @@ class BanditSettings:
     reward_aggregation: str = "first"
     holdout: Mapping[str, Any] | None = None
     retention_days: float = 90.0
+    history_days: float = 730.0
+    event_rewards: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for kind, reward in self.event_rewards.items():
+            check_type(kind, "event_rewards", self.learning.weights_by_type)
+            check_reward(reward, f"event_rewards.{kind}", self.learning.reward_range)
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
@@ -37,6 +53,15 @@ class BanditSettings:
     @property
     def retention_seconds(self) -> float:
         return self.retention_days * DAY
+
+    @property
+    def history_seconds(self) -> float:
+        return self.history_days * DAY
+
+    @property
+    def silence(self) -> float:
+        """The reward of an item that was shown and no more."""
+        return self.learning.reward_range[0] if self.learning.default_reward is None else self.learning.default_reward
 
     def for_model(self, trained_under: Settings) -> Settings:
         """What to serve a model with: while its successor trains, or it is pinned, it keeps its own encoding."""

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import reduce
 from typing import Any, NamedTuple
 
 from h2n.evaluation.lift import BUCKETS, bucket_of, estimate_lift
+from h2n_service.domain import neighbours
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.rounds import HOLDOUT, IMPORTED, StoredRound
 from h2n_service.domain.settings import DAY
@@ -114,7 +117,7 @@ def report(
         "bandit": state.name,
         "items": state.item_count,
         "pinned_version": state.pinned_version,
-        "retraining": state.rebuilding,
+        "retraining": state.rebuilding or neighbours.are_outdated(state) or neighbours.await_a_model(state),
         "training_lag_seconds": state.training_lag,
         "window_seconds": window,
         "mean_reward": _mean(total, CHOSEN, RANDOM),
@@ -145,18 +148,27 @@ def report(
     }
 
 
+def mean_reward(periods: Periods) -> float | None:
+    return _mean(_total(periods), CHOSEN, RANDOM)
+
+
 def looks_click_only(periods: Periods) -> bool:
-    total = Sums(float)
-    for sums in periods.values():
-        merge(total, sums)
+    total = _total(periods)
     return _ENOUGH_LABELS <= total["labels"] == total["positive"] < 0.9 * total["shown"]
+
+
+def _total(periods: Periods) -> Sums:
+    return reduce(merge, periods.values(), Sums(float))
 
 
 def _warnings(state: BanditState, click_only: bool) -> list[str]:
     lag = state.training_lag
+    # Imported rows wait for the neighbours, which says nothing of the trainer's health.
+    is_building = neighbours.are_outdated(state) and state.lease_until > time.time()
     checks = {
         CLICK_ONLY: click_only,
-        f"Training is {lag:,.0f} seconds behind. Is a trainer running?": lag > _LAGGING_SECONDS,
+        f"Training is {lag:,.0f} seconds behind. Is a trainer running?": lag > _LAGGING_SECONDS and not is_building,
+        "The neighbours could not be built. The trainer's log has the cause.": state.last_build.failed,
         "Training fails, so the last good model is served. The trainer's log has the cause.": state.failures > 0,
         f"Version {state.pinned_version} is pinned, so what is learned is not served.": state.pinned_version
         is not None,

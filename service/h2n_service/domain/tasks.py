@@ -20,12 +20,27 @@ class Kind(StrEnum):
     REWARDED = "rewarded"  # slot, reward
     CLOSING = "closing"  # nothing; it is due when the reward window ends
     IMPORTED = "imported"  # reward
+    # These have a size and no entries: they count changes to histories, which the neighbours follow.
+    RECORDED = "recorded"
+    REVISED = "revised"
+
+
+# The lifetime counts, each the sum of the sizes of one kind of task.
+COUNTED = {
+    "rounds": Kind.SERVED,
+    "rewards": Kind.REWARDED,
+    "imported": Kind.IMPORTED,
+    "events": Kind.RECORDED,
+    "revisions": Kind.REVISED,
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Task:
     id: int
     kind: str
+    due_at: float
+    size: int
     entries: list[list[Any]]
 
 

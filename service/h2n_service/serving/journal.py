@@ -1,4 +1,4 @@
-"""Group commits: rounds and feedback are answered once SQL has them, and share a commit with their neighbours."""
+"""Group commits: rounds, feedback and events are answered once SQL has them, and many share a commit."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import asyncio
 import logging
 import time
 from collections import deque
+from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 from h2n.errors import H2NError, InvalidInput
@@ -14,30 +16,34 @@ from h2n_service import metrics
 from h2n_service.codec import loads
 from h2n_service.config import Config
 from h2n_service.domain.feedback import RECORDED, Impression, Receipt, Reward, slot_of
+from h2n_service.domain.history import EventCall, Recorded, UserKey
 from h2n_service.domain.rounds import RoundRow, generated_at
 from h2n_service.errors import ConstraintViolated, DatabaseUnavailable, Problem
 from h2n_service.serving.batcher import Batcher
 from h2n_service.serving.sql import Sql
-from h2n_service.storage import feedback
+from h2n_service.storage import events, feedback
 from h2n_service.storage import log as round_log
 from h2n_service.storage.cache import Cache
+from h2n_service.storage.history_cache import HistoryCache
 
 log = logging.getLogger(__name__)
 Served = tuple[RoundRow, float]
 
 _BATCH = 256
+_MOST_SHARING_EVENTS = 100  # a larger call would hold up the others in its commit
 _ROW_OVERHEAD = 600
 _RECOVERY_SECONDS = 30  # how long after an outage other replicas may still be writing their backlogs
 
 
 class Journal:
-    def __init__(self, sql: Sql, cache: Cache, config: Config) -> None:
-        self._sql, self._database, self._cache = sql, sql.database, cache
+    def __init__(self, sql: Sql, cache: Cache, histories: HistoryCache, config: Config) -> None:
+        self._sql, self._database, self._cache, self._histories = sql, sql.database, cache, histories
         timeout = config.database_timeout_seconds
         self._rounds = Batcher("commit_rounds", self._commit_rounds, _BATCH, timeout, DatabaseUnavailable, give_up=True)
         self._feedback = Batcher(
             "commit_feedback", self._commit_feedback, _BATCH, timeout, DatabaseUnavailable, give_up=True
         )
+        self._events = Batcher("commit_events", self._commit_events, _BATCH, timeout, DatabaseUnavailable, give_up=True)
         self._backlog: deque[Served] = deque()
         self._room = config.max_backlog_bytes
         self._flushing = asyncio.Lock()
@@ -72,6 +78,16 @@ class Journal:
                 raise DatabaseUnavailable from None
             raise
 
+    async def add_events(self, call: EventCall) -> Recorded:
+        self._sql.require_up()
+        if len(call.rows) <= _MOST_SHARING_EVENTS:
+            return await self._events.submit(call)
+        return (await self._sql.bulk(partial(self._commit_events, [call])))[0]
+
+    async def drop_histories(self, users: Collection[UserKey]) -> None:
+        """For whoever has just changed them in SQL."""
+        await self._sql.bulk(partial(self._histories.drop, users))
+
     async def flush_backlog(self) -> None:
         async with self._flushing:
             with suppress(DatabaseUnavailable):
@@ -102,13 +118,22 @@ class Journal:
         results: dict[int, Receipt | H2NError] = {}
         if cached := self._cached_slots(batch):
             with suppress(ConstraintViolated):  # a cached round was erased: the long path finds out which
-                fresh = self._database.write(feedback.add_first_rewards, list(cached.values()))
+                fresh, users = self._database.write(feedback.add_first_rewards, list(cached.values()))
+                self._histories.drop(users)
                 for (index, (reward, _)), is_new in zip(cached.items(), fresh, strict=True):
                     if is_new:
                         results[index] = Receipt(RECORDED, reward.round_id)
         if rest := [index for index in range(len(batch)) if index not in results]:
-            results.update(zip(rest, self._database.write(feedback.apply, [batch[i] for i in rest]), strict=True))
+            judged, users = self._database.write(feedback.apply, [batch[index] for index in rest])
+            self._histories.drop(users)
+            results.update(zip(rest, judged, strict=True))
         return [results[index] for index in range(len(batch))]
+
+    def _commit_events(self, batch: list[EventCall]) -> list[Recorded]:
+        recorded = self._database.write(events.record, batch)
+        # A duplicate's user too: its first try may have ended between the commit and this.
+        self._histories.drop({row[:2] for call in batch for row in call.rows})
+        return recorded
 
     def _cached_slots(self, batch: list[Reward | Impression]) -> dict[int, tuple[Reward, int]]:
         plain = [(i, e) for i, e in enumerate(batch) if isinstance(e, Reward) and e.round_id and e.user_id is None]

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from h2n.checks import check_length
+from h2n.history_rules import HistoryRule
 from h2n.records import Decision, Request
 from h2n_service import metrics
 from h2n_service.codec import digest, dumps
 from h2n_service.domain.bandits import BanditState
-from h2n_service.domain.rounds import BANDIT, HOLDOUT, NOT_STARTED, RoundRow, StoredRound, new_round_id, pack_pool
-from h2n_service.errors import Problem
+from h2n_service.domain.rounds import (
+    BANDIT,
+    HOLDOUT,
+    NOT_STARTED,
+    RoundRow,
+    StoredRound,
+    new_round_id,
+    pack_evidence,
+    pack_pool,
+)
+from h2n_service.errors import DatabaseUnavailable, Problem
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
-from h2n_service.storage import bandits, log
-
-
-class HistoryExclusion(NamedTuple):
-    event: str
-    within_seconds: float | None
+from h2n_service.storage import bandits, exclusions, log
 
 
 @dataclass(slots=True)
@@ -29,7 +35,7 @@ class RecommendCall:
 
     request: Request
     round_id: str | None
-    exclude_history: HistoryExclusion | None
+    exclude_history: Sequence[HistoryRule]
     defer: bool
     preview: bool
     started: float  # by perf_counter
@@ -48,20 +54,22 @@ async def recommend(replica: Replica, bandit: ServedBandit, call: RecommendCall)
             request, await replica.sql.write(bandits.fix_lengths, bandit.state.id, *lengths, replica.check_size)
         )
         await replica.poll()
-    if call.exclude_history is not None and request.user_id is not None:
-        history = await _read_history(replica, bandit.state, request.user_id, call.exclude_history)
-        request = call.request = replace(request, exclude=sorted(history.union(request.exclude or ())))
+    if request.user_id is not None:
+        if call.exclude_history:
+            found = await _read_exclusions(replica, bandit.state, request.user_id, call.exclude_history)
+            call.request = replace(request, exclude=sorted(found.union(request.exclude or ())))
+        request = await _with_history(replica, bandit.state, call.request, request.user_id)
 
     state, now = bandit.state, time.time()
     round_id = named or new_round_id(now)
-    if state.holds_out(request.user_id or round_id):
+    if state.holds_out(call.request.user_id or round_id):
         request = replace(request, fixed_order=bandit.bestsellers)
     variant = BANDIT if request.fixed_order is None else HOLDOUT
     decision = await replica.worker.decide(bandit.model, request)
     if call.preview:
         return _answer(None, variant, decision)
 
-    row = _row(bandit, round_id, now, variant, fingerprint, call, decision)
+    row = _row(bandit, round_id, now, variant, fingerprint, call, request.user_id, decision)
     if not await replica.journal.add_round(row, time.perf_counter() - call.started):
         if answer := await _first_answer(replica, state, round_id, fingerprint):
             return answer
@@ -88,13 +96,23 @@ async def _has_no_items(replica: Replica, bandit: ServedBandit) -> bool:
     return not bandit.state.item_count
 
 
-async def _read_history(replica: Replica, state: BanditState, user_id: str, history: HistoryExclusion) -> set[str]:
-    since = -NOT_STARTED if history.within_seconds is None else time.time() - history.within_seconds
-    if history.event == "shown":
-        return await replica.sql.read(log.read_shown, state.id, user_id, since)
-    learning = state.settings.learning
-    silence = learning.reward_range[0] if learning.default_reward is None else learning.default_reward
-    return await replica.sql.read(log.read_rewarded, state.id, user_id, since, silence)
+async def _read_exclusions(
+    replica: Replica, state: BanditState, user_id: str, rules: Sequence[HistoryRule]
+) -> set[str]:
+    try:
+        return await replica.sql.read(exclusions.read, state, user_id, rules)
+    except DatabaseUnavailable as error:
+        error.applied = False
+        raise
+
+
+async def _with_history(replica: Replica, state: BanditState, request: Request, user_id: str) -> Request:
+    found = await replica.histories.read(state, user_id)
+    if found is None:
+        # This may be a user who was erased, and the model may still know their id.
+        return replace(request, user_id=None) if state.has_erasures else request
+    events = found.events(user_id) if state.settings.learning.takes_history else None
+    return replace(request, user_id=found.known_as(user_id), history=events)
 
 
 def _fingerprint(call: RecommendCall) -> str:
@@ -106,12 +124,14 @@ def _fingerprint(call: RecommendCall) -> str:
 
 
 def _filters(call: RecommendCall) -> dict[str, Any]:
-    request, history = call.request, call.exclude_history
+    request = call.request
+    # One plain rule is spelled as release 0.1.0 did, so that a retry across an upgrade is still recognised.
+    rules = [{k: v for k, v in rule._asdict().items() if (k, v) != ("at_least", 1)} for rule in call.exclude_history]
     named = {
         "only": request.only,
         "exclude": request.exclude,
         "categories": request.categories,
-        "exclude_history": history and history._asdict(),
+        "exclude_history": rules[0] if len(rules) == 1 else rules or None,
     }
     return {name: value for name, value in named.items() if value is not None}
 
@@ -123,6 +143,7 @@ def _row(
     variant: str,
     fingerprint: str | None,
     call: RecommendCall,
+    known_as: str | None,
     decision: Decision,
 ) -> RoundRow:
     settings, request = bandit.state.settings, call.request
@@ -140,6 +161,10 @@ def _row(
     }
     if settings.holdout_fraction:
         record["split"] = True
+    if decision.history_items:
+        record["history_items"] = decision.history_items
+    if known_as != request.user_id:
+        record["known_as"] = known_as
     if fingerprint is not None and decision.debug is not None:
         record["debug"] = decision.debug
     candidates = request.candidates and [
@@ -164,6 +189,7 @@ def _row(
         fingerprint=fingerprint,
         record=dumps(record),
         trace=decision.trace,
+        evidence=pack_evidence(decision),
         pool=pack_pool(_filters(call), candidates),
     )
 
@@ -174,6 +200,7 @@ def _answer(round_id: str | None, variant: str, decision: Decision) -> dict[str,
         "model_version": decision.model_version,
         "variant": variant,
         "selected_categories": decision.selected_categories,
+        "history_items": decision.history_items,
         "items": [
             {"id": c.id, "expected_reward": c.expected_reward, "probability": c.probability, "explored": c.explored}
             for c in decision.items

@@ -17,6 +17,7 @@ from h2n_service.config import MIB, Config
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.settings import BanditSettings
 from h2n_service.errors import DatabaseUnavailable, Problem
+from h2n_service.serving.histories import HistoryReader
 from h2n_service.serving.journal import Journal
 from h2n_service.serving.served import Resources, ServedBandit
 from h2n_service.serving.sql import Sql
@@ -24,6 +25,7 @@ from h2n_service.serving.worker import ModelWorker
 from h2n_service.storage import bandits
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.database import Database
+from h2n_service.storage.history_cache import HistoryCache, void_all
 from h2n_service.storage.snapshots import SnapshotLoader
 
 log = logging.getLogger(__name__)
@@ -37,7 +39,9 @@ class Replica:
     def __init__(self, config: Config, database: Database, cache: Cache, device: torch.device) -> None:
         self.config, self.cache = config, cache
         self.sql = Sql(database, config.database_timeout_seconds)
-        self.journal = Journal(self.sql, cache, config)
+        histories = HistoryCache(database, cache)
+        self.journal = Journal(self.sql, cache, histories, config)
+        self.histories = HistoryReader(self.sql, histories, config.history_timeout_seconds)
         self.worker = ModelWorker(config.max_queue_seconds)
         self.loader = SnapshotLoader(database, cache, device)
         self.bandits: dict[str, ServedBandit] = {}
@@ -148,8 +152,14 @@ class Replica:
                 self._spawn(bandit.sync_model)
 
     async def _watch_cache(self) -> None:
+        voided_after = 0
         while True:
-            metrics.CACHE_UP.set(await asyncio.to_thread(self.cache.is_up))
+            metrics.CACHE_UP.set(is_up := await asyncio.to_thread(self.cache.is_up))
+            if is_up and (failures := self.cache.failures) != voided_after:
+                # It may have come back from an older dump.
+                with suppress(DatabaseUnavailable):
+                    await self.sql.write(void_all)
+                    voided_after = failures
             await asyncio.sleep(1)
 
     def _spawn(self, chore: Chore) -> asyncio.Task[None]:

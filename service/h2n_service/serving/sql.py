@@ -38,8 +38,11 @@ class Sql:
         return await self._run(self._readers, partial(self.database.read, work, *args, **kwargs), 2 * self._timeout)
 
     async def write(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self.bulk(partial(self.database.write, work, *args, **kwargs))
+
+    async def bulk(self, call: Callable[[], T]) -> T:
+        """Runs a call that writes, on the threads and with the deadline of `write`."""
         self.require_up()
-        call = partial(self.database.write, work, *args, **kwargs)
         return await self._run(self._writers, call, _BULK_FACTOR * self._timeout)
 
     async def poll(self) -> list[BanditState]:

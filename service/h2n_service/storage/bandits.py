@@ -8,22 +8,26 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, insert, select, update
+from sqlalchemy import Connection, Row, exists, func, insert, select, update
 
 from h2n.errors import InvalidInput
 from h2n_service.codec import dumps, loads
-from h2n_service.domain.bandits import BanditState, TimeRanges
+from h2n_service.domain.bandits import BanditState, Build, TimeRanges
 from h2n_service.domain.settings import BanditSettings
 from h2n_service.errors import Problem
-from h2n_service.storage.tables import bandits, models, tasks, training
+from h2n_service.storage.tables import bandits, cache_epoch, erasures, models, tasks, training
 
 DEFAULT = "default"
 # Refuses settings and vector lengths (of the context, of items) that together give a model too large to publish.
 SizeCheck = Callable[[BanditSettings, int, int], None]
 
 
-_NEXT_DUE = select(func.min(tasks.c.due_at)).where(tasks.c.bandit_id == bandits.c.id).scalar_subquery()
-_COLUMNS = {**dict(training.c.items()), **dict(bandits.c.items()), "next_due": _NEXT_DUE.label("next_due")}
+_DERIVED = {
+    "next_due": select(func.min(tasks.c.due_at)).where(tasks.c.bandit_id == bandits.c.id).scalar_subquery(),
+    "has_erasures": exists().where(erasures.c.bandit_id == bandits.c.id),
+    "cache_epoch": select(cache_epoch.c.epoch).where(cache_epoch.c.id == 0).scalar_subquery(),
+}
+_COLUMNS = {**dict(training.c.items()), **dict(bandits.c.items())} | {n: c.label(n) for n, c in _DERIVED.items()}
 _STATES = (
     select(*(_COLUMNS[name] for name in BanditState.__slots__))
     .join_from(bandits, training, training.c.bandit_id == bandits.c.id)
@@ -123,9 +127,12 @@ def _state(row: Row[Any]) -> BanditState:
     values = row._asdict()
     values["excluded"] = [(since, until) for since, until in loads(values["excluded"])]
     values["settings"] = _settings(values["settings"])
+    values["last_build"] = Build(**loads(values["last_build"] or b"{}"))
     return BanditState(**values)
 
 
 @lru_cache(maxsize=4096)
 def _settings(stored: bytes) -> BanditSettings:
-    return BanditSettings.from_dict(loads(stored))
+    values = loads(stored)
+    # Release 0.1.0 had no history_days, and an upgrade keeps nothing for longer than was asked.
+    return BanditSettings.from_dict({"history_days": values["retention_days"]} | values)

@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sqlalchemy import Connection, select, update
 
+from h2n_service.domain import neighbours
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.labels import IMPORTED_ENTRIES, LIVE_ENTRIES, TrainingBatch
 from h2n_service.domain.rounds import StoredRound
-from h2n_service.domain.tasks import Kind, Task, round_ids
+from h2n_service.domain.tasks import COUNTED, Kind, Task, round_ids
 from h2n_service.storage import leases, log, models, summaries, tables, tasks
 from h2n_service.storage.database import Database, chunks, insert_rows
 from h2n_service.storage.tables import rounds, training
 
 
 def take(database: Database, state: BanditState, in_doubt: bool) -> TrainingBatch:
+    # In this order, so that the count of an import's entries is never missed.
+    imports = database.read(tasks.read_due, state.id, True, IMPORTED_ENTRIES)
     due = database.read(tasks.read_due, state.id, False, LIVE_ENTRIES)
-    due += database.read(tasks.read_due, state.id, True, IMPORTED_ENTRIES)
+    recorded = sum(task.size for task in due if task.kind == Kind.RECORDED)
+    until = neighbours.imports_ready_until(replace(state, events=state.events + recorded))
+    due += [task for task in imports if task.due_at < until]
     if ids := round_ids(due, Kind.CLOSING):
         busy = database.write(_close_windows, state.id, ids)
         due = [task for task in due if busy.isdisjoint(round_ids([task], Kind.CLOSING))]
@@ -27,11 +33,10 @@ def take(database: Database, state: BanditState, in_doubt: bool) -> TrainingBatc
 
 def commit(connection: Connection, state: BanditState, batch: TrainingBatch, model: models.ModelRow | None) -> None:
     """The model and the fact that it has learned these rewards become true together, or neither does."""
-    counts = {"rounds": Kind.SERVED, "rewards": Kind.REWARDED, "imported": Kind.IMPORTED}
-    values: dict[str, object] = {name: training.c[name] + batch.size(kind) for name, kind in counts.items()}
+    values: dict[str, object] = {name: training.c[name] + batch.size(kind) for name, kind in COUNTED.items()}
     values["learned"] = training.c.learned + batch.learned
     if model:
-        values |= {"model_version": model.version, "failures": 0}
+        values |= {"model_version": model.version, "neighbours_version": model.neighbours_version, "failures": 0}
         if model.rebuilt:
             values["rebuilds_done"] = state.rebuilds_requested
     leases.advance(connection, state.id, state.epoch, state.model_version, **values)

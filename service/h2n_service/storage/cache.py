@@ -5,16 +5,18 @@ from __future__ import annotations
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from h2n_service import metrics
+from h2n_service.codec import digest
 from h2n_service.config import Config
+from h2n_service.domain.history import UserKey
 from h2n_service.errors import StartupError
 
 log = logging.getLogger(__name__)
@@ -23,20 +25,47 @@ RoundKey = tuple[int, str]  # the bandit's id and the round's
 
 ROUND_SECONDS = 600
 MODEL_SECONDS = 3600
+HISTORY_SECONDS = 300
 _MEMORY_BYTES = 16 << 20
 _ENTRY_OVERHEAD = 300
 _TIMEOUT_SECONDS = 0.5
 _VERSION_BYTES = 8
 # One call for a batch: a pipeline costs the client far more, as it packs and parses each command in Python.
 _PUT_ROUNDS = "for i, key in ipairs(KEYS) do redis.call('SET', key, ARGV[i + 1], 'EX', ARGV[1]) end"
+# ARGV is a lease and then each key's stamp. A key without its stamp gets the lease.
+_GET_HISTORIES = """
+local found = {}
+for i, key in ipairs(KEYS) do
+  local value, stamp = redis.call('GET', key), ARGV[i + 1]
+  found[i] = value and string.sub(value, 1, #stamp) == stamp and string.sub(value, #stamp + 1)
+  if not found[i] then redis.call('SET', key, ARGV[1], 'EX', 30) end
+end
+return found"""
+# ARGV is a lease and then each key's value and milliseconds.
+_PUT_HISTORIES = """
+for i, key in ipairs(KEYS) do
+  if redis.call('GET', key) == ARGV[1] then redis.call('SET', key, ARGV[2 * i], 'PX', ARGV[2 * i + 1]) end
+end"""
+
+
+class CachedHistory(NamedTuple):
+    key: UserKey
+    stamp: str
+    data: bytes
+    seconds: float  # for how long it stays true
 
 
 class Cache(Protocol):
-    """Holds the item ids, as JSON, of rounds that await their rewards, and each bandit's newest snapshot."""
+    """Holds the item ids of rounds that await their rewards, users' histories, and each bandit's newest snapshot."""
+
+    failures: int
 
     def put_rounds(self, rounds: dict[RoundKey, str]) -> None: ...
     def get_rounds(self, keys: Sequence[RoundKey]) -> Sequence[str | bytes | None]: ...
     def drop_rounds(self, keys: Sequence[RoundKey]) -> None: ...
+    def get_histories(self, stamps: Mapping[UserKey, str], lease: str) -> dict[UserKey, bytes]: ...
+    def put_histories(self, histories: Iterable[CachedHistory], lease: str) -> None: ...
+    def drop_histories(self, keys: Collection[UserKey]) -> bool: ...
     def put_model(self, bandit_id: int, version: int, data: bytes) -> None: ...
     def get_model(self, bandit_id: int, version: int) -> bytes | None: ...
     def is_up(self) -> bool: ...
@@ -44,7 +73,12 @@ class Cache(Protocol):
 
 
 class MemoryCache:
-    """The newest rounds of this process. It keeps no snapshot, since the process that asks holds its own."""
+    """The newest rounds of this process.
+
+    It keeps no snapshot, since the process that asks holds its own, and no history, which another process may change.
+    """
+
+    failures = 0
 
     def __init__(self) -> None:
         self._rounds: OrderedDict[RoundKey, str] = OrderedDict()
@@ -67,6 +101,15 @@ class MemoryCache:
             for key in keys:
                 if key in self._rounds:
                     self._bytes -= len(self._rounds.pop(key)) + _ENTRY_OVERHEAD
+
+    def get_histories(self, stamps: Mapping[UserKey, str], lease: str) -> dict[UserKey, bytes]:
+        return {}
+
+    def put_histories(self, histories: Iterable[CachedHistory], lease: str) -> None:
+        return None
+
+    def drop_histories(self, keys: Collection[UserKey]) -> bool:
+        return True
 
     def put_model(self, bandit_id: int, version: int, data: bytes) -> None:
         return None
@@ -95,7 +138,7 @@ class RedisCache:
             )
         except ValueError:
             raise StartupError("H2N_REDIS_URL must look like redis://host:6379/0") from None
-        self._down = False
+        self._down, self.failures = False, 0
 
     def put_rounds(self, rounds: dict[RoundKey, str]) -> None:
         if rounds:
@@ -109,6 +152,23 @@ class RedisCache:
     def drop_rounds(self, keys: Sequence[RoundKey]) -> None:
         if keys:
             self._try(lambda: self._redis.unlink(*map(_round_key, keys)))
+
+    def get_histories(self, stamps: Mapping[UserKey, str], lease: str) -> dict[UserKey, bytes]:
+        keys = map(_user_key, stamps)
+        found = self._try(lambda: self._redis.eval(_GET_HISTORIES, len(stamps), *keys, lease, *stamps.values()))
+        return {key: data for key, data in zip(stamps, found or (), strict=False) if data}
+
+    def put_histories(self, histories: Iterable[CachedHistory], lease: str) -> None:
+        keys, values = [], list[bytes | int]()
+        for key, stamp, data, seconds in histories:
+            keys.append(_user_key(key))
+            values += [stamp.encode() + data, max(1, int(1000 * min(seconds, HISTORY_SECONDS)))]
+        if keys:
+            self._try(lambda: self._redis.eval(_PUT_HISTORIES, len(keys), *keys, lease, *values))
+
+    def drop_histories(self, keys: Collection[UserKey]) -> bool:
+        """Says whether they are known to be gone."""
+        return self._try(lambda: self._redis.unlink(*map(_user_key, keys))) is not None
 
     def put_model(self, bandit_id: int, version: int, data: bytes) -> None:
         value = version.to_bytes(_VERSION_BYTES) + data
@@ -136,6 +196,7 @@ class RedisCache:
             return call()
         except RedisError as error:
             self._down = True
+            self.failures += 1
             metrics.CACHE_ERRORS.inc()
             log.warning("Redis failed; SQL answers in its place", extra={"cause": str(error)[:200]})
             return None
@@ -147,3 +208,7 @@ def open_cache(config: Config) -> Cache:
 
 def _round_key(key: RoundKey) -> str:
     return f"h2n:{key[0]}:round:{key[1]}"
+
+
+def _user_key(key: UserKey) -> str:
+    return f"h2n:{key[0]}:user:{digest(key[1])}"

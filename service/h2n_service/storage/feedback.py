@@ -4,53 +4,75 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, bindparam, select, update
 
 from h2n.errors import H2NError
-from h2n_service.domain.feedback import ONLY_REWARD, FeedbackBatch, Impression, Receipt, Reward, claim_of
+from h2n_service.domain.feedback import ONLY_REWARD, FeedbackBatch, Impression, Receipt, Reward, claim_of, history_entry
+from h2n_service.domain.history import UserKey
 from h2n_service.domain.rounds import RewardRow
 from h2n_service.domain.tasks import Kind
-from h2n_service.storage import log, tasks
+from h2n_service.storage import history, log, tasks, users
 from h2n_service.storage.database import insert_rows
 from h2n_service.storage.tables import rewards, rounds
+
+T = TypeVar("T")
 
 _CLAIMED = select(rewards).where(rewards.c.bandit_id == bindparam("bandit"), rewards.c.claim == bindparam("claimed"))
 _MARK_SEEN = update(rounds).where(rounds.c.bandit_id == bindparam("bandit"), rounds.c.id == bindparam("round"))
 
 
-def add_first_rewards(connection: Connection, batch: Sequence[tuple[Reward, int]]) -> list[bool]:
-    """The short path, for rewards (each with its slot) of cached rounds that have no window: no read and no lock.
+class Stored(NamedTuple, Generic[T]):
+    """`users` may have a new entry of history. So may a duplicate's, whose first try was cut short."""
+
+    results: list[T]
+    users: set[UserKey]
+
+
+def add_first_rewards(connection: Connection, batch: Sequence[tuple[Reward, int]]) -> Stored[bool]:
+    """The short path, for rewards (each with its slot) of cached rounds that have no window: no lock, and few reads.
 
     Says which were new. The others need `apply`.
     """
-    now = time.time()
-    first = {(reward.bandit_id, reward.round_id, slot): reward for reward, slot in reversed(batch)}
-    rows = sorted((*key, ONLY_REWARD, reward.value, False, now, None) for key, reward in first.items())
+    now, touched = time.time(), set[UserKey]()
+    first = {(reward.bandit_id, reward.round_id or "", slot): reward for reward, slot in reversed(batch)}
+    rows = {key: RewardRow(*key, ONLY_REWARD, reward.value, False, now, None) for key, reward in first.items()}
     suffix = "ON CONFLICT DO NOTHING RETURNING bandit_id, round_id, slot"
-    added = {key: first[key] for key in map(tuple, insert_rows(connection, rewards, rows, suffix))}
+    added = {key: first[key] for key in map(tuple, insert_rows(connection, rewards, sorted(rows.values()), suffix))}
     for bandit_id in {key[0] for key in added}:
-        entries = [(key[1], now, key[2], reward.value) for key, reward in added.items() if key[0] == bandit_id]
-        tasks.add(connection, bandit_id, Kind.REWARDED, entries)
-    return [added.get((reward.bandit_id, reward.round_id, slot)) is reward for reward, slot in batch]
+        own = [rows[key] for key in added if key[0] == bandit_id]
+        tasks.add(connection, bandit_id, Kind.REWARDED, [(row.round_id, now, row.slot, row.reward) for row in own])
+        # Whose round it is comes from SQL, as a merge may have changed that since it was cached.
+        telling = [row for row in own if first[row[:3]].enters_history]
+        found = log.read_rounds(connection, bandit_id, [row.round_id for row in telling], log.TERMS)
+        entries = [history_entry(row, found[row.round_id]) for row in telling if found[row.round_id].user_id]
+        history.add(connection, entries)
+        touched.update(entry[:2] for entry in entries)
+    return Stored([added.get((reward.bandit_id, reward.round_id, slot)) is reward for reward, slot in batch], touched)
 
 
-def apply(connection: Connection, batch: Sequence[Reward | Impression]) -> list[Receipt | H2NError]:
+def apply(connection: Connection, batch: Sequence[Reward | Impression]) -> Stored[Receipt | H2NError]:
     """A rival that inserts the same key first fails this transaction, whose retry then sees a duplicate."""
     results: dict[int, Receipt | H2NError] = {}
+    touched = set[UserKey]()
     for bandit_id in sorted({event.bandit_id for event in batch}):
         events = {index: event for index, event in enumerate(batch) if event.bandit_id == bandit_id}
-        results.update(zip(events, _apply(connection, bandit_id, list(events.values())), strict=True))
-    return [results[index] for index in range(len(batch))]
+        stored = _apply(connection, bandit_id, list(events.values()))
+        results.update(zip(events, stored.results, strict=True))
+        touched |= stored.users
+    return Stored([results[index] for index in range(len(batch))], touched)
 
 
-def _apply(connection: Connection, bandit_id: int, events: Sequence[Reward | Impression]) -> list[Receipt | H2NError]:
+def _apply(connection: Connection, bandit_id: int, events: Sequence[Reward | Impression]) -> Stored[Receipt | H2NError]:
     """One bandit's share of a batch: read and lock its rounds, decide in memory, write once."""
     claims: dict[str, RewardRow] = {}
     targets = [_find_round(connection, event, claims) for event in events]
     ids = sorted({round_id for round_id in targets if round_id is not None})
     locked = log.read_rounds(connection, bandit_id, ids, log.TERMS, lock=True)
-    batch = FeedbackBatch(locked, log.read_rewards(connection, bandit_id, ids), claims, time.time())
+    merged_into = partial(users.merged_into, connection, bandit_id)
+    batch = FeedbackBatch(locked, log.read_rewards(connection, bandit_id, ids), claims, merged_into, time.time())
     results = [batch.add(event, round_id) for event, round_id in zip(events, targets, strict=True)]
     insert_rows(connection, rewards, sorted(batch.new_rewards, key=lambda row: row[:4]))
     if changed := [batch.rounds[round_id] for round_id in sorted({entry[0] for entry in batch.seen})]:
@@ -59,7 +81,13 @@ def _apply(connection: Connection, bandit_id: int, events: Sequence[Reward | Imp
     tasks.add(connection, bandit_id, Kind.SEEN, batch.seen)
     recorded = [(row.round_id, row.created_at, row.slot, row.reward) for row in batch.new_rewards if not row.late]
     tasks.add(connection, bandit_id, Kind.REWARDED, recorded)
-    return results
+    history.add(connection, batch.entries)
+    telling = (
+        locked.get(round_id or "")
+        for event, round_id in zip(events, targets, strict=True)
+        if isinstance(event, Reward) and event.enters_history
+    )
+    return Stored(results, {(bandit_id, row.user_id) for row in telling if row and row.user_id})
 
 
 def _find_round(connection: Connection, event: Reward | Impression, claims: dict[str, RewardRow]) -> str | None:
@@ -74,4 +102,8 @@ def _find_round(connection: Connection, event: Reward | Impression, claims: dict
         if earlier is not None:
             claims[claim] = RewardRow(*earlier)
             return claims[claim].round_id
-    return log.find_open_round(connection, event.bandit_id, event.user_id, event.item_id)
+    find = partial(log.find_open_round, connection, event.bandit_id, item_id=event.item_id)
+    if found := find(event.user_id):
+        return found
+    # A page that was open during the sign-in still reports under the old id, whose rounds have moved.
+    return next(filter(None, map(find, users.merged_into(connection, event.bandit_id, event.user_id))), None)

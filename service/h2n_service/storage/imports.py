@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 from sqlalchemy import Connection
@@ -13,9 +14,10 @@ from h2n.checks import check_length
 from h2n.items import Item
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.feedback import ONLY_REWARD
+from h2n_service.domain.history import IMPORT, NO_USER, EventRow, serial_of
 from h2n_service.domain.rounds import IMPORT_PREFIX, IMPORTED, RewardRow, RoundRow
 from h2n_service.domain.tasks import Kind
-from h2n_service.storage import bandits, catalog, log, tasks
+from h2n_service.storage import bandits, catalog, history, log, tasks
 from h2n_service.storage.database import insert_rows
 from h2n_service.storage.tables import rewards
 
@@ -38,13 +40,12 @@ class Interaction:
 def add(connection: Connection, bandit_id: int, batch: Sequence[Interaction], check_size: bandits.SizeCheck) -> int:
     """Returns how many were new."""
     _fix_lengths(connection, bandit_id, batch, check_size)
-    held = _held_slots(connection, bandit_id, [row.key for row in batch])
-    fresh: dict[str, Interaction] = {}
-    for row in batch:
-        if row.key not in held:
-            fresh.setdefault(IMPORT_PREFIX + row.key, row)
+    held, now = _held_keys(connection, bandit_id, [row.key for row in batch]), time.time()
+    unheld = [row for row in batch if row.key not in held]
+    # Entries of history outlive their rounds, so it is they that recognise a row.
+    is_new = history.add(connection, [_entry(bandit_id, row, now + n * _TICK) for n, row in enumerate(unheld)])
+    fresh = {IMPORT_PREFIX + row.key: row for row in compress(unheld, is_new)}
     known = catalog.read_many(connection, bandit_id, list({row.item_id for row in fresh.values() if row.item is None}))
-    now = time.time()
     rows = [
         _round(bandit_id, round_id, row, row.item or known.get(row.item_id) or Item(row.item_id), now + index * _TICK)
         for index, (round_id, row) in enumerate(fresh.items())
@@ -70,11 +71,18 @@ def _fix_lengths(
     bandits.fix_lengths(connection, bandit_id, context, item, check_size)
 
 
-def _held_slots(connection: Connection, bandit_id: int, keys: Sequence[str]) -> set[str]:
-    """The keys ROUND_ID:SLOT of rounds in the log: importing a bandit's own export teaches it nothing twice."""
-    ids = list({key.rpartition(":")[0] for key in keys} - {""})
+def _held_keys(connection: Connection, bandit_id: int, keys: Sequence[str]) -> set[str]:
+    """Those in the log, also as ROUND_ID:SLOT: importing a bandit's own export teaches it nothing twice."""
+    ids = list({key.rpartition(":")[0] for key in keys} - {""}) + [IMPORT_PREFIX + key for key in keys]
     found = log.read_rounds(connection, bandit_id, ids, log.TERMS).values()
-    return {f"{row.id}:{slot}" for row in found for slot in range(len(loads(row.item_ids)))}
+    slots = {f"{row.id}:{slot}" for row in found for slot in range(len(loads(row.item_ids)))}
+    return slots | {row.id.removeprefix(IMPORT_PREFIX) for row in found if row.variant == IMPORTED}
+
+
+def _entry(bandit_id: int, row: Interaction, now: float) -> EventRow:
+    moment = now if row.time is None else min(row.time, now)
+    head = bandit_id, row.user_id or NO_USER, moment, serial_of(IMPORT, row.key), now, row.item_id
+    return EventRow(*head, reward=row.reward, implicit=row.implicit, import_key=row.key)
 
 
 def _round(bandit_id: int, round_id: str, row: Interaction, item: Item, logged_at: float) -> RoundRow:

@@ -20,9 +20,9 @@ from h2n_service.storage.tables import rewards, rounds
 T = TypeVar("T")
 
 # How many of a round's columns to read: enough to judge a reward, to learn from it, or to export it.
-TERMS, FOR_TRAINING, WHOLE = (RoundRow._fields.index(last) + 1 for last in ("item_ids", "trace", "pool"))
+TERMS, FOR_TRAINING, WHOLE = (RoundRow._fields.index(last) + 1 for last in ("item_ids", "evidence", "pool"))
 
-_HISTORY_ROUNDS = 10_000
+_OPEN_ROUNDS = 10_000
 _ATTRIBUTION_ROUNDS = 100
 _SCANNED_ROUNDS = 50_000
 _OF_BANDIT = rounds.c.bandit_id == bindparam("bandit")
@@ -36,7 +36,7 @@ _LATEST = (
     select(rounds.c.id, rounds.c.logged_at, rounds.c.closed, rounds.c.seen, rounds.c.item_ids)
     .where(_OF_USER)
     .order_by(rounds.c.closes_at.desc())
-    .limit(_HISTORY_ROUNDS)
+    .limit(_OPEN_ROUNDS)
 )
 _RUNNING_OR_UNSEEN = union_all(
     select(_LATEST.where(rounds.c.closes_at > bindparam("now"), rounds.c.closes_at < NOT_STARTED).subquery()),
@@ -47,25 +47,6 @@ _OPEN = (
     .where(~_RUNNING_OR_UNSEEN.c.closed, _RUNNING_OR_UNSEEN.c.item_ids.contains(bindparam("pattern"), escape="\\"))
     .order_by(_RUNNING_OR_UNSEEN.c.logged_at.desc())
     .limit(_ATTRIBUTION_ROUNDS)
-)
-_SHOWN = (
-    select(rounds.c.item_ids, rounds.c.seen)
-    .where(_OF_USER, rounds.c.closes_at >= bindparam("since"), rounds.c.closes_at < NOT_STARTED)
-    .where(rounds.c.closes_at - rounds.c.window_seconds >= bindparam("since"))
-    .order_by(rounds.c.closes_at.desc())
-    .limit(_HISTORY_ROUNDS)
-)
-_RECENT = (
-    select(rounds.c.id, rounds.c.item_ids)
-    .where(_OF_USER, rounds.c.closes_at < NOT_STARTED)
-    .order_by(rounds.c.closes_at.desc())
-    .limit(_HISTORY_ROUNDS)
-    .subquery()
-)
-_REWARDED = (
-    select(_RECENT.c.item_ids, rewards.c.slot)
-    .join_from(_RECENT, rewards, (rewards.c.bandit_id == bindparam("bandit")) & (rewards.c.round_id == _RECENT.c.id))
-    .where(rewards.c.created_at >= bindparam("since"), rewards.c.reward > bindparam("above"))
 )
 
 
@@ -154,29 +135,6 @@ def find_open_round(connection: Connection, bandit_id: int, user_id: str, item_i
                 return str(row.id)
             offered = offered or str(row.id)
     return offered
-
-
-def read_shown(connection: Connection, bandit_id: int, user_id: str, since: float) -> set[str]:
-    shown: set[str] = set()
-    for stored, seen in connection.execute(_SHOWN, {"bandit": bandit_id, "user": user_id, "since": since}).all():
-        item_ids = loads(stored)
-        shown.update(item_ids if seen is None else [item_ids[slot] for slot in loads(seen)])
-    return shown
-
-
-def read_rewarded(connection: Connection, bandit_id: int, user_id: str, since: float, above: float) -> set[str]:
-    values = {"bandit": bandit_id, "user": user_id, "since": since, "above": above}
-    return {loads(item_ids)[slot] for item_ids, slot in connection.execute(_REWARDED, values).all()}
-
-
-def erase_some(connection: Connection, bandit_id: int, user_id: str) -> tuple[list[str], int]:
-    """Deletes a bounded number of a user's rounds. Returns their ids and the number of their rewards."""
-    ids = list(
-        connection.scalars(select(rounds.c.id).where(_OF_USER).limit(2000), {"bandit": bandit_id, "user": user_id})
-    )
-    count = sum(map(len, read_rewards(connection, bandit_id, ids).values()))
-    connection.execute(rounds.delete().where(rounds.c.bandit_id == bandit_id, rounds.c.id.in_(ids)))
-    return ids, count
 
 
 def _after(bandit_id: int, place: Sequence[Any], *columns: Any) -> Select[*tuple[Any, ...]]:

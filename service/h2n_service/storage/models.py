@@ -24,6 +24,7 @@ class ModelRow(NamedTuple):
     trained_until: float | None
     rebuilt: bool
     bytes: int
+    neighbours_version: int | None = None
     data: Any = None
 
 

@@ -40,7 +40,12 @@ def _make_room(writer: Connection, name: str, bandit_id: int) -> None:
     existing = bandits.find(writer, name)
     if existing is not None:
         counts = summaries.read_counts(writer, existing)
-        if bandits.read(writer, existing, lock=True).item_count or counts["rounds"] or counts["imported"]:
+        if (
+            bandits.read(writer, existing, lock=True).item_count
+            or counts["rounds"]
+            or counts["imported"]
+            or counts["events"]
+        ):
             raise StartupError(f"Postgres already has a bandit {name!r} with data; nothing was copied")
         bandits.delete(writer, existing)
     # What is left of an earlier copy that was deleted since.
@@ -53,7 +58,7 @@ def _copy_table(writer: Connection, reader: Connection, table: Table, bandit_id:
     columns = [column for column in table.columns if column is not table.autoincrement_column]
     rows = reader.execute(select(*columns).where(table.c.bandit_id == bandit_id))
     count = 0
-    for page in rows.partitions(1 if table is tables.models else 200):
+    for page in rows.partitions(1 if "data" in table.c else 200):
         insert_rows(writer, table, page)
         count += len(page)
     return count

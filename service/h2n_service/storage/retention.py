@@ -4,24 +4,44 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, bindparam, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Table, bindparam, exists, func, select
 
 from h2n_service.domain.bandits import BanditState
-from h2n_service.domain.rounds import NOT_STARTED
+from h2n_service.domain.history import serial_of
+from h2n_service.domain.rounds import IMPORTED, NOT_STARTED
 from h2n_service.domain.settings import DAY
 from h2n_service.domain.stats import RESOLUTIONS
 from h2n_service.domain.tasks import Kind
-from h2n_service.storage import bandits, tables
+from h2n_service.storage import bandits, log, neighbours, tables
 from h2n_service.storage import models as stored_models
+from h2n_service.storage import tasks as inbox
+from h2n_service.storage.database import insert_rows
 from h2n_service.storage.models import ModelRow
-from h2n_service.storage.tables import items, models, rewards, rounds, summaries, tallies, tasks
+from h2n_service.storage.tables import (
+    events,
+    items,
+    merges,
+    models,
+    past_rounds,
+    rewards,
+    rounds,
+    summaries,
+    tallies,
+    tasks,
+)
+
+Keys = Sequence[Row[*tuple[Any, ...]]]
 
 PAGE = 2000
 TOMBSTONE_SECONDS = DAY
 RECENT_MODELS, RECENT_MODEL_BYTES, FEWEST_MODELS = 200, 128 << 20, 3
 # Up to each age, the last model of each span of that length stays.
 MODEL_SPACING = ((300, 10), (3600, 300), (DAY, 3600), (30 * DAY, DAY))
+# Neighbours are much larger than a model, so fewer stay, and a model goes with its neighbours.
+RECENT_NEIGHBOURS = 5
+NEIGHBOUR_SPACING = ((3600, 900), (DAY, 6 * 3600), (30 * DAY, 5 * DAY))
 _GRACE_SECONDS = 60  # for writes that were under way, and for clocks that differ
 
 
@@ -42,13 +62,35 @@ def prune_rounds(connection: Connection, state: BanditState) -> bool:
     )
     if state.training_lag > grace:
         return False
-    return _delete_page(connection, rounds, state.id, *expired)
+    page = _page(connection, rounds, state.id, *expired)
+    if state.settings.history_days > state.settings.retention_days:
+        _keep_slates(connection, state.id, [row.id for row in page])
+    return _delete(connection, rounds, page)
+
+
+def prune_histories(connection: Connection, state: BanditState) -> bool:
+    cutoff = time.time() - state.settings.history_seconds
+    page = _page(connection, events, state.id, events.c.stored_at < cutoff)
+    inbox.count(connection, state.id, Kind.REVISED, len(page))
+    return (
+        _delete(connection, events, page)
+        or _delete_page(connection, past_rounds, state.id, past_rounds.c.time < cutoff)
+        or _delete_page(connection, merges, state.id, merges.c.merged_at < cutoff - state.settings.retention_seconds)
+    )
+
+
+def prune_neighbours(connection: Connection, state: BanditState) -> bool:
+    in_use = {model.neighbours_version for model in stored_models.describe(connection, state.id)}
+    return neighbours.prune(connection, state, list(filter(None, in_use)))
 
 
 def prune_models(connection: Connection, bandit_id: int) -> None:
     state = bandits.read(connection, bandit_id, lock=True)
     stored = stored_models.describe(connection, bandit_id)
-    kept = models_to_keep(stored, time.time(), state.settings.retention_seconds) | {state.pinned_version}
+    now = time.time()
+    paired = neighbours_to_keep(stored, now)
+    usable = [model for model in stored if model.neighbours_version in paired]
+    kept = models_to_keep(usable, now, state.settings.retention_seconds) | {state.pinned_version}
     if doomed := [model.version for model in stored if model.version not in kept][:PAGE]:
         connection.execute(models.delete().where(models.c.bandit_id == bandit_id, models.c.version.in_(doomed)))
 
@@ -58,15 +100,19 @@ def models_to_keep(newest_first: Sequence[ModelRow], now: float, retention_secon
     kept = {model.version for model in newest_first[:FEWEST_MODELS]}
     spans, size = set(), 0
     for index, model in enumerate(newest_first):
-        age, size = now - model.created_at, size + model.bytes
-        spacing = next((spacing for oldest, spacing in MODEL_SPACING if age < oldest), None)
-        if spacing is None or age > retention_seconds:
+        size, span = size + model.bytes, _span(model, now, MODEL_SPACING)
+        if span is None or now - model.created_at > retention_seconds:
             break
-        span = (spacing, model.created_at // spacing)
         if span not in spans or (index < RECENT_MODELS and size <= RECENT_MODEL_BYTES):
             kept.add(model.version)
         spans.add(span)
     return kept
+
+
+def neighbours_to_keep(newest_first: Sequence[ModelRow], now: float) -> set[int | None]:
+    recent = list(dict.fromkeys(model.neighbours_version for model in newest_first))[:RECENT_NEIGHBOURS]
+    last_of_span = {_span(model, now, NEIGHBOUR_SPACING): model.neighbours_version for model in reversed(newest_first)}
+    return {None, *recent, *last_of_span.values()}
 
 
 def prune_summaries(connection: Connection, state: BanditState) -> None:
@@ -104,12 +150,34 @@ def sweep_deleted(connection: Connection) -> bool:
     return False
 
 
+def _span(model: ModelRow, now: float, spacings: Sequence[tuple[int, int]]) -> tuple[int, float] | None:
+    spacing = next((spacing for oldest, spacing in spacings if now - model.created_at < oldest), None)
+    return None if spacing is None else (spacing, model.created_at // spacing)
+
+
+def _keep_slates(connection: Connection, bandit_id: int, round_ids: Sequence[str]) -> None:
+    """What a user was offered is history for longer than its round is kept."""
+    kept = [
+        (bandit_id, row.user_id, row.seen_at or row.created_at, serial_of(row.id), row.item_ids, row.seen)
+        for row in log.read_rounds(connection, bandit_id, round_ids, log.TERMS).values()
+        if row.user_id is not None and row.variant != IMPORTED
+    ]
+    insert_rows(connection, past_rounds, kept, "ON CONFLICT DO NOTHING")
+
+
 def _delete_page(connection: Connection, table: Table, bandit_id: int, *conditions: ColumnElement[bool]) -> bool:
-    key = list(table.primary_key)
-    page = select(*key).where(tables.rows_of(table, bandit_id), *conditions).limit(PAGE)
-    # Two statements, because no planner can make a bad join of them.
-    if rows := connection.execute(page.with_for_update(skip_locked=True)).all():
-        same_key = (column == bindparam(f"old_{column.name}") for column in key)
-        values = [{f"old_{name}": value for name, value in row._asdict().items()} for row in rows]
+    """Two statements, because no planner can make a bad join of them."""
+    return _delete(connection, table, _page(connection, table, bandit_id, *conditions))
+
+
+def _page(connection: Connection, table: Table, bandit_id: int, *conditions: ColumnElement[bool]) -> Keys:
+    page = select(*table.primary_key).where(tables.rows_of(table, bandit_id), *conditions).limit(PAGE)
+    return connection.execute(page.with_for_update(skip_locked=True)).all()
+
+
+def _delete(connection: Connection, table: Table, page: Keys) -> bool:
+    if page:
+        same_key = (column == bindparam(f"old_{column.name}") for column in table.primary_key)
+        values = [{f"old_{name}": value for name, value in row._asdict().items()} for row in page]
         connection.execute(table.delete().where(*same_key), values)
-    return len(rows) == PAGE
+    return len(page) == PAGE

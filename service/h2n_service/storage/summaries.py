@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import Connection, case, func, select
@@ -13,7 +14,7 @@ from h2n_service.codec import dumps, loads
 from h2n_service.domain import stats
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.stats import CATEGORY, COARSEST, ITEM, RESOLUTIONS, Periods, Sums, Tally, merge
-from h2n_service.domain.tasks import Kind
+from h2n_service.domain.tasks import COUNTED
 from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import summaries, tallies, tasks, training
 
@@ -50,6 +51,7 @@ def read_report(connection: Connection, state: BanditState, window: float | None
     window = window or max(60.0, min(now - state.created_at, state.settings.retention_seconds))
     periods = _read_periods(connection, state.id, stats.resolution(window), now - window)
     counts = read_counts(connection, state.id)
+    state = replace(state, events=counts["events"])
     top = {kind: _read_top(connection, state.id, kind) for kind in (CATEGORY, ITEM)}
     return counts | stats.report(state, now, window, periods, top, read_click_only(connection, state))
 
@@ -60,6 +62,11 @@ def read_click_only(connection: Connection, state: BanditState) -> bool:
     return stats.looks_click_only(_read_periods(connection, state.id, COARSEST, time.time() - COARSEST))
 
 
+def read_mean_reward(connection: Connection, state: BanditState) -> float | None:
+    """Of the live labels that are retained."""
+    return stats.mean_reward(_read_periods(connection, state.id, COARSEST, 0))
+
+
 def read_ranking(connection: Connection, bandit_id: int, limit: int) -> list[str]:
     rewarded = (tallies.c.bandit_id == bandit_id, tallies.c.kind == ITEM, tallies.c.reward > 0)
     query = select(tallies.c.name).where(*rewarded).order_by(tallies.c.reward.desc()).limit(limit)
@@ -68,14 +75,13 @@ def read_ranking(connection: Connection, bandit_id: int, limit: int) -> list[str
 
 def read_counts(connection: Connection, bandit_id: int) -> dict[str, int]:
     """The trainer's counts plus those still in its inbox, in one statement so that none is missed or counted twice."""
-    kinds = {"rounds": Kind.SERVED, "rewards": Kind.REWARDED, "imported": Kind.IMPORTED}
     sizes = (
         func.coalesce(func.sum(case((tasks.c.kind == kind.value, tasks.c.size))), 0).label(name)
-        for name, kind in kinds.items()
+        for name, kind in COUNTED.items()
     )
     waiting = select(*sizes).where(tasks.c.bandit_id == bandit_id).subquery()
     query = select(
-        *((training.c[name] + waiting.c[name]).label(name) for name in kinds),
+        *((training.c[name] + waiting.c[name]).label(name) for name in COUNTED),
         (waiting.c.rewards + waiting.c.imported).label("unlearned"),
         training.c.learned,
         training.c.model_version,

@@ -89,6 +89,10 @@ training = Table(
     _required("rewards", BigInteger),
     _required("imported", BigInteger),
     _required("learned", BigInteger),
+    Column("events", BigInteger, nullable=False, server_default="0"),  # and imported rows that have a user
+    Column("revisions", BigInteger, nullable=False, server_default="0"),  # every other change to a history
+    Column("last_build", LargeBinary),  # of the neighbours
+    Column("neighbours_version", BigInteger),  # those of the newest model
 )
 
 items = Table(
@@ -123,6 +127,7 @@ rounds = Table(
     Column("fingerprint", Text),  # of the request, when the client named the round
     _required("record", LargeBinary),
     _required("trace", LargeBinary),
+    Column("evidence", LargeBinary),
     Column("pool", LargeBinary),  # filters and inline candidates, last because only exports read them
     PrimaryKeyConstraint("id", "bandit_id"),
     _ordering_index("rounds_by_time", "bandit_id", "logged_at", "id"),
@@ -185,8 +190,80 @@ models = Table(
     Column("trained_until", Double),
     _required("rebuilt", Boolean),
     _required("bytes", BigInteger),
+    Column("neighbours_version", BigInteger),
     _required("data", LargeBinary),
 )
+
+# In parts, since neither database takes a value of over a gigabyte.
+neighbours = Table(
+    "neighbours",
+    metadata,
+    _key("bandit_id", BigInteger),
+    _key("version", BigInteger),
+    _key("part", Integer),
+    _required("data", LargeBinary),
+)
+
+# All that users did: events (with a type), imported rows (with a key) and rewards (with neither).
+# A user's history is the end of their stretch of the primary key, so a write never has to read.
+events = Table(
+    "events",
+    metadata,
+    _key("bandit_id", BigInteger),
+    _key("user_id", Key),  # empty for an imported row without a user, which is kept to be recognised
+    _key("time", Double),
+    _key("serial", BigInteger),
+    _required("stored_at", Double),
+    _required("item_id", Text),
+    Column("type", Text),
+    Column("reward", Double),  # for an event, what it was credited
+    _required("implicit", Boolean),
+    Column("event_id", Key),
+    Column("import_key", Key),
+    Column("basket_id", Text),
+    _partial_index("events_by_id", "bandit_id", "event_id", unique=True),
+    _partial_index("events_by_import_key", "bandit_id", "import_key", unique=True),
+    _ordering_index("events_by_age", "bandit_id", "stored_at"),
+    sqlite_with_rowid=False,
+)
+
+# What `exclude_history` needs of a round that is past retention.
+past_rounds = Table(
+    "past_rounds",
+    metadata,
+    _key("bandit_id", BigInteger),
+    _key("user_id", Key),
+    _key("time", Double),
+    _key("serial", BigInteger),
+    _required("item_ids", Text),
+    Column("seen", LargeBinary),
+    _ordering_index("past_rounds_by_age", "bandit_id", "time"),
+    sqlite_with_rowid=False,
+)
+
+merges = Table(
+    "merges",
+    metadata,
+    _key("bandit_id", BigInteger),
+    _key("source", Key),
+    _key("digest", Key),  # of the target: two ids may not fit one index entry
+    _required("target", Key),
+    _required("merged_at", Double),
+    _ordering_index("merges_by_target", "bandit_id", "target"),
+    _ordering_index("merges_by_age", "bandit_id", "merged_at"),
+)
+
+# Models go on holding what they learned of an erased id, so that id is given another name for them.
+erasures = Table(
+    "erasures",
+    metadata,
+    _key("bandit_id", BigInteger),
+    _key("digest", Key),
+    _required("erased_at", Double),
+)
+
+# One row. Cached histories are stamped with its value, so changing it voids them all.
+cache_epoch = Table("cache_epoch", metadata, _key("id", Integer), _required("epoch", BigInteger))
 
 # Running sums by period, and by item or category, so that /stats never reads the log.
 summaries = Table(
@@ -213,7 +290,7 @@ tallies = Table(
 )
 
 # Parents before children. Rewards and labels are deleted with their rounds.
-OWNED = (items, rounds, tasks, models, summaries, tallies)
+OWNED = (items, rounds, tasks, models, neighbours, events, past_rounds, merges, erasures, summaries, tallies)
 BANDIT_DATA = (*OWNED, rewards, labels)
 
 

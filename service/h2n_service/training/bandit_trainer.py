@@ -15,13 +15,14 @@ from h2n.records import Label
 from h2n_service import metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.labels import TrainingBatch, to_label
+from h2n_service.domain.neighbours import newest_version
 from h2n_service.domain.rounds import StoredRound
 from h2n_service.domain.stats import CLICK_ONLY
-from h2n_service.storage import batches, leases, models, retention, summaries
+from h2n_service.storage import batches, leases, models, neighbours, retention, summaries
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.catalog_copy import CatalogCopy
 from h2n_service.storage.database import Database
-from h2n_service.storage.snapshots import SnapshotLoader
+from h2n_service.storage.snapshots import DamagedNeighbours, SnapshotLoader
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ class BanditTrainer:
         self._loader = SnapshotLoader(database, cache, device)
         self._learner: Learner | None = None
         self._learner_version = 0
+        self._neighbours_version: int | None = None  # of the learner's
         self._copy: CatalogCopy | None = None
         self._learned_at = self._copy_used_at = self._warned_at = self._tallies_pruned_at = -math.inf
 
@@ -76,6 +78,17 @@ class BanditTrainer:
         else:
             self._database.write(leases.advance, state.id, state.epoch, 0, rebuilds_done=state.rebuilds_requested)
 
+    def can_go_on(self, state: BanditState) -> bool:
+        """Whether the present network can go on learning while its successor is prepared."""
+        return self._learner is not None and not self._learner.settings.needs_new_network(state.settings.learning)
+
+    def adopt_neighbours(self, state: BanditState) -> None:
+        """Publishes the networks as they are, paired with the newest neighbours."""
+        self._learned_at = time.monotonic()
+        learner = self._take_learner(state)
+        self._use_newest_neighbours(state, learner)
+        self._publish(state, learner, TrainingBatch(state, []), rebuilt=False)
+
     def prune(self, state: BanditState) -> bool:
         """Applies the retention rules for a moment, and says whether more is left."""
         now, write = time.monotonic(), self._database.write
@@ -88,7 +101,8 @@ class BanditTrainer:
         # Seldom, because it reads every tally.
         if now > self._tallies_pruned_at + _HOUR and not write(retention.prune_tallies, state):
             self._tallies_pruned_at = now
-        while write(retention.prune_rounds, state) or write(retention.prune_tombstones, state.id):
+        growing = retention.prune_rounds, retention.prune_histories, retention.prune_neighbours
+        while any(write(prune, state) for prune in growing) or write(retention.prune_tombstones, state.id):
             if time.monotonic() > now + _PRUNING_SECONDS:
                 return True
         return False
@@ -105,18 +119,32 @@ class BanditTrainer:
         settings = state.settings.learning
         found = self._loader.last_good(state, state.model_version)
         if found is None or found[0].settings.needs_new_network(settings):
-            return self._fit_log(state) if state.learned else Learner(settings, self._device)
+            return self._fit_log(state)
         snapshot, model = found
-        learner = Learner(settings, self._device, snapshot)
+        learner, self._neighbours_version = Learner(settings, self._device, snapshot), model.neighbours_version
         learner.remember(list(self._labels(state, model.learned - settings.tuning.replay_size, model.learned)))
         if model.learned < state.learned:  # newer models are damaged, so what they learned is learned again
             learner.fit(self._labels(state, model.learned, state.learned), self._catalog(state))
         return learner
 
     def _fit_log(self, state: BanditState) -> Learner:
-        learner = Learner(state.settings.learning, self._device)
-        learner.fit(self._labels(state, 0, state.learned), self._catalog(state))
+        learner, self._neighbours_version = Learner(state.settings.learning, self._device), None
+        self._use_newest_neighbours(state, learner)
+        if state.learned:
+            learner.fit(self._labels(state, 0, state.learned), self._catalog(state))
         return learner
+
+    def _use_newest_neighbours(self, state: BanditState, learner: Learner) -> None:
+        version = newest_version(state)
+        try:
+            if history := self._loader.neighbours(state, version):
+                learner.use_history(history)
+                self._neighbours_version = version
+        except DamagedNeighbours as error:
+            log.error(
+                "The neighbours are damaged and are built again", extra={"bandit": state.name, "cause": str(error)}
+            )
+            self._database.write(neighbours.finish, state, state.last_build._replace(version=None, basis=""))
 
     def _labels(self, state: BanditState, after: int, up_to: int) -> Iterator[Label]:
         while after < up_to and (page := self._database.read(models.read_labels, state.id, after, _PAGE)):
@@ -140,9 +168,8 @@ class BanditTrainer:
         earlier = (model.trained_until for model in self._database.read(models.describe, state.id, None, 1))
         until = max([batch.newest_round, *(moment for moment in earlier if moment is not None)])
         learned = state.learned + batch.learned
-        model = models.ModelRow(
-            state.id, version, time.time(), learned, until if math.isfinite(until) else None, rebuilt, len(data), data
-        )
+        head = state.id, version, time.time(), learned, until if math.isfinite(until) else None, rebuilt
+        model = models.ModelRow(*head, len(data), self._neighbours_version, data)
         self._database.write(batches.commit, state, batch, model)
         self._learner, self._learner_version = learner, version
         if self._cache.is_up():

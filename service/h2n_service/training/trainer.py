@@ -16,12 +16,14 @@ import torch
 from h2n.errors import DamagedModel, H2NError
 from h2n_service import metrics
 from h2n_service.config import Config
+from h2n_service.domain import neighbours
 from h2n_service.domain.bandits import BanditState
 from h2n_service.errors import ConstraintViolated, DatabaseUnavailable, Problem
 from h2n_service.storage import bandits, leases, retention
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.database import Database
 from h2n_service.training.bandit_trainer import BanditTrainer
+from h2n_service.training.builder import NeighbourBuilder
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +46,12 @@ class Trainer:
         self._config, self._database, self._cache, self._device = config, database, cache, device
         self._owner = f"{socket.gethostname()}-{secrets.token_hex(6)}"
         self._threads = ThreadPoolExecutor(_THREADS, "train")
+        self._builder = NeighbourBuilder(config, database)
         self._turns: dict[int, _Turn] = {}
         self._renew_at = self._sweep_at = 0.0
         # SQLite serves one host, where a lease that is still running belongs to a server that was just killed.
         self._seize = database.embedded
-        for reason in ("fenced", "damaged", "database", "other"):
+        for reason in ("fenced", "damaged", "database", "neighbours", "other"):
             metrics.TRAINER_ERRORS.labels(reason)
 
     def run(self, stop: threading.Event) -> None:
@@ -65,6 +68,7 @@ class Trainer:
                 if stop.wait(self._config.poll_seconds):
                     return
         finally:
+            self._builder.close()
             self._threads.shutdown(wait=False, cancel_futures=True)
             wait([t.queued for t in self._turns.values() if t.queued and t.queued.running()], _FINISHING_SECONDS)
             with suppress(DatabaseUnavailable):
@@ -84,6 +88,7 @@ class Trainer:
         metrics.LEASES.set(len(led))
         for key, turn in self._turns.items():
             self._schedule(led[key], turn, now)
+        self._builder.tick(led)
         if led and now > self._sweep_at and not self._database.write(retention.sweep_deleted):
             self._sweep_at = now + config.prune_seconds
 
@@ -97,7 +102,8 @@ class Trainer:
                 raise H2NError(f"training {state.name!r} hangs; stopping, so that a standby or a restart takes over")
             return
         reconfigured = turn.failed_under not in (None, (state.settings, state.rebuilds_requested))
-        if (now >= turn.step_at or reconfigured) and (state.rebuilding or state.training_lag or now >= turn.prune_at):
+        has_work = state.rebuilding or state.training_lag or neighbours.await_a_model(state) or now >= turn.prune_at
+        if (now >= turn.step_at or reconfigured) and has_work:
             turn.trainer.progress_at = now
             turn.queued = self._threads.submit(self._take_turn, state, turn)
 
@@ -131,9 +137,13 @@ class Trainer:
             with metrics.TRAINER_SECONDS.labels("prune").time():
                 more = turn.trainer.prune(state)
             turn.prune_at = time.monotonic() + (0.5 if more else self._config.prune_seconds)
-        if state.rebuilding:
+        if state.rebuilding and not neighbours.has_other_basis(state):
             with metrics.TRAINER_SECONDS.labels("rebuild").time():
                 turn.trainer.rebuild(state)
+        elif state.rebuilding and not turn.trainer.can_go_on(state):
+            return  # until its neighbours are built
+        elif neighbours.await_a_model(state):
+            turn.trainer.adopt_neighbours(state)
         elif state.training_lag:
             with metrics.TRAINER_SECONDS.labels("learn").time():
                 pause = turn.trainer.learn(state)

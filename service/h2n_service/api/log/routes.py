@@ -1,4 +1,4 @@
-"""The log's routes: reading rounds, importing past ones, and erasing a user's."""
+"""The log's routes: reading rounds, and importing past ones."""
 
 from __future__ import annotations
 
@@ -70,22 +70,9 @@ async def import_log(body: schemas.LogBody, replica: ThisReplica, bandit: NamedB
     """Learn from past interactions, all or nothing. A row whose `key` is known is skipped."""
     rows = await asyncio.to_thread(_checked_rows, body.rows, bandit.state, replica.config)
     imported = await replica.sql.write(imports.add, bandit.state.id, rows, replica.check_size)
+    await replica.journal.drop_histories({(bandit.state.id, row.user_id) for row in rows if row.user_id is not None})
     await replica.poll()
     return schemas.LogImported(imported=imported, duplicates=len(rows) - imported)
-
-
-@router.delete("/users/{id:text}")
-async def erase_user(id: str, replica: ThisReplica, bandit: NamedBandit) -> schemas.UserErased:
-    """Erase a user's rounds and rewards. What the model learned from them stays until POST /retrain."""
-    erased, bandit_id = schemas.UserErased(rounds=0, rewards=0), bandit.state.id
-    await replica.journal.flush_backlog()
-    while True:
-        ids, rewards = await replica.sql.write(log.erase_some, bandit_id, check_text(id, "id"))
-        if not ids:
-            return erased
-        await asyncio.to_thread(replica.cache.drop_rounds, [(bandit_id, round_id) for round_id in ids])
-        erased.rounds += len(ids)
-        erased.rewards += rewards
 
 
 def _checked_rows(rows: Sequence[schemas.LogRow], state: BanditState, config: Config) -> list[imports.Interaction]:
@@ -135,6 +122,7 @@ def _view(round_: StoredRound, rewards: list[RewardRow], reward_range: tuple[flo
         "catalog_version": record.get("catalog_version"),
         "selected_categories": record.get("selected_categories", []),
         "eligible": record.get("eligible"),
+        "history_items": record.get("history_items", 0),
         "deferred": row.seen is not None,
         "closes_at": None if row.closes_at == NOT_STARTED else row.closes_at,
         "imported": row.variant == IMPORTED,

@@ -31,7 +31,7 @@ class RoundFilters(BaseModel):
     only: list[str] | None = None
     exclude: list[str] | None = Field(None, description="Includes what `exclude_history` found.")
     categories: list[str] | None = None
-    exclude_history: HistoryFilter | None = None
+    exclude_history: HistoryFilter | list[HistoryFilter] | None = None
 
 
 class Round(BaseModel):
@@ -47,6 +47,7 @@ class Round(BaseModel):
     catalog_version: int | None
     selected_categories: list[str]
     eligible: int | None
+    history_items: int
     deferred: bool
     closes_at: float | None = Field(description="The end of the reward window; null before a first impression.")
     imported: bool
@@ -81,8 +82,3 @@ class LogBody(Body):
 class LogImported(BaseModel):
     imported: int
     duplicates: int
-
-
-class UserErased(BaseModel):
-    rounds: int
-    rewards: int

@@ -21,6 +21,7 @@ from h2n_service.api.loop.schemas import (
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import NamedBandit, ThisReplica
 from h2n_service.domain.feedback import Impression, Reward
+from h2n_service.domain.history import enters_history
 from h2n_service.serving import recommend as serving
 
 router = APIRouter(tags=["Serving"])
@@ -33,7 +34,7 @@ router = APIRouter(tags=["Serving"])
 )
 async def recommend(body: RecommendBody, replica: ThisReplica, bandit: NamedBandit) -> dict[str, Any]:
     """Choose items and open a round. Every field is optional."""
-    return await serving.recommend(replica, bandit, checked_call(body, replica.config))
+    return await serving.recommend(replica, bandit, checked_call(body, bandit.state.settings.learning, replica.config))
 
 
 @router.post(
@@ -51,6 +52,7 @@ async def feedback(body: FeedbackBody, replica: ThisReplica, bandit: NamedBandit
         optional_id(body.user_id, "user_id", limits),
         optional_id(body.event_id, "event_id", limits),
         check_reward(body.reward, "reward", state.settings.learning.reward_range),
+        enters_history(state, body.reward),
     )
     if reward.round_id is None and (reward.user_id is None or reward.item_id is None):
         raise InvalidInput("round_id" if reward.user_id is None else "item_id", "send round_id, or user_id and item_id")

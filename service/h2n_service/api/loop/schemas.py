@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import time
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Discriminator, Field, Tag
 
 from h2n.checks import check_category, check_features
 from h2n.errors import InvalidInput
+from h2n.history_rules import check_history_rules
 from h2n.records import Request
+from h2n.settings import Settings
 from h2n_service.api.fields import (
     LAST_TIME,
     Body,
@@ -23,15 +25,23 @@ from h2n_service.api.fields import (
     optional_id,
 )
 from h2n_service.api.items.schemas import ItemBody, checked_items
+from h2n_service.api.problems import ONE, SEVERAL
 from h2n_service.config import Config
-from h2n_service.serving.recommend import HistoryExclusion, RecommendCall
+from h2n_service.serving.recommend import RecommendCall
 
 
 class HistoryFilter(Body):
-    event: Literal["shown", "rewarded"] = "shown"
+    event: str = Field("shown", description="`shown`, `offered`, `rewarded`, `any`, or a type of event.")
     within_seconds: Annotated[Number, Field(gt=0, le=LAST_TIME)] | None = Field(
-        None, description="Left out, the whole retained log counts."
+        None, description="Left out, all that is kept counts."
     )
+    at_least: int = Field(1, ge=1, description="How many times it takes.")
+
+
+HistoryFilters = Annotated[
+    Annotated[HistoryFilter, Tag(ONE)] | Annotated[Many[HistoryFilter], Tag(SEVERAL)],
+    Discriminator(lambda value: SEVERAL if isinstance(value, list) else ONE),
+]
 
 
 class RecommendBody(Body):
@@ -44,7 +54,7 @@ class RecommendBody(Body):
     only: Many[Id] | None = None
     exclude: Many[Id] | None = None
     categories: Many[str] | None = Field(None, description="Each matches a full path and all below it.")
-    exclude_history: HistoryFilter | None = None
+    exclude_history: HistoryFilters | None = None
     defer: bool = Field(False, description="Learn only from items reported seen, or rewarded.")
     round_id: Id | None = Field(None, description="Makes the call idempotent.")
     debug: bool = False
@@ -63,6 +73,7 @@ class Recommendation(BaseModel):
     model_version: int
     variant: str = Field(description="`bandit` or `holdout`.")
     selected_categories: list[str]
+    history_items: int = Field(description="How many items the user's history had; 0 for a stranger.")
     items: list[RecommendedItem]
     debug: dict[str, Any] | None = Field(None, description="Only when asked for. Its shape may change.")
 
@@ -88,7 +99,7 @@ class Receipt(BaseModel):
     round_id: str | None
 
 
-def checked_call(body: RecommendBody, config: Config) -> RecommendCall:
+def checked_call(body: RecommendBody, settings: Settings, config: Config) -> RecommendCall:
     started, limits = time.perf_counter(), config.limits
     if body.k > config.max_k:
         raise InvalidInput("k", f"is {body.k}; the limit is {config.max_k}")
@@ -101,10 +112,8 @@ def checked_call(body: RecommendBody, config: Config) -> RecommendCall:
         check_count(body.categories, "categories", config)
         categories = [check_category(path, f"categories[{i}]", limits) for i, path in enumerate(body.categories)]
     request = Request(context, user_id, body.k, candidates, only, exclude, categories, body.debug)
-    history = None
-    if body.exclude_history is not None:
-        if request.user_id is None:
-            raise InvalidInput("user_id", "is needed for exclude_history")
-        history = HistoryExclusion(body.exclude_history.event, body.exclude_history.within_seconds)
+    given = body.exclude_history
+    spelled = [dict(rule) for rule in given] if isinstance(given, list) else given and dict(given)
+    rules = check_history_rules(spelled, user_id, settings.weights_by_type, limits)
     round_id = optional_id(body.round_id, "round_id", limits)
-    return RecommendCall(request, round_id, history, body.defer, body.preview, started)
+    return RecommendCall(request, round_id, rules, body.defer, body.preview, started)

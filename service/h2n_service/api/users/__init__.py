@@ -1,0 +1,1 @@
+"""Events, and the users whose histories they make."""

@@ -1,0 +1,117 @@
+"""Recording and exporting events, and reading, merging and erasing users."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from h2n.checks import check_id, check_text
+from h2n_service import metrics
+from h2n_service.api.fields import checked_ids
+from h2n_service.api.gate import HotRoute
+from h2n_service.api.problems import documented
+from h2n_service.api.shared import Cursor, NamedBandit, PageSize, ThisReplica, json_response
+from h2n_service.api.users import schemas
+from h2n_service.codec import decode_cursor, encode_cursor
+from h2n_service.domain.feedback import RECORDED
+from h2n_service.domain.history import EVENT, IMPORT, NO_USER, EventCall, EventRow, Weighing
+from h2n_service.domain.rounds import BANDIT, HOLDOUT
+from h2n_service.errors import Problem
+from h2n_service.serving import users
+from h2n_service.storage import bandits, history
+
+router = APIRouter(tags=["Events and users"], responses=documented("unknown_bandit"))
+
+_CHECKED_ON_THE_LOOP = 100
+
+
+@router.post("/events", response_model=schemas.EventsRecorded)
+async def record_events(body: schemas.EventsBody, replica: ThisReplica, bandit: NamedBandit) -> dict[str, int]:
+    """Record what users did, all or nothing. It counts from their next request on."""
+    state = bandit.state
+    if any(event.type not in state.settings.learning.weights_by_type for event in body.events):
+        state = await replica.read_state(state.name)  # the type may just have been added on another replica
+    if len(body.events) <= _CHECKED_ON_THE_LOOP:
+        rows = schemas.checked_events(body.events, state, replica.config)
+    else:
+        rows = await asyncio.to_thread(schemas.checked_events, body.events, state, replica.config)
+    counts = await replica.journal.add_events(EventCall(rows, state.settings.event_rewards if body.credit else {}))
+    for status, count in counts._asdict().items():
+        metrics.EVENTS.labels(state.name, status).inc(count)
+    bandit.rewards[RECORDED].inc(counts.credited)
+    return counts._asdict()
+
+
+@router.get("/events", response_model=schemas.EventPage)
+async def list_events(
+    replica: ThisReplica, bandit: NamedBandit, cursor: Cursor = None, limit: PageSize = 100
+) -> Response:
+    """Page through the events, by user and then time. A page may be short or empty and still have a next one."""
+    after = decode_cursor(cursor, str, float, int) if cursor else None
+    rows = await replica.sql.read(history.read_page, bandit.state, after, limit)
+    fields = list(schemas.StoredEvent.model_fields)
+    events = [{name: getattr(row, name) for name in fields} for row in rows if row.source == EVENT]
+    return json_response(
+        {"events": events, "next_cursor": encode_cursor(*rows[-1][1:4]) if len(rows) == limit else None}
+    )
+
+
+@router.get("/users", response_model=schemas.UserPage)
+async def list_users(
+    replica: ThisReplica, bandit: NamedBandit, cursor: Cursor = None, limit: PageSize = 100
+) -> Response:
+    """Page through the users who have a history, by id."""
+    after = decode_cursor(cursor, str)[0] if cursor else NO_USER
+    rows = await replica.sql.read(history.read_users, bandit.state, after, limit + 1)
+    listed = [dict(zip(schemas.ListedUser.model_fields, row, strict=True)) for row in rows[:limit]]
+    return json_response({"users": listed, "next_cursor": encode_cursor(rows[-2][0]) if len(rows) > limit else None})
+
+
+@router.get("/users/{id:text}", response_model=schemas.User, responses=documented("unknown_bandit", "unknown_user"))
+async def get_user(
+    id: str, replica: ThisReplica, bandit: NamedBandit, cursor: Cursor = None, limit: PageSize = 100
+) -> Response:
+    """Read a user's history, newest first, and their side of the holdout."""
+    state, before = bandit.state, decode_cursor(cursor, float, int) if cursor else None
+    rows = await replica.sql.read(history.read_user_page, state, check_text(id, "id"), before, limit + 1)
+    if not rows and not before:
+        raise Problem("unknown_user", f"The user {id!r} has no history in this bandit.", "id")
+    weighing = Weighing.of(state)
+    user = {"id": id, "variant": HOLDOUT if state.holds_out(id) else BANDIT}
+    next_cursor = encode_cursor(*rows[-2][2:4]) if len(rows) > limit else None
+    return json_response(
+        user | {"history": [_entry(row, weighing) for row in rows[:limit]], "next_cursor": next_cursor}
+    )
+
+
+@router.post("/users/merge")
+async def merge_users(body: schemas.MergeBody, replica: ThisReplica, bandit: NamedBandit) -> schemas.Merged:
+    """At sign-in: the first id's history and rounds become the second's. It is safe to repeat."""
+    limits = replica.config.limits
+    source, target = check_id(body.source, "from", limits), check_id(body.into, "into", limits)
+    return schemas.Merged(**await users.merge(replica, bandit.state.id, source, target))
+
+
+@router.post("/users/delete")
+async def erase_users(body: schemas.EraseBody, replica: ThisReplica, bandit: NamedBandit) -> schemas.UsersErased:
+    """Erase users, and the ids that were merged into them, from this bandit or from all."""
+    ids = checked_ids(body.ids, "ids", replica.config)
+    states = await replica.sql.read(bandits.read_all) if body.all_bandits else [bandit.state]
+    counts = {state.name: schemas.ErasedFromBandit(**await users.erase(replica, state.id, ids)) for state in states}
+    return schemas.UsersErased(bandits=counts)
+
+
+@router.delete("/users/{id:text}")
+async def erase_user(id: str, replica: ThisReplica, bandit: NamedBandit) -> schemas.UserErased:
+    """Erase a user's history, rounds and rewards. Their next answer is a stranger's."""
+    return schemas.UserErased(**await users.erase(replica, bandit.state.id, [check_text(id, "id")]))
+
+
+def _entry(row: EventRow, weighing: Weighing) -> dict[str, Any]:
+    weight = weighing.weight(row.type, row.reward, row.source == IMPORT)
+    return {name: weight if name == "weight" else getattr(row, name) for name in schemas.HistoryEntry.model_fields}
+
+
+HOT_ROUTES = {"/events": HotRoute(schemas.EventsBody, record_events)}

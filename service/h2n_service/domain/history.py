@@ -1,0 +1,107 @@
+"""Entries of users' histories as they are stored, and what each counts for under a bandit's settings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from h2n.history.events import in_order, new_events, reward_weight
+from h2n_service.codec import digest
+from h2n_service.domain.bandits import BanditState
+
+EVENT, REWARD, IMPORT = "event", "reward", "import"
+NO_USER = ""
+UserKey = tuple[int, str]  # the bandit's id and the user's
+
+
+class EventRow(NamedTuple):
+    """The columns of the `events` table, in its order."""
+
+    bandit_id: int
+    user_id: str
+    time: float
+    serial: int
+    stored_at: float
+    item_id: str
+    type: str | None = None
+    reward: float | None = None
+    implicit: bool = False
+    event_id: str | None = None
+    import_key: str | None = None
+    basket_id: str | None = None
+
+    @property
+    def source(self) -> str:
+        return EVENT if self.type is not None else REWARD if self.import_key is None else IMPORT
+
+
+@dataclass(slots=True)
+class EventCall:
+    """The checked events of one call, and the reward that each type is credited with."""
+
+    rows: Sequence[EventRow]
+    rewards: Mapping[str, float]
+
+
+class Recorded(NamedTuple):
+    recorded: int
+    duplicates: int
+    credited: int
+
+
+class UserHistory(NamedTuple):
+    """What a decision knows of a user: when they were last erased, and their latest entries, as columns."""
+
+    erased_at: float | None = None
+    item_ids: Sequence[str] = ()
+    weights: Sequence[float] = ()
+    times: Sequence[float] = ()
+    basket_ids: Sequence[str | None] = ()
+
+    def events(self, user_id: str) -> Any:
+        return in_order([new_events(user_id, self.item_ids, self.weights, self.times, self.basket_ids)])
+
+    def known_as(self, user_id: str) -> str:
+        """The id for the models, which must not find what they learned before an erasure. No caller can send it."""
+        return user_id if self.erased_at is None else f"{user_id}\0{self.erased_at}"
+
+
+@dataclass(frozen=True, slots=True)
+class Weighing:
+    """Weights are not stored, so a new setting holds for old entries too."""
+
+    by_type: Mapping[str, float]
+    reward_range: tuple[float, float]
+    default_reward: float | None
+    imported_mean: float
+    live_mean: float
+
+    @classmethod
+    def of(cls, state: BanditState) -> Self:
+        learning, build = state.settings.learning, state.last_build
+        means = build.imported_mean, build.live_mean
+        return cls(learning.weights_by_type, learning.reward_range, learning.default_reward, *means)
+
+    def weight(self, kind: str | None, reward: float | None, is_imported: bool = False) -> float:
+        if kind is not None:
+            return self.by_type.get(kind, 0.0)
+        if reward is None or reward == self.default_reward:
+            return 0.0
+        mean = self.imported_mean if is_imported else self.live_mean
+        return min(1.0, max(-1.0, reward_weight(reward, self.reward_range, mean)))
+
+
+def enters_history(state: BanditState, reward: float) -> bool:
+    """A reward that only says "shown, and nothing came of it" does not."""
+    return reward > state.settings.silence or Weighing.of(state).weight(None, reward) != 0
+
+
+def cache_stamp(state: BanditState) -> str:
+    """Changes with all that a cached history depends on, but for the user's own entries."""
+    return digest(state.cache_epoch, state.excluded, state.settings.history_days, Weighing.of(state))
+
+
+def serial_of(*identity: object) -> int:
+    """Tells apart one user's entries of one moment, the same way in whatever order they come."""
+    return int(digest(*identity)[:15], 16)

@@ -1,0 +1,154 @@
+"""Writing and reading the entries of users' histories."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Executable, Row, bindparam, func, null, select, tuple_, union_all
+
+from h2n.history.events import MOST_EVENTS
+from h2n_service.codec import digest
+from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.history import NO_USER, REWARD, EventRow, UserHistory, Weighing
+from h2n_service.domain.tasks import Kind
+from h2n_service.storage import tasks
+from h2n_service.storage.database import Database, insert_rows
+from h2n_service.storage.tables import erasures, events
+
+OF_BANDIT = events.c.bandit_id == bindparam("bandit")
+OF_USER = OF_BANDIT & (events.c.user_id == bindparam("user"))
+NEWEST_FIRST = events.c.time.desc(), events.c.serial.desc()
+_PLACE = events.c.user_id, events.c.time, events.c.serial
+# Not a test of `import_key`, which would tempt the planner to scan that index.
+IS_IMPORTED = events.c.import_key.concat("").is_not(None)
+_READ = events.c.item_id, events.c.type, events.c.reward, IS_IMPORTED, events.c.time, events.c.basket_id
+_PAGE = 20_000
+
+
+def add(connection: Connection, rows: Sequence[EventRow]) -> list[bool]:
+    """Says which were new. Sorting keeps two writers from deadlocking."""
+    first = {_identity(row): row for row in reversed(rows)}
+    suffix = "ON CONFLICT DO NOTHING RETURNING bandit_id, serial"
+    added = set(map(tuple, insert_rows(connection, events, [first[key] for key in sorted(first)], suffix)))
+    fresh = [(row.bandit_id, row.serial) in added and first[_identity(row)] is row for row in rows]
+    new = (row for row, is_new in zip(rows, fresh, strict=True) if is_new and row.user_id != NO_USER)
+    sizes = Counter((row.bandit_id, Kind.REVISED if row.source == REWARD else Kind.RECORDED) for row in new)
+    for (bandit_id, kind), size in sizes.items():
+        tasks.count(connection, bandit_id, kind, size)
+    return fresh
+
+
+def read(connection: Connection, state: BanditState, user_id: str) -> tuple[UserHistory, float]:
+    """Also says when the first of its entries expires."""
+    weighing = Weighing.of(state)
+    query = _latest(tuple(state.excluded), _silent_import(weighing))
+    rows = connection.execute(query, values_for(state, user_id) | {"digest": digest(user_id)}).all()
+    erased_at = next((row[-1] for row in rows if row[0] is None), None)
+    entries = [row for row in rows if row[0] is not None]
+    expires_at = min((row[-1] for row in entries), default=math.inf) + state.settings.history_seconds
+    return _weighed(entries, weighing)._replace(erased_at=erased_at), expires_at
+
+
+def read_everyone(database: Database, state: BanditState, most: int) -> Iterator[tuple[str, UserHistory, bool]]:
+    """Each user, their history among the `most` entries stored last, and whether it has an event."""
+    weighing, values = Weighing.of(state), values_for(state)
+    newest = select(events.c.stored_at).where(OF_BANDIT, events.c.stored_at >= 0).order_by(events.c.stored_at.desc())
+    cutoff = database.read(lambda connection: connection.scalar(newest.offset(most).limit(1), values))
+    values["oldest"] = max(values["oldest"], cutoff or 0)
+    query = select(*_READ, events.c.serial, events.c.user_id).where(OF_BANDIT, *counted(tuple(state.excluded)))
+    query = query.where(*_tells(_silent_import(weighing))).order_by(*_PLACE).limit(_PAGE)
+
+    def rows() -> Iterator[Row[*tuple[Any, ...]]]:
+        page = query.where(events.c.user_id > NO_USER)
+        while found := database.read(_all, page, values):
+            yield from found
+            page = query.where(tuple_(*_PLACE) > tuple_(found[-1].user_id, found[-1].time, found[-1].serial))
+
+    for user_id, own in groupby(rows(), itemgetter(-1)):
+        latest = deque(own, MOST_EVENTS)
+        yield user_id, _weighed(latest, weighing), any(row[1] is not None for row in latest)
+
+
+def read_imported_mean(connection: Connection, state: BanditState) -> float | None:
+    """A log of positives only says nothing of how rewards are meant."""
+    query = select(func.avg(events.c.reward)).where(OF_BANDIT, IS_IMPORTED, ~events.c.implicit)
+    mean: float | None = connection.scalar(query.where(*counted(tuple(state.excluded))), values_for(state))
+    return mean
+
+
+def read_user_page(
+    connection: Connection, state: BanditState, user_id: str, before: Sequence[Any] | None, limit: int
+) -> list[EventRow]:
+    query = select(events).where(OF_USER, *counted(tuple(state.excluded))).order_by(*NEWEST_FIRST).limit(limit)
+    if before:
+        query = query.where(tuple_(*_PLACE[1:]) < tuple_(*before))
+    return [EventRow(*row) for row in connection.execute(query, values_for(state, user_id)).all()]
+
+
+def read_page(connection: Connection, state: BanditState, after: Sequence[Any] | None, limit: int) -> list[EventRow]:
+    """By user and then time. Times that a retrain left out are here too, as they are in the log."""
+    later = tuple_(*_PLACE) > tuple_(*after) if after else events.c.user_id > NO_USER
+    query = select(events).where(OF_BANDIT, later, *counted(())).order_by(*_PLACE).limit(limit)
+    return [EventRow(*row) for row in connection.execute(query, values_for(state)).all()]
+
+
+def read_users(connection: Connection, state: BanditState, after: str, limit: int) -> list[tuple[str, int, float]]:
+    """Each one's id, number of entries and latest time."""
+    query = select(events.c.user_id, func.count(), func.max(events.c.time)).where(OF_BANDIT, events.c.user_id > after)
+    query = query.where(*counted(tuple(state.excluded))).group_by(events.c.user_id).order_by(events.c.user_id)
+    return [(row[0], row[1], row[2]) for row in connection.execute(query.limit(limit), values_for(state)).all()]
+
+
+def values_for(state: BanditState, user_id: str = NO_USER) -> dict[str, Any]:
+    return {"bandit": state.id, "user": user_id, "oldest": time.time() - state.settings.history_seconds}
+
+
+def counted(excluded: Sequence[tuple[float, float]]) -> list[ColumnElement[bool]]:
+    """Entries that have not expired, and neither happened nor came in a time that a retrain left out."""
+    # Adding 0 keeps the planner on the primary key.
+    moments = events.c.time + 0, events.c.stored_at + 0
+    outside = ((moment < since) | (moment >= until) for since, until in excluded for moment in moments)
+    return [moments[1] >= bindparam("oldest"), *outside]
+
+
+def _identity(row: EventRow) -> tuple[int, int]:
+    return row.bandit_id, row.serial
+
+
+def _silent_import(weighing: Weighing) -> float | None:
+    """The reward of an imported showing that came to nothing, if there is such a reward."""
+    candidates = weighing.default_reward, 0.0
+    return next((each for each in candidates if each is not None and not weighing.weight(None, each, True)), None)
+
+
+def _tells(silent: float | None) -> list[ColumnElement[bool]]:
+    """A log of impressions is mostly silence, which must not crowd out what a user did."""
+    return [] if silent is None else [~IS_IMPORTED | (events.c.reward != silent)]
+
+
+@lru_cache(maxsize=256)
+def _latest(excluded: Sequence[tuple[float, float]], silent: float | None) -> Executable:
+    """One statement: the user's entries, and a row without an item if they were ever erased."""
+    entries = select(*_READ, events.c.stored_at).where(OF_USER, *counted(excluded), *_tells(silent))
+    erased = select(*(null() for _ in _READ), erasures.c.erased_at)
+    return union_all(
+        select(entries.order_by(*NEWEST_FIRST).limit(MOST_EVENTS).subquery()),
+        erased.where(erasures.c.bandit_id == bindparam("bandit"), erasures.c.digest == bindparam("digest")),
+    )
+
+
+def _weighed(rows: Sequence[Row[*tuple[Any, ...]]], weighing: Weighing) -> UserHistory:
+    weigh = weighing.weight
+    entries = [(row[0], weight, row[4], row[5]) for row in rows if (weight := weigh(row[1], row[2], row[3]))]
+    return UserHistory(None, *zip(*entries, strict=True))
+
+
+def _all(connection: Connection, query: Executable, values: dict[str, Any]) -> Sequence[Row[*tuple[Any, ...]]]:
+    return connection.execute(query, values).all()

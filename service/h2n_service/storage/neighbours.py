@@ -1,0 +1,47 @@
+"""Stored neighbours, and the record of their last build."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from sqlalchemy import Connection, select, update
+
+from h2n.errors import DamagedModel
+from h2n_service.codec import dumps
+from h2n_service.domain.bandits import BanditState, Build
+from h2n_service.storage.database import Database, insert_rows
+from h2n_service.storage.leases import Fenced
+from h2n_service.storage.tables import neighbours, training
+
+_PART_BYTES = 4 << 20
+
+
+def write(database: Database, bandit_id: int, version: int, data: bytes) -> None:
+    """A part at a time, so that no other writer waits long. Nothing reads them until `finish` names their version."""
+    for part, start in enumerate(range(0, len(data), _PART_BYTES)):
+        database.write(insert_rows, neighbours, [(bandit_id, version, part, data[start : start + _PART_BYTES])])
+
+
+def read(connection: Connection, bandit_id: int, version: int) -> bytes:
+    query = select(neighbours.c.data).where(neighbours.c.bandit_id == bandit_id, neighbours.c.version == version)
+    parts: list[bytes] = []
+    while (part := connection.scalar(query.where(neighbours.c.part == len(parts)))) is not None:
+        parts.append(part)
+    if not parts:
+        raise DamagedModel(f"the neighbours of version {version} are not stored")
+    return b"".join(parts)
+
+
+def finish(connection: Connection, state: BanditState, build: Build) -> None:
+    leads = training.c.bandit_id == state.id, training.c.epoch == state.epoch
+    if not connection.execute(update(training).where(*leads).values(last_build=dumps(build._asdict()))).rowcount:
+        raise Fenced
+
+
+def prune(connection: Connection, state: BanditState, in_use: Collection[int]) -> bool:
+    """Deletes one version that no model has, and says whether it did. Those after the last build may be under way."""
+    own, newest = neighbours.c.bandit_id == state.id, state.last_build.version or 0
+    unused = select(neighbours.c.version).where(own, neighbours.c.version < newest, neighbours.c.version.not_in(in_use))
+    if (version := connection.scalar(unused.limit(1))) is not None:
+        connection.execute(neighbours.delete().where(own, neighbours.c.version == version))
+    return version is not None

@@ -1,0 +1,113 @@
+"""Merging and erasing users. Each call does a bounded amount, so that no other writer waits long behind it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sqlalchemy import ColumnElement, Connection, Table, select, tuple_, update
+
+from h2n_service.codec import digest
+from h2n_service.domain.tasks import Kind
+from h2n_service.storage import history_cache, log, tasks
+from h2n_service.storage.database import chunks, insert_rows
+from h2n_service.storage.tables import erasures, events, merges, past_rounds, rounds
+
+_PAGE = 2000
+_USERS_AT_ONCE = 100
+_MOST_TARGETS = 10
+_MERGED_AGAIN = "ON CONFLICT (bandit_id, source, digest) DO UPDATE SET merged_at = excluded.merged_at"
+_ERASED_AGAIN = "ON CONFLICT (bandit_id, digest) DO UPDATE SET erased_at = excluded.erased_at"
+
+
+@dataclass(slots=True)
+class Progress:
+    """What one call moved or erased, and how many of its users it finished."""
+
+    users: int = 0
+    round_ids: list[str] = field(default_factory=list)
+    rewards: int = 0
+    events: int = 0
+    rows: int = 0
+
+
+def merge_some(connection: Connection, bandit_id: int, source: str, target: str) -> Progress:
+    """Rounds move too, so that what was shown before the sign-in takes its rewards after it."""
+    done = Progress(round_ids=_some_rounds(connection, bandit_id, source))
+    connection.execute(update(rounds).where(*_these_rounds(bandit_id, done.round_ids)).values(user_id=target))
+    done.events, past = (
+        connection.execute(
+            update(table).where(*_oldest(connection, table, bandit_id, source)).values(user_id=target)
+        ).rowcount
+        for table in (events, past_rounds)
+    )
+    done.users = int(max(len(done.round_ids), done.events, past) < _PAGE)
+    now, earlier = time.time(), _sources(connection, bandit_id, [source]) - {target}
+    rows = [(bandit_id, each, digest(target), target, now) for each in sorted({source, *earlier})]
+    insert_rows(connection, merges, rows, _MERGED_AGAIN)
+    tasks.count(connection, bandit_id, Kind.REVISED, done.events)
+    return done
+
+
+def merged_into(connection: Connection, bandit_id: int, source: str) -> list[str]:
+    """The latest first. A shared device may have been merged into several."""
+    query = select(merges.c.target).where(merges.c.bandit_id == bandit_id, merges.c.source == source)
+    return list(connection.scalars(query.order_by((merges.c.merged_at + 0).desc()).limit(_MOST_TARGETS)))
+
+
+def with_former_ids(connection: Connection, bandit_id: int, user_ids: Sequence[str]) -> list[str]:
+    """The former ids come first: erasing a user forgets which those were, and a call may be cut short and repeated."""
+    return [*sorted(_sources(connection, bandit_id, user_ids).difference(user_ids)), *dict.fromkeys(user_ids)]
+
+
+def erase_some(connection: Connection, bandit_id: int, user_ids: Sequence[str]) -> Progress:
+    done = Progress()
+    for user_id in user_ids[:_USERS_AT_ONCE]:
+        # Rounds go first: a reward that is being stored holds its round, and its entry is then found below.
+        ids = _some_rounds(connection, bandit_id, user_id)
+        done.round_ids += ids
+        done.rewards += sum(map(len, log.read_rewards(connection, bandit_id, ids).values()))
+        connection.execute(rounds.delete().where(*_these_rounds(bandit_id, ids)))
+        entries, past = (
+            connection.execute(table.delete().where(*_oldest(connection, table, bandit_id, user_id))).rowcount
+            for table in (events, past_rounds)
+        )
+        done.events += entries
+        done.rows += len(ids) + entries + past
+        if max(len(ids), entries, past) == _PAGE:
+            break
+        for column in (merges.c.source, merges.c.target):
+            connection.execute(merges.delete().where(merges.c.bandit_id == bandit_id, column == user_id))
+        done.users += 1
+        if done.rows >= _PAGE:
+            break
+    now = time.time()
+    insert_rows(
+        connection, erasures, sorted((bandit_id, digest(u), now) for u in user_ids[: done.users]), _ERASED_AGAIN
+    )
+    tasks.count(connection, bandit_id, Kind.REVISED, done.events)
+    # A Redis that restarts from an older dump must not bring these histories back.
+    history_cache.void_all(connection)
+    return done
+
+
+def _sources(connection: Connection, bandit_id: int, targets: Sequence[str]) -> set[str]:
+    query = select(merges.c.source).where(merges.c.bandit_id == bandit_id)
+    return {each for chunk in chunks(targets) for each in connection.scalars(query.where(merges.c.target.in_(chunk)))}
+
+
+def _some_rounds(connection: Connection, bandit_id: int, user_id: str) -> list[str]:
+    query = select(rounds.c.id).where(rounds.c.bandit_id == bandit_id, rounds.c.user_id == user_id)
+    return list(connection.scalars(query.limit(_PAGE)))
+
+
+def _these_rounds(bandit_id: int, ids: Sequence[str]) -> list[ColumnElement[bool]]:
+    return [rounds.c.bandit_id == bandit_id, rounds.c.id.in_(ids)]
+
+
+def _oldest(connection: Connection, table: Table, bandit_id: int, user_id: str) -> list[ColumnElement[bool]]:
+    """A page of the user's rows, as a stretch of the primary key."""
+    own, place = [table.c.bandit_id == bandit_id, table.c.user_id == user_id], (table.c.time, table.c.serial)
+    last = connection.execute(select(*place).where(*own).order_by(*place).offset(_PAGE - 1).limit(1)).first()
+    return own if last is None else [*own, tuple_(*place) <= tuple_(*last)]

@@ -1,0 +1,111 @@
+"""Has neighbours built when they are due, one bandit at a time, while learning goes on."""
+
+from __future__ import annotations
+
+import logging
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import NamedTuple
+
+from h2n.errors import H2NError
+from h2n_service import metrics
+from h2n_service.codec import loads
+from h2n_service.config import Config
+from h2n_service.domain import neighbours as rules
+from h2n_service.domain.bandits import BanditState, Build
+from h2n_service.storage import bandits, neighbours
+from h2n_service.storage.database import Database
+
+log = logging.getLogger(__name__)
+
+_PROCESS = f"{__package__}.neighbours_process"
+# An import comes in many calls. It is built when they pause, or else at these intervals.
+_QUIET_SECONDS, _MOST_WAITING_SECONDS = 1.0, 20.0
+# The process is kept for a while, since starting one takes longer than a small build.
+_IDLE_SECONDS = 60.0
+
+
+class _Waiting(NamedTuple):
+    since: float
+    events: int
+    changed_at: float
+
+
+class NeighbourBuilder:
+    def __init__(self, config: Config, database: Database) -> None:
+        self._config, self._database = config, database
+        self._thread = ThreadPoolExecutor(1, "neighbours")
+        self._running: Future[None] | None = None
+        self._child: subprocess.Popen[bytes] | None = None
+        self._waiting: dict[int, _Waiting] = {}
+        self._used_at = 0.0
+
+    def tick(self, led: Mapping[int, BanditState]) -> None:
+        now = time.monotonic()
+        if self._running is not None:
+            # Even when it is done: these states may have been read before it was.
+            self._running, self._used_at = None if self._running.done() else self._running, now
+            return
+        due = [state for state in led.values() if rules.are_outdated(state) or rules.are_stale(state, time.time())]
+        self._waiting = {state.id: self._watch(state, now) for state in due}
+        ready = [
+            (waiting.since, bandit_id)
+            for bandit_id, waiting in self._waiting.items()
+            if now > min(waiting.changed_at + _QUIET_SECONDS, waiting.since + _MOST_WAITING_SECONDS)
+        ]
+        if due:
+            self._start_child()
+        elif now > self._used_at + _IDLE_SECONDS:
+            self._stop_child()
+        if ready and self._child:
+            del self._waiting[bandit_id := min(ready)[1]]
+            self._running = self._thread.submit(self._build, led[bandit_id], self._child)
+
+    def close(self) -> None:
+        self._stop_child()
+        self._thread.shutdown(wait=False)
+
+    def _watch(self, state: BanditState, now: float) -> _Waiting:
+        waiting = self._waiting.get(state.id) or _Waiting(now, state.events, now)
+        return waiting if waiting.events == state.events else _Waiting(waiting.since, state.events, now)
+
+    def _build(self, state: BanditState, child: subprocess.Popen[bytes]) -> None:
+        assert child.stdin is not None
+        assert child.stdout is not None
+        begun, answer = rules.begin_build(state, time.time()), b""
+        with metrics.TRAINER_SECONDS.labels("neighbours").time(), suppress(OSError):
+            os.write(child.stdin.fileno(), b"%d\n" % state.id)
+            answer = child.stdout.readline()
+        # If this cannot be stored, the build stays due. If the bandit is gone or led by another, that is as well.
+        with suppress(H2NError):
+            if answer:
+                build = Build(**loads(answer))
+                details = {"bandit": state.name, "entries": build.entries, "seconds": round(build.seconds, 1)}
+                log.info("Built the neighbours", extra=details)
+            elif child is self._child:
+                self._database.read(bandits.read, state.id)
+                metrics.TRAINER_ERRORS.labels("neighbours").inc()
+                details = {"bandit": state.name, "status": child.wait()}
+                log.error("The neighbours were not built, so the last ones stay", extra=details)
+                build = begun._replace(failed=True, seconds=time.time() - begun.started_at)
+            else:
+                return
+            self._database.write(neighbours.finish, state, build)
+
+    def _start_child(self) -> None:
+        if self._child is None or self._child.poll() is not None:
+            self._stop_child()
+            environment = os.environ | {"H2N_DATA_DIR": str(self._config.data_dir)}
+            command = [sys.executable, "-P", "-m", _PROCESS]
+            self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+
+    def _stop_child(self) -> None:
+        child, self._child = self._child, None
+        if child is not None:
+            child.kill()
+            child.wait()
