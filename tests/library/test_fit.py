@@ -57,7 +57,7 @@ def test_a_data_frame_teaches_what_its_rows_would():
         ([{"item_id": 1, "reward": 1}, {"item_id": 2, "reward": 4}], r"rows\[1\].reward: 4 is outside reward_range"),
         ([{"item_id": 1, "reward": 1}, {"item_id": 2}], r"rows\[1\].reward: must be a number"),
         ([{"thing": 1}], "no item_id, only thing"),
-        ([{"item_id": 1, "stars": 0}], "no reward, but have stars"),
+        ([{"item_id": 1, "opened": 0}], "no reward, but have opened"),
         ([{"item_id": 1, "context": [1]}, {"item_id": 1, "context": [1, 2]}], r"rows\[1\].context: has 2 numbers"),
         ([("u1", 1, 1)], "must be a dict"),
     ],

@@ -315,7 +315,7 @@ def test_a_trained_model_takes_up_history_and_goes_on_learning(advanced):
         ({"user_id": "u", "item_id": 1}, r"events\[1\].type: must be a string"),
         (event(None, 1), r"events\[1\].user_id: must be a string"),
         (event("u", 1, time=1000 * time.time()), r"events\[1\].time: is more than a day ahead"),
-        (event("u", 1, timestamp=5), r"events\[1\].timestamp: is not a field"),
+        (event("u", 1, when=5), r"events\[1\].when: is not a field"),
         (("u", 1), r"events\[1\]: must be a dict"),
     ],
 )
