@@ -113,3 +113,41 @@ def test_a_refusal_carries_the_code_and_the_field(client):
 def test_a_mistake_is_refused_before_it_is_sent(client, mistake):
     with pytest.raises(InvalidInput):
         mistake(client)
+
+
+def test_events_of_several_batches_and_pages_are_recorded_read_merged_and_erased(client):
+    frame = pandas.DataFrame({"visitor_id": "anon", "sku": range(1100), "event": "view", "price": 3.5})
+    assert (
+        client.record(frame.assign(timestamp=pandas.date_range("2024-01-01", periods=1100, freq="min"))).recorded
+        == 1100
+    )
+    named = [{"user_id": 7, "item_id": "a", "type": "dislike", "event_id": "e1", "basket_id": "b1"}]
+    assert [(r.recorded, r.duplicates) for r in (client.record(named), client.record(named))] == [(1, 0), (0, 1)]
+    assert len({event.event_id for event in client.events()}) == 1101
+    assert [(user.id, user.events) for user in client.users()] == [("7", 1), ("anon", 1100)]
+
+    assert client.merge_users("anon", into=7).events == 1100
+    history = client.user(7).history
+    assert [entry.item_id for entry in history] == ["a", *map(str, reversed(range(1100)))]
+    assert (history[0].weight, history[0].basket_id, history[-1].time) == (-1, "b1", 1_704_067_200)
+    assert client.delete_users([*range(8, 1100), 7])[client.bandit].events == 1101
+    assert list(client.users()) == []
+
+
+def test_an_event_is_a_reward_unless_told_and_leaves_its_item_out_if_asked(client):
+    assert client.configure(event_rewards={"purchase": 1}, history_days=30).history_days == 30
+    client.upsert(map(Item, "abc"))
+    purchases = [{"user_id": "u", "item_id": item, "type": "purchase"} for item in "ab"]
+    client.recommend(user_id="u", k=3)
+    assert (client.record(purchases[:1], credit=False).credited, client.record(purchases[1:]).credited) == (0, 1)
+    answer = client.recommend(user_id="u", k=3, exclude_history=({"event": kind} for kind in ("view", "purchase")))
+    assert (answer.ids, answer.history_items, client.round(answer).history_items) == (["c"], 2, 2)
+    assert client.stats().events == 2
+
+
+def test_a_bad_event_in_a_later_batch_says_how_many_are_stored(client):
+    events = [{"user_id": "u", "item_id": n, "type": "view" if n < 1002 else "wish"} for n in range(1003)]
+    with pytest.raises(Refused, match="event_weights") as failure:
+        client.record(events)
+    assert failure.value.problem["field"] == "events[2].type"
+    assert "The first 1,000 events are stored" in failure.value.__notes__[0]

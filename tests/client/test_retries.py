@@ -67,6 +67,13 @@ def test_rows_without_keys_are_imported_once(new_bandit, proxy):
         assert len(list(client.log())) == 2
 
 
+def test_events_without_ids_are_recorded_once(new_bandit, proxy):
+    with Client(proxy.url, bandit=new_bandit().name, timeout=60) as client:
+        proxy.faults = list(LOSSES)
+        client.record([{"user_id": "u", "item_id": "a", "type": "view"}] * 2)
+        assert len(list(client.events())) == 2
+
+
 def test_a_call_that_times_out_is_tried_again_and_counts_once(embedded_server):
     bandit = embedded_server.api().new_bandit(["a"])
     with LossyProxy(embedded_server.url) as proxy, Client(proxy.url, bandit=bandit.name, timeout=1) as client:

@@ -1,33 +1,54 @@
 """The verbs."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from itertools import count
+from itertools import islice
 from typing import Any, Self, TypeVar
 from uuid import uuid4
 
 import httpx
 from pydantic import ValidationError
 
-from h2n.errors import InvalidInput
+from h2n.errors import H2NError, InvalidInput
 from h2n.items import Item
+from h2n.tables import event_records, is_table, present, records_of
 from h2n_service.client._errors import NoAnswer, Refused
 from h2n_service.client._results import (
     BanditInfo,
+    Erased,
+    ErasedByBandit,
+    Event,
     Feedback,
     Imported,
     Model,
+    Moved,
+    Page,
     Recommendation,
+    Recorded,
     Result,
     Round,
     Stats,
     StoredItem,
+    User,
+    UserSummary,
 )
-from h2n_service.client._transport import Transport, batched_bodies, encode, given, segment, unix_seconds
+from h2n_service.client._transport import (
+    PASSING_STATUSES,
+    Transport,
+    batched_bodies,
+    encode,
+    given,
+    refusal,
+    segment,
+    unix_seconds,
+)
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 DATABASE_DOWN = "database_unavailable"
 PAGE_SIZE = 1000
+# Few enough that a busy server decides them within the default timeout.
+BATCH_REQUESTS = 200
 
 Id = str | int
 ItemLike = Item | Mapping[str, Any]
@@ -86,7 +107,13 @@ class Client:
         only: Iterable[Id] | None = None,
         exclude: Iterable[Id] | None = None,
         categories: Iterable[str] | None = None,
-        exclude_history: Mapping[str, Any] | None = None,
+        exclude_history: Mapping[str, Any] | Iterable[Mapping[str, Any]] | None = None,
+        seed_items: Iterable[Id] | None = None,
+        relation: str | None = None,
+        base_scores: Mapping[Any, float] | None = None,
+        placement: str | None = None,
+        context_vector: Iterable[float] | None = None,
+        explain: bool = False,
         defer: bool = False,
         round_id: str | None = None,
         preview: bool = False,
@@ -101,7 +128,13 @@ class Client:
             "only": _reusable(only),
             "exclude": _reusable(exclude),
             "categories": _reusable(categories),
-            "exclude_history": exclude_history,
+            "exclude_history": _reusable(exclude_history),
+            "seed_items": _reusable(seed_items),
+            "relation": relation,
+            "base_scores": _with_text_keys(base_scores),
+            "placement": placement,
+            "context_vector": _reusable(context_vector),
+            "explain": explain or None,
             "defer": defer or None,
             "round_id": round_id,
             "preview": preview or None,
@@ -113,12 +146,38 @@ class Client:
         try:
             named = encode(body | {"round_id": uuid4().hex})
             response = self._send("POST", "/recommend", named, final_code=DATABASE_DOWN)
-        except Refused as refusal:
-            if refusal.code != DATABASE_DOWN or refusal.maybe_applied:
+        except Refused as refused:
+            if refused.code != DATABASE_DOWN or refused.maybe_applied:
                 raise
             # Without its database the server cannot check a round id, but it still serves requests that have none.
             response = self._send("POST", "/recommend", encode(body), idempotent=False)
         return _read(Recommendation, response)
+
+    def recommend_batch(self, requests: Iterable[Mapping[str, Any]]) -> list[Recommendation | Refused]:
+        """Answer any number of requests, each a dict of `recommend`'s arguments, in order.
+
+        One that the server refuses has its `Refused` in its place, and does not stop the others.
+        """
+        answers: list[Recommendation | Refused] = []
+        bodies = map(_batch_request, records_of(requests, "requests", "{'user_id': 'u7', 'k': 10}"))
+        while waiting := dict(enumerate(islice(bodies, BATCH_REQUESTS))):
+            batch: dict[int, Recommendation | Refused] = {}
+            for _ in self._transport.tries():
+                batch.update(zip(waiting, self._decide(waiting.values()), strict=True))
+                waiting = {place: body for place, body in waiting.items() if _is_passing(batch[place])}
+                if not waiting:
+                    break
+            answers += batch.values()
+        return answers
+
+    def _decide(self, requests: Iterable[Mapping[str, Any]]) -> Iterator[Recommendation | Refused]:
+        for body in batched_bodies("requests", requests):
+            response = self._send("POST", "/recommend/batch", body)
+            try:
+                for result in response.json()["results"]:
+                    yield refusal(result["status"], result) if "code" in result else Recommendation(**result)
+            except (KeyError, TypeError, ValueError) as error:
+                raise _not_understood(response) from error
 
     def impressions(self, round_id: Recommendation | str, item_ids: Iterable[Id]) -> None:
         """Say which items of a deferred round were really seen."""
@@ -157,20 +216,72 @@ class Client:
         raise InvalidInput("reward", "or rewards is required, and not both")
 
     def fit(self, rows: Iterable[Mapping[str, Any]]) -> Imported:
-        """Warm-start from past interactions: rows of `POST /log`, or a pandas data frame of them.
+        """Warm-start from past interactions: rows of `POST /log`, or a data frame of them.
 
         A row with a `key` is learned once however often it is sent. Others get a key that covers this call's retries.
         """
-        if hasattr(rows, "to_dict"):
-            rows = [{name: cell for name, cell in row.items() if _present(cell)} for row in rows.to_dict("records")]
-        call, numbers = uuid4().hex, count()
-        keyed = ({"key": f"{call}-{next(numbers):09}"} | given(row) for row in rows)
+        records = records_of(rows, "rows", "{'user_id': 'u7', 'item_id': 'm1', 'reward': 1}")
+        if is_table(rows):
+            records = ({name: present(cell) for name, cell in record.items()} for record in records)
+        keyed = _with_ids("key", map(given, records))
         imported = duplicates = 0
         for body in batched_bodies("rows", keyed):
             answer = _read(Imported, self._send("POST", "/log", body))
             imported += answer.imported
             duplicates += answer.duplicates
         return Imported(imported=imported, duplicates=duplicates)
+
+    # Events and users
+
+    def record(self, events: Any, *, credit: bool = True) -> Recorded:
+        """Add what users did to their histories: any number of dicts, or a pandas, polars or Arrow table.
+
+        An event has `user_id`, `item_id` and `type`, and may have `time`, `event_id` and `basket_id`. One without an
+        `event_id` gets one that covers this call's retries. `credit=False` keeps old events from counting as rewards.
+        """
+        recorded = duplicates = credited = 0
+        named = _with_ids("event_id", event_records(events))
+        try:
+            for body in batched_bodies("events", named, credit=None if credit else False):
+                answer = _read(Recorded, self._send("POST", "/events", body))
+                recorded += answer.recorded
+                duplicates += answer.duplicates
+                credited += answer.credited
+        except H2NError as error:
+            if sent := recorded + duplicates:
+                error.add_note(f"The first {sent:,} events are stored. An index from the server counts from there.")
+            raise
+        return Recorded(recorded=recorded, duplicates=duplicates, credited=credited)
+
+    def events(self) -> Iterator[Event]:
+        """The retained events, fetched a page at a time. Rewards and imported rows are in `log`."""
+        return self._pages(Event, "/events", "events", {})
+
+    def users(self) -> Iterator[UserSummary]:
+        """The users who have a history, fetched a page at a time."""
+        return self._pages(UserSummary, "/users", "users", {})
+
+    def user(self, user_id: Id) -> User:
+        """One user's whole history, and their side of the holdout."""
+        first, *others = (_read(User, page) for page in self._responses(f"/users/{segment(user_id)}", {}))
+        history = [entry for page in (first, *others) for entry in page.history]
+        return User(**first.model_dump(exclude={"history", "next_cursor"}), history=history)
+
+    def merge_users(self, from_id: Id, into: Id) -> Moved:
+        """At sign-in: the first id's history becomes the second's."""
+        return _read(Moved, self._send("POST", "/users/merge", encode({"from": from_id, "into": into})))
+
+    def delete_user(self, user_id: Id) -> None:
+        """Erase a user's history, rounds and rewards."""
+        self._delete(f"/users/{segment(user_id)}")
+
+    def delete_users(self, ids: Iterable[Id], *, all_bandits: bool = False) -> dict[str, Erased]:
+        """Erase any number of users, from this bandit or from all. Returns what went, by the bandit's name."""
+        totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for body in batched_bodies("ids", _id_list(ids), all_bandits=all_bandits):
+            for name, erased in _read(ErasedByBandit, self._send("POST", "/users/delete", body)).bandits.items():
+                totals[name].update(erased.model_dump(include=set(Erased.model_fields)))
+        return {name: Erased(**counts) for name, counts in totals.items()}
 
     # The catalogue
 
@@ -186,9 +297,7 @@ class Client:
 
     def remove(self, ids: Iterable[Id]) -> None:
         """Delete items. Unknown ids are ignored."""
-        if isinstance(ids, str):
-            raise InvalidInput("ids", "must be a list of ids, not one id")
-        for body in batched_bodies("ids", ids):
+        for body in batched_bodies("ids", _id_list(ids)):
             self._send("POST", "/items/delete", body)
 
     def item(self, item_id: Id) -> Item:
@@ -207,12 +316,8 @@ class Client:
         """The retained rounds, oldest first, fetched a page at a time."""
         return self._pages(Round, "/log", "rounds", {"since": unix_seconds(since), "until": unix_seconds(until)})
 
-    def delete_user(self, user_id: Id) -> None:
-        """Erase a user's rounds and rewards."""
-        self._delete(f"/users/{segment(user_id)}")
-
-    def stats(self) -> Stats:
-        return _read(Stats, self._send("GET", "/stats"))
+    def stats(self, *, placement: str | None = None) -> Stats:
+        return _read(Stats, self._send("GET", "/stats", params={"placement": placement}))
 
     # Bandits and their models
 
@@ -235,6 +340,10 @@ class Client:
 
     def model_file(self, version: int) -> bytes:
         return self._send("GET", f"/models/{segment(version)}/file").content
+
+    def neighbours_file(self, version: int) -> bytes:
+        """The item neighbours that go with this model version, if it has a `neighbours_version`."""
+        return self._send("GET", f"/models/{segment(version)}/neighbours").content
 
     def pin(self, version: int) -> None:
         """Serve this model version on every replica, while training goes on."""
@@ -265,23 +374,26 @@ class Client:
     def _delete(self, path: str) -> None:
         try:
             self._send("DELETE", path)
-        except Refused as refusal:
+        except Refused as refused:
             # A retry finds nothing to delete when the attempt whose answer was lost did the work.
-            if not (refusal.status == 404 and refusal.maybe_applied):
+            if not (refused.status == 404 and refused.maybe_applied):
                 raise
 
     def _pages(self, kind: type[R], path: str, field: str, filters: Mapping[str, Any] | None) -> Iterator[R]:
         """The entries under `field` of every page. A listing without `filters` comes whole."""
-        params = {} if filters is None else {"limit": PAGE_SIZE, **filters}
-        while True:
-            response = self._send("GET", path, params=params)
+        for response in self._responses(path, filters):
             try:
-                page = response.json()
-                entries = [kind.model_validate(entry) for entry in page[field]]
+                entries = [kind.model_validate(entry) for entry in response.json()[field]]
             except (KeyError, TypeError, ValueError) as error:
                 raise _not_understood(response) from error
             yield from entries
-            params["cursor"] = page.get("next_cursor")
+
+    def _responses(self, path: str, filters: Mapping[str, Any] | None) -> Iterator[httpx.Response]:
+        params = {} if filters is None else {"limit": PAGE_SIZE, **filters}
+        while True:
+            response = self._send("GET", path, params=params)
+            yield response
+            params["cursor"] = _read(Page, response).next_cursor
             if params["cursor"] is None:
                 return
 
@@ -300,7 +412,7 @@ def _not_understood(response: httpx.Response) -> NoAnswer:
 
 
 def _item(stored: StoredItem) -> Item:
-    return Item(stored.id, tuple(stored.categories), stored.features, stored.active, stored.expires_at)
+    return Item(stored.id, tuple(stored.categories), stored.features, stored.active, stored.expires_at, stored.vector)
 
 
 def _round_id(source: Recommendation | str) -> str:
@@ -315,6 +427,28 @@ def _reusable(values: Iterable[object] | None) -> Iterable[object] | None:
     return list(values) if isinstance(values, Iterator) else values
 
 
-def _present(cell: Any) -> bool:
-    """False for the marks that pandas puts in an empty cell."""
-    return str(cell) not in ("nan", "NaT", "<NA>") or isinstance(cell, str)
+def _with_ids(field: str, records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """A record without an id gets one, so that sending it again counts once."""
+    call = uuid4().hex
+    return ({field: f"{call}-{number:09}"} | record for number, record in enumerate(records))
+
+
+def _id_list(ids: Iterable[Id]) -> Iterable[Id]:
+    if isinstance(ids, str):
+        raise InvalidInput("ids", "must be a list of ids, not one id")
+    return ids
+
+
+def _with_text_keys(scores: Any) -> Any:
+    """JSON cannot take numpy's integers as keys."""
+    return {str(item_id): score for item_id, score in scores.items()} if hasattr(scores, "items") else scores
+
+
+def _batch_request(request: Mapping[str, Any]) -> dict[str, Any]:
+    body = {name: _reusable(value) for name, value in request.items()}
+    named = {} if request.get("preview") else {"round_id": uuid4().hex}
+    return named | given(body | {"base_scores": _with_text_keys(request.get("base_scores"))})
+
+
+def _is_passing(answer: Recommendation | Refused) -> bool:
+    return isinstance(answer, Refused) and answer.status in PASSING_STATUSES

@@ -1,4 +1,7 @@
-"""The server's answers, with times in Unix seconds. Fields that a newer server adds are kept in `model_extra`."""
+"""The server's answers, with times in Unix seconds.
+
+Fields that a newer server adds are kept in `model_extra`. Those that an older one lacks have defaults.
+"""
 
 from typing import Any
 
@@ -11,11 +14,26 @@ class Result(BaseModel):
     model_config = ConfigDict(extra="allow", frozen=True, defer_build=True)
 
 
+class Page(Result):
+    model_config = ConfigDict(extra="ignore")
+
+    next_cursor: str | None = None
+
+
+class Reason(Result):
+    kind: str
+    item_id: str | None = None
+
+
 class Recommended(Result):
     id: str
     expected_reward: float
     probability: float
     explored: bool
+    score: float | None = None
+    """The number it was ordered by."""
+    because: list[Reason] | None = None
+    """Only with `explain`."""
 
 
 class Recommendation(Result):
@@ -25,6 +43,7 @@ class Recommendation(Result):
     selected_categories: list[str]
     model_version: int
     variant: str
+    history_items: int = 0
     debug: dict[str, Any] | None = None
 
     @property
@@ -43,12 +62,70 @@ class Imported(Result):
     duplicates: int
 
 
+class Recorded(Result):
+    recorded: int
+    duplicates: int
+    credited: int
+
+
+class Event(Result):
+    user_id: str
+    item_id: str
+    type: str
+    time: float
+    event_id: str
+    basket_id: str | None
+
+
+class UserSummary(Result):
+    id: str
+    events: int
+    last_time: float | None
+
+
+class HistoryEntry(Result):
+    item_id: str
+    source: str
+    """`event`, `reward` or `import`."""
+    type: str | None
+    reward: float | None
+    weight: float
+    """What it counts for now. Below 0 it repels."""
+    time: float
+    stored_at: float
+    event_id: str | None
+    basket_id: str | None
+
+
+class User(Result):
+    id: str
+    variant: str
+    history: list[HistoryEntry]
+    """Newest first."""
+
+
+class Moved(Result):
+    events: int
+    rounds: int
+
+
+class Erased(Result):
+    rounds: int
+    rewards: int
+    events: int
+
+
+class ErasedByBandit(Result):
+    bandits: dict[str, Erased]
+
+
 class StoredItem(Result):
     id: str
     categories: list[str]
     features: Features
     active: bool
     expires_at: float | None
+    vector: list[float] | None = None
 
 
 class RoundItem(Result):
@@ -62,6 +139,7 @@ class RoundItem(Result):
     reward: float | None
     label: float | None
     """What was or will be learned; None until it is final."""
+    vector: list[float] | None = None
 
 
 class Round(Result):
@@ -80,6 +158,12 @@ class Round(Result):
     imported: bool
     implicit: bool
     key: str | None
+    history_items: int | None = None
+    context_vector: list[float] | None = None
+    placement: str | None = None
+    seed_items: list[str] | None = None
+    relation: str | None = None
+    base_scores: dict[str, float] | None = None
 
 
 class Lift(Result):
@@ -112,6 +196,7 @@ class Stats(Result):
     lift_vs_random: Lift
     lift_vs_holdout: Lift
     warnings: list[str]
+    events: int | None = None
 
 
 class BanditInfo(Result):
@@ -129,6 +214,10 @@ class BanditInfo(Result):
     retention_days: float
     seed: int | None
     advanced: dict[str, Any]
+    event_weights: dict[str, float] | None = None
+    event_rewards: dict[str, float] | None = None
+    history_days: float | None = None
+    new_items: dict[str, Any] | None = None
 
 
 class Model(Result):
@@ -137,3 +226,4 @@ class Model(Result):
     learned: int
     trained_until: float | None
     pinned: bool
+    neighbours_version: int | None = None

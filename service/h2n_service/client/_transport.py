@@ -21,7 +21,7 @@ BATCH_ROWS = 1000
 BATCH_BYTES = 4 * 2**20
 
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.UnsupportedProtocol)
-_PASSING_STATUSES = frozenset({408, 429, 502, 503, 504})
+PASSING_STATUSES = frozenset({408, 429, 502, 503, 504})
 
 
 class Transport:
@@ -51,9 +51,9 @@ class Transport:
                 return self._attempt(method, path, body, params)
             except ClientError as error:
                 maybe_applied = error.maybe_applied = maybe_applied or error.maybe_applied
-                wait = FIRST_BACKOFF_SECONDS * 2**attempt * random.uniform(0.5, 1.5)
+                wait = _backoff(attempt)
                 if isinstance(error, Refused):
-                    if error.status not in _PASSING_STATUSES or (error.code == final_code and not maybe_applied):
+                    if error.status not in PASSING_STATUSES or (error.code == final_code and not maybe_applied):
                         raise
                     wait += error.retry_after or 0.0
                 if attempt >= self._retries or waited + wait > self._max_wait or (maybe_applied and not idempotent):
@@ -62,9 +62,18 @@ class Transport:
             waited += wait
             attempt += 1
 
+    def tries(self) -> Iterator[None]:
+        """Yields for each try of a call that was answered, but refused in part, and pauses between them."""
+        yield
+        waited = 0.0
+        for wait in map(_backoff, range(self._retries)):
+            if (waited := waited + wait) > self._max_wait:
+                return
+            time.sleep(wait)
+            yield
+
     def _attempt(self, method: str, path: str, body: bytes | None, params: Mapping[str, Any] | None) -> httpx.Response:
         headers = None if body is None else {"Content-Type": "application/json"}
-        failure: ClientError
         try:
             response = self.http.request(method, path, content=body, params=given(params or {}), headers=headers)
         except httpx.RequestError as error:
@@ -74,10 +83,18 @@ class Transport:
             raise failure from error
         if response.is_success:
             return response
-        failure = Refused(response.status_code, _problem(response), _retry_after(response))
-        # A commit that timed out, or a request that a gateway gave up on, may still have gone through.
-        failure.maybe_applied = response.is_server_error and failure.problem.get("applied") is not False
-        raise failure
+        raise refusal(response.status_code, _problem(response), _retry_after(response))
+
+
+def refusal(status: int, problem: dict[str, Any], retry_after: float | None = None) -> Refused:
+    failure = Refused(status, problem, retry_after)
+    # A commit that timed out, or a request that a gateway gave up on, may still have gone through.
+    failure.maybe_applied = status >= 500 and problem.get("applied") is not False
+    return failure
+
+
+def _backoff(attempt: int) -> float:
+    return FIRST_BACKOFF_SECONDS * 2.0**attempt * random.uniform(0.5, 1.5)
 
 
 def _problem(response: httpx.Response) -> dict[str, Any]:
@@ -119,7 +136,7 @@ def encode(value: object) -> bytes:
 
 def _plain(value: object) -> object:
     if isinstance(value, Item):
-        fields = ("id", "categories", "features", "active", "expires_at")
+        fields = ("id", "categories", "features", "active", "expires_at", "vector")
         return given({name: getattr(value, name) for name in fields})
     if isinstance(value, datetime):
         return unix_seconds(value)
@@ -139,9 +156,9 @@ def unix_seconds(moment: datetime | float | None) -> float | None:
     return moment
 
 
-def batched_bodies(field: str, values: Iterable[object]) -> Iterator[bytes]:
-    """Bodies of the form `{field: [...]}`, each well inside the server's limits on rows and bytes."""
-    opening = b'{"%s":[' % field.encode()
+def batched_bodies(field: str, values: Iterable[object], **beside: object) -> Iterator[bytes]:
+    """Bodies of the form `{**beside, field: [...]}`, each well inside the server's limits on rows and bytes."""
+    opening = encode({**given(beside), field: []}).removesuffix(b"]}")
     batch: list[bytes] = []
     size = 0
     for encoded in map(encode, values):
