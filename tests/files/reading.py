@@ -2,7 +2,11 @@
 
 from types import SimpleNamespace
 
+from h2n.settings import EVENT_WEIGHTS
 from h2n_service.files import Dialect, ItemColumns, ItemReader, LogColumns, LogReader
+from h2n_service.files.events import EventColumns, EventReader
+from h2n_service.files.log import open_log
+from h2n_service.files.staged_events import StagedEvents
 from h2n_service.files.staging import LogOptions, StagedItems, StagedLog
 
 
@@ -32,4 +36,11 @@ def read_log(path, dialect=None, options=None, **columns):
     reader = LogReader(path, LogColumns(**columns), Dialect(**dialect or {}))
     with StagedLog() as staged:
         staged.load(reader, lambda share: None, LogOptions(**options or {}))
+        return _outcome(reader, staged)
+
+
+def read_events(path, weights=None, source="", **columns):
+    reader = EventReader(open_log(path), EventColumns(**columns), EVENT_WEIGHTS | (weights or {}))
+    with StagedEvents() as staged:
+        staged.load(reader, lambda share: None, source)
         return _outcome(reader, staged)

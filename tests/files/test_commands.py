@@ -165,3 +165,46 @@ def test_a_dry_run_needs_no_server_and_prints_a_hostile_header_as_text(tmp_path,
     assert result.returncode == 0, result.stderr
     assert r"[red]\u6620\u753b\x1b[2J" in result.stdout
     assert "[0, 1] is assumed" in result.stdout
+
+
+def test_a_catalogue_and_events_give_personal_recommendations_as_soon_as_the_command_ends(bandits, server, tmp_path):
+    shop = bandits(server.url, epsilon=0, seed=0, event_rewards={"purchase": 1})
+    shop.h2n("import", "items", catalogue(tmp_path, range(40)))
+    rows = "".join(f"u{user};{(user + 4 * n) % 40};{n}\n" for user in range(120) for n in range(5))
+    path = saved(tmp_path, f"Visitor ID;SKU;Time\n{rows}", "orders.csv")
+    assert "Would import 600 events" in shop.h2n("import", "events", path, "--dry-run").text
+    assert shop.client.stats().events == 0
+    shop.client.recommend(user_id="u0", only=[0])
+
+    assert "Recommendations are ready" in shop.h2n("import", "events", path).text
+    answer = shop.client.recommend(user_id="u3", k=2, exclude_history={"event": "any"})
+    assert [int(item_id) % 4 for item_id in answer.ids] == [3, 3]
+    assert "Imported 0 events into" in shop.h2n("import", "events", path).text
+    assert (shop.client.stats().events, shop.client.stats().rewards) == (600, 0)
+
+
+def test_a_log_of_typed_events_stops_at_an_unknown_type_and_is_events_once_that_has_a_weight(shop, tmp_path):
+    path = saved(tmp_path, "FeedbackType,UserId,ItemId\nlike,u1,lamp\nread,u1,stool\ndislike,u2,stool\n")
+    refused = shop.h2n("import", "log", path, "--skip-bad-rows")
+    assert (refused.status, shop.client.stats().events) == (1, 0)
+    assert "'FeedbackType' has types that the bandit has no weight for: 'read' (1 row)" in refused.text
+    shop.client.configure(event_weights={"read": 0.2})
+    assert "no items to recommend yet" in shop.h2n("import", "log", path).text
+    assert sorted(event.type for event in shop.client.events()) == ["dislike", "like", "read"]
+    assert shop.client.stats().imported == 0
+
+
+@pytest.mark.parametrize("file_format", ["csv", "jsonl.gz"])
+def test_exported_events_import_unchanged_and_add_nothing_to_their_own_bandit(bandits, tmp_path, file_format):
+    original, copy = (bandits(event_weights={"=wish": 0.5}) for _ in range(2))
+    original.client.record(
+        {"user_id": text, "item_id": text, "type": kind, "time": 1e9 + 0.25 * n, "basket_id": text if n else None}
+        for n, (text, kind) in enumerate([("007", "view"), ("=1+1", "=wish"), ("NULL", "return"), (" é ", "like")])
+    )
+    path = tmp_path / f"events.{file_format}"
+    assert "Wrote 4 events" in original.h2n("export", tmp_path, "--format", file_format).text
+    assert copy.h2n("import", "events", path).status == 0
+    assert list(copy.client.events()) == list(original.client.events())
+    assert "Imported 0 events" in original.h2n("import", "events", path).text
+    later = original.h2n("export", tmp_path / "later", "--only", "events", "--since", 1e9 + 0.5)
+    assert "Wrote 2 events" in later.text

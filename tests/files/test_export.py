@@ -50,6 +50,9 @@ items = st.builds(
     active=st.booleans(),
     expires_at=st.one_of(st.none(), st.integers(10**12, 4 * 10**12).map(lambda milliseconds: milliseconds / 1000)),
 )
+items |= st.builds(
+    Item, texts, features=st.just({"n": 1}), active=st.just(True), vector=st.lists(numbers, min_size=3, max_size=3)
+)
 
 
 @pytest.mark.parametrize("name", ["items.csv", "items.jsonl.gz"])

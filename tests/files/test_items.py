@@ -155,3 +155,24 @@ def test_an_exact_repeat_and_an_expired_item_are_counted(tmp_path):
     assert (len(result.rows), result.bad) == (1, [])
     assert "imported once: 1 row" in result.notes
     assert "never recommended: 1 item" in result.notes
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "features", "vector"),
+    [
+        ('id,features,vector\na,"{""n"": 1}","[1, 2]"\n', {}, {"n": 1}, [1, 2]),
+        ('id,n,vector\na,1,"[1, 2]"\n', {}, [1, 2], None),
+        ('id,n,embedding\na,1,"[1, 2]"\n', {"vector": "Embedding"}, {"n": 1}, [1, 2]),
+        ('id,features,vector\na,"[3]",\n', {}, [3], None),
+        ("id,features,vector\na,soft,yes\n", {}, {"features": "soft", "vector": True}, None),
+    ],
+)
+def test_a_vector_stands_beside_the_features_only_where_that_is_meant(tmp_path, content, columns, features, vector):
+    [item] = read_items(saved(tmp_path, content), **columns).rows
+    assert (item.features, item.vector) == (features, vector)
+
+
+def test_a_bad_vector_is_a_bad_row(tmp_path):
+    content = 'id;features;vector\na;;[1, 2]\nb;;[1]\nc;[3];[1, 2]\nd;;["x", 2]\n'
+    short, second, text = read_items(saved(tmp_path, content)).bad
+    assert ("has 1 numbers" in short, "second vector" in second, "must be a number" in text) == (True, True, True)

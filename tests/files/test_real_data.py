@@ -3,13 +3,16 @@
 import os
 from pathlib import Path
 
+import pandas
 import pytest
 
 from h2n import Item
+from h2n_service.client import Client
 from tests.files.reading import read_log
-from tests.support import Server
+from tests.support import Server, run_h2n
 
 DATA = Path(os.environ.get("H2N_TEST_DATA", ""))
+ANIMATED = ["4886", "6377", "4306"]  # Monsters, Inc.; Finding Nemo; Shrek
 pytestmark = pytest.mark.skipif(not DATA.name, reason="H2N_TEST_DATA does not name a folder with the public data sets")
 
 
@@ -56,3 +59,35 @@ def test_the_open_bandit_log_is_read_with_its_clicks_and_propensities():
     result = read_log(DATA / "open-bandit/bts/men.csv", context=["user_feature_0"])
     assert (len(result.rows), sum(row["reward"] for row in result.rows), result.bad) == (10_000, 69, [])
     assert result.rows[0]["probability"] == 0.045525
+
+
+def test_ratings_put_well_liked_films_that_suit_the_user_first_and_a_low_one_does_not_attract(tmp_path):
+    ratings = pandas.read_csv(DATA / "movielens/ratings.csv", dtype={"movieId": str})
+    films = ratings.groupby("movieId").rating.agg(["size", "mean"])
+    with Server(tmp_path) as server, Client(server.url, timeout=60) as client:
+        client.configure(epsilon=0, seed=0)
+        run_h2n("import", "items", DATA / "movielens/movies.csv", url=server.url)
+        for kind, rating in (("lover", 5), ("hater", 1)):
+            client.fit({"user_id": kind, "item_id": film, "reward": rating / 5} for film in ANIMATED)
+        ratings_file = DATA / "movielens/ratings.csv"
+        result = run_h2n("import", "log", ratings_file, "--reward-scale", "0,5", "--wait", url=server.url)
+        assert "Recommendations are ready" in result.stdout, result.stderr
+
+        def top_ten(user):
+            return client.recommend(user_id=user, k=10, exclude_history={"event": "any"}, preview=True).ids
+
+        def animated(user):
+            return sum(not {"Animation", "Children"}.isdisjoint(client.item(film).categories) for film in top_ten(user))
+
+        chosen = [film for user in range(1, 611, 6) for film in top_ten(user)]
+        lover, hater = animated("lover"), animated("hater")
+    counts, means = films.reindex(chosen).fillna(0).to_numpy().T
+    print(
+        f"{len(set(chosen))} films, {(counts <= 1).mean():.1%} with at most one rating, mean rating {means.mean():.2f}"
+    )
+    print(f"animated or for children: {lover} after three such films rated 5, and {hater} after they were rated 1")
+    assert (counts <= 1).mean() < 0.02
+    assert means.mean() > ratings.rating.mean() + 0.2
+    assert len(set(chosen)) > 100
+    assert lover > 5
+    assert hater <= 1

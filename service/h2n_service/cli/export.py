@@ -10,34 +10,41 @@ from h2n_service.cli.remote import DEFAULT_URL, AdminKey, BanditName, Url, conne
 
 
 def export(
-    folder: Annotated[Path, typer.Argument(help="Where to write items.jsonl and log.jsonl.")] = Path("h2n-export"),
+    folder: Annotated[Path, typer.Argument(help="Where to write items, log and events.")] = Path("h2n-export"),
     file_format: Annotated[
         Literal["jsonl", "csv", "jsonl.gz", "csv.gz"], typer.Option("--format", help="csv opens in a spreadsheet.")
     ] = "jsonl",
-    only: Annotated[Literal["items", "log"] | None, typer.Option(help="Write only the catalogue, or the log.")] = None,
-    since: Annotated[str | None, typer.Option(help="The log from this time on: ISO 8601 or Unix seconds.")] = None,
-    until: Annotated[str | None, typer.Option(help="The log before this time.")] = None,
+    only: Annotated[Literal["items", "log", "events"] | None, typer.Option(help="Write only this one.")] = None,
+    since: Annotated[str | None, typer.Option(help="Rows from this time on: ISO 8601 or Unix seconds.")] = None,
+    until: Annotated[str | None, typer.Option(help="Rows before this time.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
     url: Url = DEFAULT_URL,
     bandit: BanditName = "default",
     admin_key: AdminKey = None,
 ) -> None:
-    """Write the catalogue and the log as files that `h2n import` reads back."""
+    """Write the catalogue, the log and the events as files that `h2n import` reads back."""
+    from h2n.tables import EVENT_FIELDS
     from h2n_service.cli.report import say, tracked
-    from h2n_service.files.export import ITEM_COLUMNS, item_rows, log_rows, write_rows
+    from h2n_service.files.export import ITEM_COLUMNS, event_rows, item_rows, log_rows, write_rows
     from h2n_service.files.log import EXPORTED
     from h2n_service.files.rows import counted
 
     start, end = read_time(since, "--since"), read_time(until, "--until")
-    paths = {name: folder / f"{name}.{file_format}" for name in ([only] if only else ["items", "log"])}
+    paths = {name: folder / f"{name}.{file_format}" for name in ([only] if only else ["items", "log", "events"])}
     if not force and (existing := [str(path) for path in paths.values() if path.exists()]):
         raise H2NError(f"{' and '.join(existing)} would be replaced. Choose another folder, or pass --force.")
     with connect(url, bandit, admin_key) as client:
         stats = client.stats()
+        if stats.events is None:
+            if only == "events":
+                raise H2NError("This server is of a release that keeps no events.")
+            paths.pop("events", None)
+        events = tracked("Events", client.events(), stats.events or 0)
         rounds = tracked("Log", client.log(since=start, until=end), stats.rounds + stats.imported)
         contents = {
             "items": (ITEM_COLUMNS, item_rows(tracked("Items", client.items(), stats.items)), "item"),
             "log": (EXPORTED, log_rows(rounds), "row"),
+            "events": (tuple(EVENT_FIELDS), event_rows(events, start, end), "event"),
         }
         for name, path in paths.items():
             columns, rows, noun = contents[name]

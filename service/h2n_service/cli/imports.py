@@ -1,13 +1,16 @@
-"""`h2n import items` and `h2n import log`: their options. The work is in `transfer`."""
+"""`h2n import items`, `events` and `log`: their options. The work is in `transfer`."""
 
 import math
-from typing import Annotated, Any, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 
 from h2n_service.cli.remote import DEFAULT_URL, AdminKey, BanditName, Url
 
-app = typer.Typer(help="Load a catalogue or an old log into a running server.", no_args_is_help=True)
+T = TypeVar("T")
+
+app = typer.Typer(help="Load a catalogue, events or an old log into a running server.", no_args_is_help=True)
 
 
 def _column(help_text: str, *flag: str, metavar: str = "COLUMN") -> Any:
@@ -22,11 +25,18 @@ def _rewards(help_text: str, *flag: str, **more: Any) -> Any:
     return typer.Option(*flag, help=help_text, rich_help_panel="Rewards", **more)
 
 
+_WAIT = "Wait until recommendations use the file."
+
 File = Annotated[
     str, typer.Argument(help="CSV, TSV, JSON, JSON Lines or Parquet, gzipped or not. - is standard input.")
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Read and check the whole file, and change nothing.")]
 SkipBadRows = Annotated[bool, typer.Option("--skip-bad-rows", help="List the bad rows and import the others.")]
+Source = Annotated[str, typer.Option(help="A name that keeps these rows apart from equal rows of other files.")]
+ItemColumn = Annotated[str | None, _column("The item's id.")]
+UserColumn = Annotated[str | None, _column("The user's id.")]
+TimeColumn = Annotated[str | None, _column("When it happened.")]
+KeyColumn = Annotated[str | None, _column("An id of each row, by which it is known when imported again.")]
 Ignore = Annotated[list[str] | None, _column("Columns to leave out.", metavar="COLUMNS")]
 Text = Annotated[
     list[str] | None, _column("Columns to read as text, though they look like numbers.", metavar="COLUMNS")
@@ -57,6 +67,7 @@ def items(
     active: Annotated[str | None, _column("Whether the item may be recommended.")] = None,
     expires_at: Annotated[str | None, _column("When the item stops being recommended.")] = None,
     features: Annotated[list[str] | None, _column("The only columns to use as features.", metavar="COLUMNS")] = None,
+    vector: Annotated[str | None, _column("An embedding to keep beside the features.")] = None,
     ignore: Ignore = None,
     text: Text = None,
     number: Number = None,
@@ -88,6 +99,7 @@ def items(
         ignore=ignore or (),
         text=text or (),
         number=number or (),
+        vector=vector,
     )
     reader = ItemReader(file, columns, Dialect(encoding, delimiter, header_line, decimal, dates, timezone))
     plan = transfer.ImportPlan(file, url, bandit, admin_key, dry_run, skip_bad_rows)
@@ -95,19 +107,60 @@ def items(
 
 
 @app.command()
+def events(
+    file: File,
+    dry_run: DryRun = False,
+    skip_bad_rows: SkipBadRows = False,
+    wait: Annotated[bool, typer.Option(help=_WAIT)] = True,
+    source: Source = "",
+    item: ItemColumn = None,
+    user: UserColumn = None,
+    time: TimeColumn = None,
+    event_type: Annotated[
+        str | None, _column("The type of every row, such as view, or the column of types.", "--type", metavar="NAME")
+    ] = None,
+    type_map: Annotated[str | None, _column("The type for each word.", metavar="read=view,star=like")] = None,
+    basket: Annotated[str | None, _column("The id of the order or basket.")] = None,
+    key: KeyColumn = None,
+    ignore: Ignore = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    header_line: HeaderLine = None,
+    decimal: DecimalMark = None,
+    dates: Dates = None,
+    timezone: Timezone = "UTC",
+    url: Url = DEFAULT_URL,
+    bandit: BanditName = "default",
+    admin_key: AdminKey = None,
+) -> None:
+    """Add what users did to their histories. An event counts once, however often it is imported."""
+    from h2n_service.cli import transfer
+    from h2n_service.files import Dialect
+    from h2n_service.files.events import EventColumns
+    from h2n_service.files.log import open_log
+
+    renamed = _mapping(type_map, str.strip, "--type-map", "read=view,star=like")
+    stated = EventColumns(item, user, time, key, basket, event_type, renamed, ignore or ())
+    opened = open_log(file, Dialect(encoding, delimiter, header_line, decimal, dates, timezone), item)
+    plan = transfer.ImportPlan(file, url, bandit, admin_key, dry_run, skip_bad_rows, wait)
+    transfer.import_events(plan, opened, stated, source)
+
+
+@app.command()
 def log(
     file: File,
     dry_run: DryRun = False,
     skip_bad_rows: SkipBadRows = False,
-    source: Annotated[
-        str, typer.Option(help="A name that keeps these rows apart from equal rows of other files.")
-    ] = "",
-    item: Annotated[str | None, _column("The item's id.")] = None,
-    user: Annotated[str | None, _column("The user's id.")] = None,
+    wait: Annotated[
+        bool | None, typer.Option(help=f"{_WAIT} By default it does for a file of events, and not for rewards.")
+    ] = None,
+    source: Source = "",
+    item: ItemColumn = None,
+    user: UserColumn = None,
     reward: Annotated[str | None, _column("The reward.")] = None,
-    time: Annotated[str | None, _column("When it happened.")] = None,
+    time: TimeColumn = None,
     probability: Annotated[str | None, _column("The chance that the item had of being shown.")] = None,
-    key: Annotated[str | None, _column("An id of each row, by which it is known when imported again.")] = None,
+    key: KeyColumn = None,
     context: Annotated[list[str] | None, _column("The only columns to use as context.", metavar="COLUMNS")] = None,
     ignore: Ignore = None,
     text: Text = None,
@@ -130,9 +183,11 @@ def log(
     bandit: BanditName = "default",
     admin_key: AdminKey = None,
 ) -> None:
-    """Warm-start from past interactions. A row is learned once, however often it is imported."""
+    """Warm-start from past interactions, each learned once. A file with types and no rewards is read as events."""
     from h2n_service.cli import transfer
     from h2n_service.files import Dialect, LogColumns, LogReader
+    from h2n_service.files.events import events_in_log
+    from h2n_service.files.log import open_log
 
     scale = _range(reward_scale) if reward_scale else None
     columns = LogColumns(
@@ -143,16 +198,22 @@ def log(
         probability=probability,
         key=key,
         positives=bool(positives),
-        reward_map=_mapping(reward_map) if reward_map else {},
+        reward_map=_mapping(reward_map, float, "--reward-map", "view=0,click=0.2,buy=1"),
         empty_reward=empty_reward,
         context=context or (),
         ignore=ignore or (),
         text=text or (),
         number=number or (),
     )
-    reader = LogReader(file, columns, Dialect(encoding, delimiter, header_line, decimal, dates, timezone))
-    plan = transfer.ImportPlan(file, url, bandit, admin_key, dry_run, skip_bad_rows)
-    transfer.import_log(plan, reader, reward_scale=scale, positives=positives, source=source)
+    opened = open_log(file, Dialect(encoding, delimiter, header_line, decimal, dates, timezone), item)
+    as_events = None if scale or positives is False else events_in_log(opened, columns)
+    waits = as_events is not None if wait is None else wait
+    plan = transfer.ImportPlan(file, url, bandit, admin_key, dry_run, skip_bad_rows, waits)
+    if as_events:
+        opened.notes.append("The file has types of events and no rewards, so it is read as by `h2n import events`.")
+        transfer.import_events(plan, opened, as_events, source)
+    else:
+        transfer.import_log(plan, LogReader(opened, columns), reward_scale=scale, positives=positives, source=source)
 
 
 def _range(text: str) -> tuple[float, float]:
@@ -165,8 +226,9 @@ def _range(text: str) -> tuple[float, float]:
     return low, high
 
 
-def _mapping(text: str) -> dict[str, float]:
+def _mapping(text: str | None, read: Callable[[str], T], flag: str, example: str) -> dict[str, T]:
+    pairs = (pair.rsplit("=", 1) for pair in text.split(",")) if text else ()
     try:
-        return {name.strip(): float(value) for name, value in (pair.rsplit("=", 1) for pair in text.split(","))}
+        return {name.strip(): read(value) for name, value in pairs}
     except ValueError:
-        raise typer.BadParameter("give pairs such as view=0,click=0.2,buy=1", param_hint="--reward-map") from None
+        raise typer.BadParameter(f"give pairs such as {example}", param_hint=flag) from None

@@ -5,12 +5,17 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 from h2n.errors import H2NError
+from h2n.settings import EVENT_WEIGHTS
 from h2n_service.cli import remote
 from h2n_service.cli.report import describe, progress, say, settle_bad_rows, skipped, tracked
-from h2n_service.client import Client, ClientError, NoAnswer
+from h2n_service.cli.waiting import wait_until_ready
+from h2n_service.client import BanditInfo, Client, ClientError, NoAnswer
 from h2n_service.files import ItemReader, LogReader
+from h2n_service.files.columns import Columns
+from h2n_service.files.events import EventColumns, EventReader
 from h2n_service.files.rows import counted, shown
-from h2n_service.files.staging import LogOptions, Range, StagedItems, StagedLog
+from h2n_service.files.staged_events import StagedEvents
+from h2n_service.files.staging import LogOptions, Range, Staged, StagedInteractions, StagedItems, StagedLog
 
 MAX_SYNC_SHARE = 0.2
 DRY_RUN = "Dry run: nothing was changed."
@@ -24,6 +29,7 @@ class ImportPlan:
     admin_key: str | None
     dry_run: bool
     skip_bad_rows: bool
+    wait: bool = False
 
     def connect(self) -> AbstractContextManager[Client]:
         return remote.connect(self.url, self.bandit, self.admin_key)
@@ -71,7 +77,8 @@ def import_log(
     if positives is False and not reader.reward_column:
         raise H2NError("--no-positives needs a column of rewards. Name it with --reward COLUMN.")
     with StagedLog() as staged, plan.connect() as client:
-        reward_range = _assumed_range(plan, staged) if plan.dry_run else client.info().reward_range
+        info = _settings(plan, client, staged, "reward_range of [0, 1]")
+        reward_range = info.reward_range if info else (0.0, 1.0)
         with progress("Reading") as advance:
             staged.load(reader, advance, LogOptions(reward_range, reward_scale, positives, source))
         describe(plan.file, reader, staged)
@@ -80,34 +87,72 @@ def import_log(
             say(f"Would import {counted(staged.count, 'row')}, less those imported before.{skipped(staged)} {DRY_RUN}")
             return
         if not reader.exported:
-            _warn_of_unknown_items(client, staged)
+            advice = "Import the catalogue first to learn from categories and features too"
+            _warn_of_unknown_items(client, staged, "row", f"only their ids are learned. {advice}")
         with _resumable():
             result = client.fit(tracked("Sending", staged, staged.count))
-        known = f" {counted(result.duplicates, 'row')} had been imported before." if result.duplicates else ""
-        say(f"Imported {counted(result.imported, 'row')} into {shown(plan.bandit)}.{known}{skipped(staged)}")
-        if result.duplicates and not (reader.time_column or reader.key_column or source):
-            say("Note: Without times, equal rows of two files look alike. If these are new, pass --source NAME.")
-        if result.imported:
+        is_told_apart = bool(reader.time_column or reader.key_column or source)
+        _say_imported(plan, staged, "row", result.imported, result.duplicates, is_told_apart)
+        if plan.wait:
+            wait_until_ready(client)
+        elif result.imported:
             say("The trainer learns them in the background: `unlearned` in GET /stats falls to 0.")
 
 
-def _assumed_range(plan: ImportPlan, staged: StagedLog) -> Range:
-    """A dry run should work before there is a server."""
-    with remote.connect(plan.url, plan.bandit, plan.admin_key, retries=0) as client:
+def import_events(plan: ImportPlan, columns: Columns, stated: EventColumns, source: str) -> None:
+    with StagedEvents() as staged, plan.connect() as client:
+        info = _settings(plan, client, staged, "event_weights")
+        weights = info.event_weights if info else {}
+        if weights is None:
+            raise H2NError(
+                "This server is of a release that takes no events. Upgrade it, or use `h2n import log` with "
+                "--reward COLUMN and --reward-map, or with --positives and --ignore COLUMN."
+            )
+        reader = EventReader(columns, stated, EVENT_WEIGHTS | weights)
+        with progress("Reading") as advance:
+            staged.load(reader, advance, source)
+        describe(plan.file, reader, staged)
+        settle_bad_rows(staged, plan.skip_bad_rows)
+        if info:
+            _warn_of_unknown_items(client, staged, "event", "they count only once it has them")
+        if plan.dry_run:
+            events = counted(staged.count, "event")
+            say(f"Would import {events}, less those imported before.{skipped(staged)} {DRY_RUN}")
+            return
+        with _resumable():
+            result = client.record(tracked("Sending", staged, staged.count), credit=False)
+        is_told_apart = bool(reader.time_column or reader.key_column or source)
+        _say_imported(plan, staged, "event", result.recorded, result.duplicates, is_told_apart)
+        if plan.wait:
+            wait_until_ready(client)
+
+
+def _settings(plan: ImportPlan, client: Client, staged: Staged, needed: str) -> BanditInfo | None:
+    """None in a dry run without a server, which should work."""
+    if not plan.dry_run:
+        return client.info()
+    with remote.connect(plan.url, plan.bandit, plan.admin_key, retries=0) as impatient:
         try:
-            return client.info().reward_range
+            return impatient.info()
         except NoAnswer:
-            staged.notes.append("No server answered, so the default reward_range of [0, 1] is assumed.")
-            return 0.0, 1.0
+            staged.notes.append(f"No server answered, so the default {needed} is assumed.")
+            return None
 
 
-def _warn_of_unknown_items(client: Client, staged: StagedLog) -> None:
+def _say_imported(plan: ImportPlan, staged: Staged, noun: str, new: int, known: int, is_told_apart: bool) -> None:
+    before = f" {counted(known, noun)} had been imported before." if known else ""
+    say(f"Imported {counted(new, noun)} into {shown(plan.bandit)}.{before}{skipped(staged)}")
+    if known and not is_told_apart:
+        say("Note: Without times, equal rows of two files look alike. If these are new, pass --source NAME.")
+
+
+def _warn_of_unknown_items(client: Client, staged: StagedInteractions, noun: str, consequence: str) -> None:
     """Ids that were spelled another way in the catalogue would otherwise train nothing that is ever recommended."""
     unknown, example = staged.rows_outside(item.id for item in client.items())
     if unknown:
         say(
-            f"Note: The items of {counted(unknown, 'row')}, such as {shown(example)}, are not in the catalogue, so "
-            "only their ids are learned. Import the catalogue first to learn from categories and features too."
+            f"Note: The items of {counted(unknown, noun)}, such as {shown(example)}, are not in the catalogue, so "
+            f"{consequence}."
         )
 
 

@@ -1,9 +1,10 @@
-"""Users' files: reading them as catalogues and logs, and writing them back. Internal; it never imports torch.
+"""Users' files: reading catalogues, logs and events, and writing them back. Internal; it never imports torch.
 
 source, delimited, json_rows, parquet, table    bytes to rows of cells
 numbers, times, columns                         what a column means and how its values are written
 features, categories, items, log                rows to items and interactions
-staging, export                                 a whole file on its way to a server, and back
+event_types, events                             rows to events
+staging, staged_events, export                  a whole file on its way to a server, and back
 """
 
 from h2n_service.files.items import ItemColumns, ItemReader, ItemRow

@@ -6,11 +6,12 @@ from itertools import islice, product
 from typing import Any
 
 from h2n.checks import DEFAULT_LIMITS
+from h2n.column_names import fold
 from h2n.items import PATH_SEPARATOR
 from h2n_service.files.columns import Columns
 from h2n_service.files.features import clean_text, is_structure, read_structure
 from h2n_service.files.numbers import is_missing
-from h2n_service.files.rows import BadValue, Row, fold, shown
+from h2n_service.files.rows import BadValue, Row, shown
 
 MISSING_LEVEL = "(none)"
 # One past the limit, so that a row with too many is reported and not cut short.

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from h2n.checks import check_id
+from h2n.column_names import fold
 from h2n.errors import InvalidInput
 from h2n_service.files import numbers, times
 from h2n_service.files.numbers import COMMA, POINT, NumberFormat
-from h2n_service.files.rows import BadRow, BadValue, Row, UnreadableFile, fold, shown
+from h2n_service.files.rows import BadRow, BadValue, Row, UnreadableFile, shown
 from h2n_service.files.spreadsheet import MISSING_IDS, Verbatim
 from h2n_service.files.table import Dialect, open_table
 from h2n_service.files.times import TimeFormat
@@ -97,6 +99,17 @@ class Columns:
         self.readings[column] = ""
         return column
 
+    @contextmanager
+    def set_aside(self, names: Iterable[str]) -> Iterator[None]:
+        """For a look at the columns that no flag names. A name that fits no column is left for a reader to report."""
+        named = {fold(part) for name in names for part in (name, *name.split(","))}
+        before = self.readings
+        self.readings = before | {column: "" for column in self.free if fold(column) in named}
+        try:
+            yield
+        finally:
+            self.readings = before
+
     def ignore(self, names: Iterable[str]) -> None:
         for column in self.resolve_all(names, "--ignore"):
             self.readings[column] = "not used: --ignore"
@@ -132,8 +145,12 @@ class Columns:
         if from_floats:
             self.notes.append(f"Every id in {shown(column)} ends in .0, as pandas writes integers. That is taken off.")
 
+        name = shown(column)
+
         def read(value: Any) -> str | None:
-            if isinstance(value, str):
+            if type(value) is int:
+                value = str(value)
+            elif isinstance(value, str):
                 if not self.table.typed and not isinstance(value, Verbatim):
                     if value in MISSING_IDS:
                         return None
@@ -146,7 +163,7 @@ class Columns:
                 value = str(value)
             elif isinstance(value, float | Decimal) and abs(float(value)) < 2**53 and value == int(value):
                 value = int(value)
-            return check_id(value, shown(column)) if value != "" else None
+            return check_id(value, name) if value != "" else None
 
         return read
 
@@ -163,7 +180,7 @@ class Columns:
         line, value = doubt
         # A program that separates cells with commas or tabs, or writes JSON, means 1.234 as Python does.
         by_custom = POINT if "," not in value and self.table.delimiter != ";" else None
-        mark = self._usual_mark or by_custom or _settle(self._all_cells(column), _possible_marks)[0]
+        mark = self._usual_mark or by_custom or _settle(self.all_cells(column), _possible_marks)[0]
         if mark is None:
             point, comma = numbers.readings(numbers.split_unit(value)[0]).values()
             raise UnreadableFile(
@@ -195,7 +212,7 @@ class Columns:
         order, doubt = _settle(self.sample[column], times.possible_orders)
         if order is None and any(re.match(r"\d\d?[/-]", str(value)) for _, value in self.sample[column]):
             # A log in order of time can fill the whole sample with one day.
-            order, doubt = _settle(self._all_cells(column), times.possible_orders)
+            order, doubt = _settle(self.all_cells(column), times.possible_orders)
         if order is None and doubt:
             raise UnreadableFile(
                 f"{self._place(doubt[0], column)}: {shown(doubt[1])} could have the day or the month first, and no "
@@ -217,7 +234,7 @@ class Columns:
                 break
         return spelling.read
 
-    def _all_cells(self, column: str) -> Iterator[tuple[int, Any]]:
+    def all_cells(self, column: str) -> Iterator[tuple[int, Any]]:
         return ((row.line, row.values.get(column)) for row in self.table if isinstance(row, Row))
 
     def _place(self, line: int, column: str) -> str:

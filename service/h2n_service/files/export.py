@@ -1,4 +1,4 @@
-"""The catalogue and the log as files that `h2n import` reads back unchanged."""
+"""The catalogue, the log and the events as files that `h2n import` reads back unchanged."""
 
 import csv
 import gzip
@@ -8,16 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from h2n.items import Item
-from h2n_service.client import Round
+from h2n.tables import EVENT_FIELDS
+from h2n_service.client import Event, Round
 from h2n_service.files.spreadsheet import protect
 from h2n_service.files.times import iso_time
 
-ITEM_COLUMNS = ("id", "categories", "features", "active", "expires_at")
+ITEM_COLUMNS = ("id", "categories", "features", "active", "expires_at", "vector")
+_ASKED = ("k", "eligible", "candidates", "placement", "seed_items", "relation", "base_scores", "history_items")
 
 
 def item_rows(items: Iterable[Item]) -> Iterator[dict[str, Any]]:
     for item in items:
         yield {name: getattr(item, name) for name in ITEM_COLUMNS}
+
+
+def event_rows(events: Iterable[Event], since: float | None, until: float | None) -> Iterator[dict[str, Any]]:
+    for event in events:
+        if (since is None or event.time >= since) and (until is None or event.time < until):
+            yield {name: getattr(event, name) for name in EVENT_FIELDS}
 
 
 def log_rows(rounds: Iterable[Round]) -> Iterator[dict[str, Any]]:
@@ -30,7 +38,8 @@ def log_rows(rounds: Iterable[Round]) -> Iterator[dict[str, Any]]:
                 "user_id": logged.user_id,
                 "context": logged.context,
                 "item_id": item.id,
-                "item": {"categories": item.categories, "features": item.features},
+                "item": {"categories": item.categories, "features": item.features}
+                | ({"vector": item.vector} if item.vector else {}),
                 "reward": item.label,
                 "probability": item.probability,
                 "implicit": logged.implicit,
@@ -40,19 +49,24 @@ def log_rows(rounds: Iterable[Round]) -> Iterator[dict[str, Any]]:
                 "model_version": logged.model_version,
                 "explored": item.explored,
                 "seen": item.seen,
-                "request": None if slot else _request(logged),
+                "request": None if slot else request_of(logged),
+                "context_vector": logged.context_vector,
             }
 
 
-def _request(logged: Round) -> dict[str, Any]:
-    """What was eligible, which `h2n evaluate` needs."""
-    fields = {"k": logged.k, "eligible": logged.eligible, **logged.filters, "candidates": logged.candidates}
+def request_of(logged: Round) -> dict[str, Any]:
+    """What was asked for and what was eligible, which `h2n evaluate` needs."""
+    fields = logged.filters | {name: getattr(logged, name) for name in _ASKED}
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def is_csv(path: Path) -> bool:
+    return path.name.removesuffix(".gz").endswith(".csv")
 
 
 def write_rows(path: Path, columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> int:
     """Write CSV or JSON Lines, gzipped or not, as the name says. The file appears only once it is whole."""
-    as_csv = path.name.removesuffix(".gz").endswith(".csv")
+    as_csv = is_csv(path)
     # The byte-order mark is how Excel knows that a CSV is UTF-8.
     encoding = "utf-8-sig" if as_csv else "utf-8"
     partial = path.with_name(f".{path.name}.partial")

@@ -10,10 +10,12 @@ from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
+from h2n.checks import DEFAULT_LIMITS, check_length, check_vector_beside
+from h2n.column_names import fold
 from h2n.errors import InvalidInput
 from h2n_service.files import numbers, times
 from h2n_service.files.columns import Columns, names_an_id
-from h2n_service.files.rows import BadValue, Row, UnreadableFile, fold, shown
+from h2n_service.files.rows import BadValue, Row, UnreadableFile, shown
 
 Reader = Callable[[Any], Any]
 
@@ -236,6 +238,23 @@ class Features:
         if whole is not None and not isinstance(whole, dict):
             raise InvalidInput(shown(self._whole), "must be an object, as in the other rows")
         return values | (whole or {})
+
+
+class Vectors:
+    """Claims the column, if any, that holds an embedding beside an object of features."""
+
+    def __init__(self, columns: Columns, column: str | None, reading: str) -> None:
+        self._columns, self._column, self._length = columns, column, 0
+        if column:
+            columns.readings[column] = reading if columns.sample[column] else "not used: it is empty"
+
+    def of(self, row: Row, features: Any) -> list[float] | None:
+        if (cell := self._columns.cell(row, self._column, read_structure)) is None:
+            return None
+        name = shown(self._column)
+        vector = check_vector_beside(features, cell, name, DEFAULT_LIMITS)
+        self._length = check_length(vector, self._length, name)
+        return vector
 
 
 def _numeric_unit(text: str) -> str | None:

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from h2n.checks import check_item
+from h2n.column_names import ITEM_NAMES, fold
 from h2n.errors import InvalidInput
 from h2n.items import Item
 from h2n_service.files.categories import LEVEL_NAMES, LIST_NAMES, Categories
 from h2n_service.files.columns import Columns, names_an_id
-from h2n_service.files.features import Features
+from h2n_service.files.features import Features, Vectors, is_structure
 from h2n_service.files.numbers import read_boolean
-from h2n_service.files.reader import ITEM_NAMES, Reader
+from h2n_service.files.reader import Reader
 from h2n_service.files.rows import BadRow, Row, UnreadableFile, shown
 from h2n_service.files.table import Dialect
 
@@ -38,6 +39,7 @@ class ItemColumns:
     ignore: Sequence[str] = ()
     text: Sequence[str] = ()
     number: Sequence[str] = ()
+    vector: str | None = None
 
 
 class ItemRow(NamedTuple):
@@ -55,6 +57,7 @@ class ItemReader(Reader):
         id_column = columns.reserve(stated.id, "--id")
         active = columns.reserve(stated.active, "--active")
         expiry = columns.reserve(stated.expires_at, "--expires-at")
+        vector = columns.reserve(stated.vector, "--vector")
         columns.ignore(stated.ignore)
         self._categories = Categories(columns, stated.category, stated.path, stated.separator, stated.level_separator)
 
@@ -69,6 +72,7 @@ class ItemReader(Reader):
         if self._expiry:
             self._read_expiry = columns.time_reader(self._expiry, "when the item expires")
         only = columns.resolve_all(stated.features, "--features") or None
+        self._vector = Vectors(columns, vector or _detect_vector(columns, only or []), "the vector beside the features")
         self._features = Features(columns, "features", FEATURES_NAMES, only, stated.text, stated.number)
 
     def __iter__(self) -> Iterator[ItemRow | BadRow]:
@@ -82,9 +86,10 @@ class ItemReader(Reader):
         item = Item(
             item_id,
             self._categories.of(row),
-            self._features.of(row),
+            features := self._features.of(row),
             cell(row, self._active, read_boolean),
             cell(row, self._expiry, self._read_expiry) if self._expiry else None,
+            self._vector.of(row, features),
         )
         return ItemRow(row.line, check_item(item, "item"))
 
@@ -95,3 +100,13 @@ def _detect_id(columns: Columns) -> str:
     if found := [column for column in columns.free if names_an_id(column) and columns.is_unique(column)]:
         return columns.choose(found, "the item's id", "--id")
     raise UnreadableFile(f"No column looks like the item's id. Name it with --id COLUMN. {columns.listing()}")
+
+
+def _detect_vector(columns: Columns, chosen_features: list[str]) -> str | None:
+    """Without a `features` column beside it, a `vector` column is the features."""
+    free = {fold(column): column for column in columns.free}
+    column = free.get("vector") if "features" in free else None
+    if column is None or column in chosen_features:
+        return None
+    cells = columns.sample[column][:50]
+    return column if not cells or any(is_structure(value) for _, value in cells) else None

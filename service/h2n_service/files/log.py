@@ -7,29 +7,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from h2n.checks import check_features, check_item
+from h2n.column_names import ITEM_NAMES, PROBABILITY_NAMES, REWARD_NAMES, TIME_NAMES, USER_NAMES, fold
 from h2n.errors import InvalidInput
 from h2n.items import Item
 from h2n_service.files import numbers
 from h2n_service.files.columns import Columns, names_an_id
-from h2n_service.files.features import Features, read_structure
-from h2n_service.files.reader import ITEM_NAMES, Reader
-from h2n_service.files.rows import BadRow, BadValue, Row, UnreadableFile, fold, shown
+from h2n_service.files.event_types import holds_usual_types, type_columns
+from h2n_service.files.features import Features, Vectors, feature_key, read_structure
+from h2n_service.files.reader import Reader
+from h2n_service.files.rows import BadRow, BadValue, Row, UnreadableFile, shown
 from h2n_service.files.table import Dialect
 
-USER_NAMES = (
-    "userid user",
-    "customerid customer householdid visitorid memberid clientid shopperid readerid reviewerid accountid username uid",
-)
-REWARD_NAMES = (
-    "reward",
-    "rating stars overall label click clicked isclick purchased bought converted conversion liked",
-)
-TIME_NAMES = (
-    "time timestamp",
-    "datetime eventtime eventtimestamp createdat occurredat ts transactiontimestamp unixreviewtime shownat clickedat",
-    "date orderdate invoicedate eventdate purchasedat orderedat",
-)
-PROBABILITY_NAMES = ("probability propensity propensityscore pscore prob",)
 OUTCOME_NAMES = "event eventtype eventname action type outcome interaction feedback result score"
 BOOKKEEPING_NAMES = "id eventid requestid impressionid roundid sessionid orderid basketid position slot rank"
 
@@ -38,7 +26,7 @@ _CLOCK = re.compile(r"\d\d?:\d\d")
 # The columns of `h2n export`: those that an import learns from, and those that it passes over.
 LEARNED = ("key", "time", "user_id", "context", "item_id", "item", "reward", "probability", "implicit")
 DESCRIPTIVE = ("round_id", "slot", "variant", "model_version", "explored", "seen", "request")
-EXPORTED = LEARNED + DESCRIPTIVE
+EXPORTED = (*LEARNED, *DESCRIPTIVE, "context_vector")
 
 
 @dataclass(frozen=True)
@@ -73,15 +61,23 @@ class LogRow(NamedTuple):
     probability: float | None
     implicit: bool | None
     key: str | None
+    context_vector: list[float] | None = None
+
+
+def open_log(path: str | Path, dialect: Dialect | None = None, item: str | None = None) -> Columns:
+    """A log or a file of events, sampled. Standard input can be opened only once, so both readers take this."""
+    usual = [*ITEM_NAMES, *USER_NAMES, *REWARD_NAMES, *TIME_NAMES[:2], item or "item"]
+    return Columns(path, dialect or Dialect(), usual)
 
 
 class LogReader(Reader):
     """Iterating streams the file as checked interactions and bad rows."""
 
-    def __init__(self, path: str | Path, stated: LogColumns | None = None, dialect: Dialect | None = None) -> None:
+    def __init__(
+        self, file: str | Path | Columns, stated: LogColumns | None = None, dialect: Dialect | None = None
+    ) -> None:
         self._stated = stated = stated or LogColumns()
-        usual = [*ITEM_NAMES, *USER_NAMES, *REWARD_NAMES, *TIME_NAMES[:2], stated.item or "item"]
-        super().__init__(columns := Columns(path, dialect or Dialect(), usual))
+        super().__init__(columns := file if isinstance(file, Columns) else open_log(file, dialect, stated.item))
         flags = ("item", "user", "reward", "time", "probability", "key")
         item, user, reward, time, probability, key = (columns.reserve(getattr(stated, n), f"--{n}") for n in flags)
         columns.ignore(stated.ignore)
@@ -94,9 +90,9 @@ class LogReader(Reader):
             self._claim_exported()
 
         self._user = user or columns.detect("the user", "--user", USER_NAMES)
-        self._item = item or _detect_item(columns)
+        self._item = item or detect_item(columns)
         self.reward_column = reward or columns.detect("the reward", "--reward", REWARD_NAMES)
-        self._clock = _detect_clock(columns) if time is None or fold(time) == "date" else None
+        self._clock = detect_clock(columns) if time is None or fold(time) == "date" else None
         self.time_column = time or columns.detect("the time", "--time", TIME_NAMES)
         self._probability = probability or columns.detect("the probability", "--probability", PROBABILITY_NAMES)
         self.key_column = key
@@ -116,11 +112,17 @@ class LogReader(Reader):
         elif not stated.positives:
             _refuse_hidden_reward(columns, context)
 
+        named = [column for column in columns.free if fold(column) == "contextvector" and column not in context]
+        self._vector = Vectors(columns, named[0] if named else None, "the vector beside the context")
         for column in columns.free:
             if fold(column) in BOOKKEEPING_NAMES.split() and column not in context:
                 columns.readings[column] = "not used: it describes the log, not the request"
+        types = [] if context else [name for name in type_columns(columns) if holds_usual_types(columns, name)]
         self._context = Features(columns, "context", "context", context or None, stated.text, stated.number)
-        if self._context.keys and not context:
+        columns.readings.update(dict.fromkeys(types, "not used: it says what happened, which no request knows"))
+        self.type_keys = set(map(feature_key, types))
+        """Keys of the rows' contexts that are not to be learned. They stay there, as rows are known by them."""
+        if set(self._context.keys) - self.type_keys and not context:
             columns.notes.append(
                 "Context helps only if /recommend gets the same keys. Use --ignore for any column that is not known "
                 "before an item is chosen, such as a quantity."
@@ -167,8 +169,7 @@ class LogReader(Reader):
         return value
 
     def _interaction(self, row: Row) -> LogRow:
-        if self._clock and self.time_column and (clock := row.values.get(self._clock)):
-            row.values[self.time_column] = f"{row.values.get(self.time_column) or ''} {clock}"
+        join_clock(row, self.time_column, self._clock)
         item_id = self._required(row, self._item, "the row has no item")
         reward = self._value(row, self.reward_column)
         if reward is None and self.reward_column:
@@ -182,7 +183,7 @@ class LogReader(Reader):
         return LogRow(
             row.line,
             self._value(row, self._user),
-            check_features(self._context.of(row), "context"),
+            context := check_features(self._context.of(row), "context"),
             item_id,
             self._item_as_it_was(row, item_id),
             reward,
@@ -190,6 +191,7 @@ class LogReader(Reader):
             probability,
             self._columns.cell(row, self._implicit, numbers.read_boolean),
             self._required(row, self.key_column, "the row has no key") if self.key_column else None,
+            self._vector.of(row, context),
         )
 
     def _item_as_it_was(self, row: Row, item_id: str) -> Item | None:
@@ -198,10 +200,16 @@ class LogReader(Reader):
             return None
         if not isinstance(fields, dict):
             raise InvalidInput("'item'", "must be an object with categories and features")
-        return check_item(Item(item_id, fields.get("categories", ()), fields.get("features")), "item")
+        return item_from({**fields, "id": item_id}, "item")
 
 
-def _detect_item(columns: Columns) -> str:
+def item_from(fields: Mapping[str, Any], name: str) -> Item:
+    """An item as a logged round holds it."""
+    item = Item(fields["id"], fields.get("categories", ()), fields.get("features"), vector=fields.get("vector"))
+    return check_item(item, name)
+
+
+def detect_item(columns: Columns) -> str:
     if column := columns.detect("the item", "--item", ITEM_NAMES):
         return column
     ids = [column for column in columns.free if names_an_id(column) and fold(column) not in BOOKKEEPING_NAMES.split()]
@@ -227,7 +235,7 @@ def _may_be_reward(columns: Columns, column: str) -> bool:
     return yes_or_no or measured or fold(column) in OUTCOME_NAMES.split()
 
 
-def _detect_clock(columns: Columns) -> str | None:
+def detect_clock(columns: Columns) -> str | None:
     """A column with the time of day alone, beside one with the date."""
     names = {fold(column): column for column in columns.table.columns}
     if "date" not in names or names.get("time") not in columns.free:
@@ -237,3 +245,8 @@ def _detect_clock(columns: Columns) -> str | None:
         return None
     columns.readings[names["time"]] = "the time of day, added to the date"
     return names["time"]
+
+
+def join_clock(row: Row, date_column: str | None, clock_column: str | None) -> None:
+    if clock_column and date_column and (clock := row.values.get(clock_column)):
+        row.values[date_column] = f"{row.values.get(date_column) or ''} {clock}"

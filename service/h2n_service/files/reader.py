@@ -1,19 +1,20 @@
-"""What the readers of catalogues and of logs have in common."""
+"""What the readers of catalogues, logs and events have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 from h2n_service.files.columns import Columns
 from h2n_service.files.rows import counted
 
-ITEM_NAMES = (
-    "itemid item",
-    "productid movieid articleid contentid listingid offerid videoid bookid songid trackid businessid newsid adid",
-    "sku asin productcode stockcode articlenumber artikelnummer",
-)
 
-
-class Reader:
+class Reader(ABC):
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
         self.table = columns.table
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[object]:
+        """Streams the file as checked rows and `BadRow`s."""
 
     @property
     def readings(self) -> dict[str, str]:

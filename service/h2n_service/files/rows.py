@@ -1,6 +1,5 @@
 """What every reader yields or raises."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -48,11 +47,6 @@ class Table(Protocol):
 
     def progress(self) -> float:
         """The share of the file that the latest iteration has read."""
-
-
-def fold(name: str) -> str:
-    """A column's name without case, spaces or punctuation: `Item ID`, `itemId` and `item_id` are one."""
-    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def shown(value: object) -> str:

@@ -47,16 +47,16 @@ class Source:
 
     def __init__(self, path: str | Path) -> None:
         self.name = str(path)
-        self._path = Path(path)
+        self.path = Path(path)
         self._raw: IO[bytes] | None = None
         try:
             if self.name == "-":
-                self._path = self._spool(sys.stdin.buffer)
-            elif not self._path.is_file():
-                with self._path.open("rb") as pipe:
-                    self._path = self._spool(pipe)
-            self._size = self._path.stat().st_size
-            with self._path.open("rb") as raw:
+                self.path = self._spool(sys.stdin.buffer)
+            elif not self.path.is_file():
+                with self.path.open("rb") as pipe:
+                    self.path = self._spool(pipe)
+            self._size = self.path.stat().st_size
+            with self.path.open("rb") as raw:
                 self.gzipped = raw.read(2) == _GZIP
         except OSError as error:
             raise UnreadableFile(f"Cannot read {self.name}: {error.strerror}.") from error
@@ -76,7 +76,7 @@ class Source:
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
         try:
-            with self._path.open("rb") as raw:
+            with self.path.open("rb") as raw:
                 self._raw = raw
                 if self.gzipped:
                     with gzip.GzipFile(fileobj=raw) as unpacked:

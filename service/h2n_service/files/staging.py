@@ -12,10 +12,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+from h2n.column_names import fold
 from h2n.items import Item
 from h2n_service.files.items import ItemReader
 from h2n_service.files.log import LogReader, LogRow
-from h2n_service.files.rows import BadRow, UnreadableFile, counted, fold, shown
+from h2n_service.files.reader import Reader
+from h2n_service.files.rows import BadRow, UnreadableFile, counted, shown
 
 Range = tuple[float, float]
 Advance = Callable[[float], None]
@@ -23,6 +25,7 @@ Advance = Callable[[float], None]
 PROGRESS_ROWS = 2000
 # Past this share, rewards out of range are on another scale, and skipping them would keep only the worst.
 MAX_STRAY_REWARDS = 0.05
+_ITEM_FIELDS = ("id", "categories", "features", "vector")
 
 
 class Staged:
@@ -48,7 +51,7 @@ class Staged:
     def __exit__(self, *_: object) -> None:
         self._db.close()
 
-    def _good(self, reader: ItemReader | LogReader, advance: Advance) -> Iterator[Any]:
+    def _good(self, reader: Reader, advance: Advance) -> Iterator[Any]:
         for number, row in enumerate(reader):
             if number % PROGRESS_ROWS == 0:
                 advance(reader.table.progress())
@@ -71,7 +74,7 @@ class StagedItems(Staged):
         repeats = expired = 0
         now, unit = time.time(), reader.table.unit
         for line, item in self._good(reader, advance):
-            body = json.dumps([item.categories, item.features, item.active, item.expires_at])
+            body = json.dumps([item.categories, item.features, item.active, item.expires_at, item.vector])
             if self._db.execute("INSERT OR IGNORE INTO items VALUES (?, ?, ?)", (item.id, line, body)).rowcount:
                 self.count += 1
                 expired += item.expires_at is not None and item.expires_at <= now
@@ -97,6 +100,38 @@ class StagedItems(Staged):
         return self._db.execute("SELECT 1 FROM items WHERE id = ?", (item_id,)).fetchone() is not None
 
 
+class StagedInteractions(Staged):
+    """What a log and a file of events have in common."""
+
+    _repeats = 0
+
+    def _is_first(self, key: str, line: int, digest: str, unit: str) -> bool:
+        """Whether no earlier row has this key. If one has, this row is a repeat of it or a bad row."""
+        if self._db.execute("INSERT OR IGNORE INTO keys VALUES (?, ?, ?)", (key, line, digest)).rowcount:
+            return True
+        first, stored = self._db.execute("SELECT line, digest FROM keys WHERE key = ?", (key,)).fetchone()
+        if stored == digest:
+            self._repeats += 1
+        else:
+            self._reject(BadRow(line, f"the key {shown(key)} is also on {unit} {first}, with other values", unit))
+        return False
+
+    def _hold(self, moment: float | None, digest: str, item_id: str, body: str | bytes) -> None:
+        self._db.execute("INSERT INTO log VALUES (?, ?, ?, ?)", (moment, digest, item_id, body))
+        self.count += 1
+
+    def _note_repeats(self) -> None:
+        if self._repeats:
+            self.notes.append(f"Rows that repeat an earlier row and its key are imported once: {self._repeats:,}.")
+
+    def rows_outside(self, catalog_ids: Iterable[str]) -> tuple[int, str | None]:
+        """How many rows name an item that is not among these, and one such item."""
+        self._db.executemany("INSERT OR IGNORE INTO items (id) VALUES (?)", ((item_id,) for item_id in catalog_ids))
+        query = "SELECT count(*), min(item_id) FROM log WHERE item_id NOT IN (SELECT id FROM items)"
+        count, example = self._db.execute(query).fetchone()
+        return count, example
+
+
 @dataclass(frozen=True)
 class LogOptions:
     reward_range: Range = (0.0, 1.0)
@@ -109,14 +144,14 @@ class LogOptions:
     """Keeps the keys of this file's rows apart from those of equal rows in other files."""
 
 
-class StagedLog(Staged):
+class StagedLog(StagedInteractions):
     """Iterating gives the rows of `POST /log`, oldest first."""
 
     def load(self, reader: LogReader, advance: Advance, options: LogOptions) -> None:
-        self._source = options.source
+        self._source, self._type_keys = options.source, reader.type_keys
         low, high = options.reward_scale or options.reward_range
         least, most = math.inf, -math.inf
-        stray = unlabelled = repeats = 0
+        stray = unlabelled = 0
         for row in self._good(reader, advance):
             reward = row.reward if reader.reward_column else high
             if reward is None:
@@ -128,8 +163,8 @@ class StagedLog(Staged):
                 bounds = "--reward-scale" if options.reward_scale else "the bandit's reward_range"
                 problem = f"the reward {shown(reward)} is outside {bounds}, {low:g} to {high:g}"
                 self._reject(BadRow(row.line, problem, reader.table.unit))
-            elif not self._add(row, _rescaled(reward, options), reader.table.unit):
-                repeats += 1
+            else:
+                self._add(row, _rescaled(reward, options), reader.table.unit)
         if stray > max(1, MAX_STRAY_REWARDS * self.count) or (stray and not self.count):
             raise UnreadableFile(_scale_advice(least, most, options))
         only_successes = least == most == high and not reader.exported
@@ -138,39 +173,25 @@ class StagedLog(Staged):
             self.notes.append("The log lists only successes, so the trainer samples other items as failures.")
         if unlabelled:
             self.notes.append(f"Shown items that have no label yet are left out: {counted(unlabelled, 'row')}.")
-        if repeats:
-            self.notes.append(f"Rows that repeat an earlier row and its key are imported once: {repeats:,}.")
+        self._note_repeats()
 
-    def _add(self, row: LogRow, reward: float, unit: str) -> bool:
-        """False for a row that is already there."""
+    def _add(self, row: LogRow, reward: float, unit: str) -> None:
         digest = _digest(row, self._source)
-        if row.key is not None:
-            inserted = self._db.execute("INSERT OR IGNORE INTO keys VALUES (?, ?, ?)", (row.key, row.line, digest))
-            if not inserted.rowcount:
-                first, stored = self._db.execute("SELECT line, digest FROM keys WHERE key = ?", (row.key,)).fetchone()
-                if stored != digest:
-                    problem = f"the key {shown(row.key)} is also on {unit} {first}, with other values"
-                    self._reject(BadRow(row.line, problem, unit))
-                return bool(stored != digest)
-        item = row.item and {"id": row.item_id, "categories": row.item.categories, "features": row.item.features}
+        if row.key is not None and not self._is_first(row.key, row.line, digest, unit):
+            return
+        if self._type_keys and isinstance(row.context, dict):
+            context = {key: value for key, value in row.context.items() if key not in self._type_keys}
+            row = row._replace(context=context or None)
+        item = row.item and {name: value for name in _ITEM_FIELDS if (value := getattr(row.item, name)) is not None}
         key = f"{self._source}/{row.key}" if self._source and row.key else row.key
         fields = row._asdict() | {"line": None, "item": item, "reward": reward, "key": key}
         body = json.dumps({name: value for name, value in fields.items() if value is not None})
-        self._db.execute("INSERT INTO log VALUES (?, ?, ?, ?)", (row.time, digest, row.item_id, body))
-        self.count += 1
-        return True
+        self._hold(row.time, digest, row.item_id, body)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         numbered = "SELECT rowid AS n, *, row_number() OVER (PARTITION BY digest ORDER BY rowid) AS nth FROM log"
         for digest, nth, body in self._db.execute(f"SELECT digest, nth, body FROM ({numbered}) ORDER BY time, n"):
             yield {"key": f"{digest}-{nth}", "implicit": self._implicit} | json.loads(body)
-
-    def rows_outside(self, catalog_ids: Iterable[str]) -> tuple[int, str | None]:
-        """How many rows name an item that is not among these, and one such item."""
-        self._db.executemany("INSERT OR IGNORE INTO items (id) VALUES (?)", ((item_id,) for item_id in catalog_ids))
-        query = "SELECT count(*), min(item_id) FROM log WHERE item_id NOT IN (SELECT id FROM items)"
-        count, example = self._db.execute(query).fetchone()
-        return count, example
 
 
 def _rescaled(reward: float, options: LogOptions) -> float:
