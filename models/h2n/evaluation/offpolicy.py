@@ -30,6 +30,7 @@ class LoggedRound:
     eligible: int | None = None
     holdout: bool = False
     implicit: bool = False
+    history_items: int | None = None
 
     @property
     def flaw(self) -> str | None:
@@ -53,10 +54,16 @@ class Answer(NamedTuple):
 
 
 class Target(Protocol):
+    warnings: Sequence[str] = ()
+
     def answer(self, logged: LoggedRound) -> Answer:
         """Called once for each scored round, oldest first. The answer must not depend on this round's labels."""
 
     def was_trained_on(self, logged: LoggedRound) -> bool: ...
+
+    def flaw(self, logged: LoggedRound) -> str | None:
+        """Why this policy cannot be scored on it, though another could."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,7 @@ def evaluate(
     scored = []
     for logged in log:
         familiar = not include_trained and target.was_trained_on(logged)
-        if flaw := logged.flaw or ("that the model was trained on" if familiar else None):
+        if flaw := logged.flaw or ("that the model was trained on" if familiar else target.flaw(logged)):
             left_out[flaw] += 1
         else:
             scored.append(logged)
@@ -97,7 +104,7 @@ def evaluate(
     found = estimate(
         rewards, probabilities, chances, predictions=predictions, target_predictions=own_predictions, units=units
     )
-    warnings = [*found.warnings, *_silence_warning(log)]
+    warnings = [*found.warnings, *target.warnings, *_silence_warning(log)]
     if familiar_count := sum(map(target.was_trained_on, scored)):
         warnings.append(f"The model was trained on {familiar_count:,} of these rounds, so the estimates flatter it.")
     if changed > TOLERATED_SHARE * len(scored):

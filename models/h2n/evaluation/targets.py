@@ -10,7 +10,9 @@ import torch
 
 from h2n.catalog import Catalog, CatalogView
 from h2n.errors import H2NError
-from h2n.evaluation.offpolicy import Answer, LoggedRound
+from h2n.evaluation.histories import PastHistories
+from h2n.evaluation.offpolicy import Answer, LoggedRound, Target
+from h2n.history.events import MOST_EVENTS
 from h2n.items import Item
 from h2n.learning import Learner
 from h2n.model import Snapshot
@@ -21,6 +23,10 @@ from h2n.settings import Settings
 RANKING_LENGTH = 1000
 RERANK_EVERY = 50
 PRIOR_LABELS = 20
+_WITHOUT_HISTORY = (
+    "This new model has no users' histories and no item neighbours: it learned from rounds' rewards alone. A bandit "
+    "that has them may earn much more. Score one with --model, or compare with `h2n simulate --protocol own-log`."
+)
 
 
 def _view_of(items: Sequence[Item], settings: Settings, device: torch.device) -> CatalogView:
@@ -38,22 +44,44 @@ def _padded(values: list[float], logged: LoggedRound) -> list[float]:
     return (values + [0.0] * len(logged.slots))[: len(logged.slots)]
 
 
-class Model:
+class Model(Target):
     """A frozen model, which is also the reward model of the doubly robust estimate."""
 
-    def __init__(self, snapshot: Snapshot, settings: Settings, items: Sequence[Item], until: float | None) -> None:
-        self._snapshot, self._trained_until = snapshot, until
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        settings: Settings,
+        items: Sequence[Item],
+        until: float | None,
+        histories: PastHistories | None = None,
+    ) -> None:
+        self._snapshot, self._trained_until, self._histories = snapshot, until, histories
         self._policy, self._catalog = Policy(settings, seed=0), _view_of(items, settings, snapshot.device)
 
     def was_trained_on(self, logged: LoggedRound) -> bool:
         return self._trained_until is not None and (logged.time is None or logged.time <= self._trained_until)
 
+    def flaw(self, logged: LoggedRound) -> str | None:
+        if self._histories is None or logged.request.user_id is None:
+            return None
+        if logged.time is None:
+            return "without a time, before which to take the user's history"
+        known = self._histories.before(logged.request.user_id, logged.time)["id"]
+        has_lost_items = len(known) < MOST_EVENTS and len(set(known)) < (logged.history_items or 0)
+        return "whose user's history is no longer kept whole" if has_lost_items else None
+
     def answer(self, logged: LoggedRound) -> Answer:
         policy, snapshot, request = self._policy, self._snapshot, logged.request
+        if self._histories:
+            request = replace(request, history=self._histories.before(request.user_id, logged.time))
         # One draw from the policy is an unbiased stand-in for its expectation.
         own = policy.decide(snapshot, self._catalog, [request])[0]
-        shown = [slot.item for slot in logged.slots]
-        expected = policy.expected_rewards(snapshot, request.context, request.user_id, shown)
+        # The logged items as they were then, which the catalogue may no longer have.
+        shown = [replace(slot.item, active=True, expires_at=None) for slot in logged.slots]
+        unfiltered = replace(request, only=None, exclude=None, categories=None)
+        as_logged = replace(unfiltered, k=len(shown), candidates=shown, fixed_order=_ids(logged))
+        rewards = {c.id: c.expected_reward for c in policy.decide(snapshot, self._catalog, [as_logged])[0].items}
+        expected = [rewards[item.id] for item in shown]
         chances = policy.probabilities(snapshot, self._catalog, request, _ids(logged))
         return Answer(chances, expected, _padded([c.expected_reward for c in own.items], logged), own.eligible)
 
@@ -79,12 +107,14 @@ class NewModel(Model):
         learner = Learner(settings, device)
         learner.fit(labels, self._catalog)
         self._snapshot = learner.snapshot(1)
+        if settings.takes_history and any(logged.request.user_id for logged in log):
+            self.warnings = [_WITHOUT_HISTORY]
 
     def was_trained_on(self, logged: LoggedRound) -> bool:
         return id(logged) in self._past
 
 
-class Rule:
+class Rule(Target):
     """Uniform choice, or with `popular` the items that earned the most in the rounds scored so far.
 
     Its reward model is each item's mean over those earlier rounds, drawn toward the overall mean.

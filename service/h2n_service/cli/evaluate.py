@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, fields
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from h2n.evaluation.offpolicy import Evaluation, LoggedRound, Target
     from h2n.items import Item
     from h2n.settings import Settings
-    from h2n_service.client import Client
+    from h2n_service.client import Client, HistoryEntry
 
 
 def evaluate(
@@ -87,8 +88,8 @@ def evaluate(
             if model is None
             else _version(client, model, overrides, items)
         )
-    with progress("Scoring") as advance:
-        found = offpolicy.evaluate(log, target, include_trained=include_trained, progress=advance)
+        with progress("Scoring") as advance:
+            found = offpolicy.evaluate(log, target, include_trained=include_trained, progress=advance)
     name = " ".join([policy or ("h2n" if model is None else f"model {model}"), *(changes or ())])
     _report(name, found, as_json)
 
@@ -126,19 +127,38 @@ def _without_version(
 
 def _version(client: "Client", version: int, overrides: dict[str, Any], items: "list[Item]") -> "Target":
     from h2n.device import resolve_device
+    from h2n.evaluation.histories import PastHistories
     from h2n.evaluation.targets import Model
+    from h2n.history.affinity import HistoryModel
     from h2n.model import Snapshot
 
     models = {model.version: model for model in client.models()}
     if version not in models:
         kept = ", ".join(map(str, sorted(models))) or "none"
         raise H2NError(f"The server has no model version {version}. It has: {kept}.")
-    snapshot = Snapshot.from_bytes(client.model_file(version), resolve_device("cpu"))
+    until, neighbours, histories = models[version].trained_until, None, None
+    if (built := models[version].neighbours_version) is not None:
+        neighbours = HistoryModel.from_bytes(client.neighbours_file(version))
+        histories = PastHistories(partial(_history_of, client))
+        # The neighbours know of events, which may follow the last round learned and give away how later ones ended.
+        until = max(until or 0.0, min(each.created_at for each in models.values() if each.neighbours_version == built))
+    snapshot = Snapshot.from_bytes(client.model_file(version), resolve_device("cpu"), neighbours)
     trained_under = snapshot.settings.to_dict()
     settings = _changed(trained_under, overrides)
     if settings.needs_new_network(_changed(trained_under, {})):
         raise H2NError("Those settings need a new network. Leave out --model to train one on the log.")
-    return Model(snapshot, settings, items, models[version].trained_until)
+    return Model(snapshot, settings, items, until, histories)
+
+
+def _history_of(client: "Client", user_id: str) -> "list[HistoryEntry]":
+    from h2n_service.client import Refused
+
+    try:
+        return client.user(user_id).history
+    except Refused as refused:
+        if refused.code == "unknown_user":
+            return []
+        raise
 
 
 def _report(name: str, found: "Evaluation", as_json: bool) -> None:

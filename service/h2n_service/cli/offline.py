@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
-from h2n.checks import check_item
+from h2n.contexts import join_context
 from h2n.errors import H2NError, InvalidInput
 from h2n.evaluation.offpolicy import LoggedRound, Slot
 from h2n.items import Item
@@ -16,12 +16,15 @@ from h2n.records import Request
 from h2n_service.cli.report import BAD_ROWS_SHOWN, say
 from h2n_service.client import Round
 from h2n_service.files import BadRow, ItemColumns, ItemReader, LogColumns, LogReader, LogRow, Row, open_table
+from h2n_service.files.export import request_of
 from h2n_service.files.features import read_structure
+from h2n_service.files.log import item_from
 from h2n_service.files.numbers import read_boolean
 from h2n_service.files.reader import Reader
 from h2n_service.files.rows import counted
 
 T = TypeVar("T")
+_REQUEST_FIELDS = ("k", "only", "exclude", "categories", "seed_items", "relation", "base_scores", "placement")
 
 
 def good_rows(path: Path, entries: Iterable[T | BadRow], skip_bad_rows: bool) -> Iterator[T]:
@@ -57,13 +60,14 @@ def say_unlisted(played: Sequence[Item], items: Iterable[Item], items_file: Path
 
 def served_round(served: Round) -> LoggedRound:
     slots = [
-        Slot(Item(item.id, tuple(item.categories), item.features), item.probability, item.label, item.seen)
-        for item in served.items
+        Slot(Item(i.id, tuple(i.categories), i.features, vector=i.vector), i.probability, i.label, i.seen)
+        for i in served.items
     ]
-    request = _request(
-        served.context, served.user_id, {**served.filters, "k": served.k, "candidates": served.candidates}
+    request = _request(join_context(served.context, served.context_vector), served.user_id, request_of(served))
+    holdout = served.variant == "holdout"
+    return LoggedRound(
+        request, slots, served.created_at, served.eligible, holdout, served.implicit, served.history_items
     )
-    return LoggedRound(request, slots, served.created_at, served.eligible, served.variant == "holdout", served.implicit)
 
 
 def exported_file(folder: Path | None, name: str) -> Path | None:
@@ -109,7 +113,7 @@ def _file_round(rows: list[tuple[LogRow, Mapping[str, Any]]], catalogue: Mapping
     first, first_cells = rows[0]
     try:
         asked = {"k": len(rows), **(read_structure(first_cells.get("request")) or {})}
-        request = _request(first.context, first.user_id, asked)
+        request = _request(join_context(first.context, first.context_vector), first.user_id, asked)
         slots = [
             Slot(
                 row.item or catalogue.get(row.item_id) or Item(row.item_id),
@@ -122,15 +126,12 @@ def _file_round(rows: list[tuple[LogRow, Mapping[str, Any]]], catalogue: Mapping
     except (ValueError, TypeError, KeyError) as error:
         raise InvalidInput(f"line {first.line}", f"is not as `h2n export` wrote it: {error}") from error
     holdout = first_cells.get("variant") == "holdout"
-    return LoggedRound(request, slots, first.time, asked.get("eligible"), holdout, bool(first.implicit))
+    eligible, history_items = asked.get("eligible"), asked.get("history_items")
+    return LoggedRound(request, slots, first.time, eligible, holdout, bool(first.implicit), history_items)
 
 
 def _request(context: Any, user_id: str | None, asked: Mapping[str, Any]) -> Request:
-    candidates = asked.get("candidates")
-    if candidates is not None:
-        candidates = [
-            check_item(Item(item["id"], item.get("categories", ()), item.get("features")), "candidates")
-            for item in candidates
-        ]
-    only, exclude, categories = map(asked.get, ("only", "exclude", "categories"))
-    return Request(context, user_id, asked["k"], candidates, only, exclude, categories)
+    listed = asked.get("candidates")
+    candidates = None if listed is None else [item_from(item, "candidates") for item in listed]
+    fields = {name: asked[name] for name in _REQUEST_FIELDS if asked.get(name) is not None}
+    return Request(context, user_id, candidates=candidates, **fields)
