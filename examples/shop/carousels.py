@@ -9,7 +9,6 @@ from collections import Counter
 from h2n_service.client import Client, Lift
 from h2n_service.demo.shop import Shop, Visit  # stands in for your shoppers; not part of H2N's public API
 
-CLICK, PURCHASE = 0.3, 1.0
 SLOTS = 10
 SLOTS_ON_SCREEN = 3
 CHANCE_TO_SCROLL = 0.3
@@ -25,17 +24,15 @@ def serve_visit(client: Client, shop: Shop, visit: Visit, rng: random.Random, ta
         exclude_history={"event": "rewarded", "within_seconds": 86400},
     )
 
-    # The browser reports what came into view, and each click.
+    # The page tells the backend what came into view.
     seen = carousel.ids[: SLOTS if rng.random() < CHANCE_TO_SCROLL else SLOTS_ON_SCREEN]
     client.impressions(carousel, seen)
-    clicked = [sku for sku in seen if rng.random() < shop.click_chance(visit, sku)]
-    for sku in clicked:
-        client.feedback(carousel, item_id=sku, reward=CLICK)
 
-    # The checkout knows the shopper and the product, but not the carousel.
+    # Clicks and orders are events. They need not name the carousel: the setting event_rewards credits it.
+    clicked = [sku for sku in seen if rng.random() < shop.click_chance(visit, sku)]
     bought = [sku for sku in clicked if rng.random() < shop.purchase_chance(visit, sku)]
-    for sku in bought:
-        client.feedback(user_id=visit.user_id, item_id=sku, reward=PURCHASE)
+    done = [("click", sku) for sku in clicked] + [("purchase", sku) for sku in bought]
+    client.record({"user_id": visit.user_id, "item_id": sku, "type": kind} for kind, sku in done)
 
     for event, count in {"visits": 1, "seen": len(seen), "clicks": len(clicked), "purchases": len(bought)}.items():
         tally[f"{carousel.variant} {event}"] += count
@@ -60,7 +57,6 @@ def run(client: Client, visits: int, seed: int) -> None:
         raise SystemExit("This bandit's reward window is too long to wait for. Set it up as docs/shop.md shows.")
     shop, rng = Shop(), random.Random(seed)
     tally: Counter[str] = Counter()
-    wait_until_learned(client, client.stats().imported)
     learned_before = client.stats().learned
     for number in range(1, visits + 1):
         serve_visit(client, shop, shop.visit(rng), rng, tally)

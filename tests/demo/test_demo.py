@@ -13,15 +13,15 @@ from tests.support.h2n_processes import H2N
 
 
 @contextmanager
-def running_demo(folder, *options):
-    """Yields the process and what it printed before it began to wait."""
+def running_demo(folder, *options, until="Ctrl-C"):
+    """Yields the process and what it printed up to a line with `until`."""
     # Settings meant for a real deployment, which the demo must leave alone.
     settings = {"H2N_DATA_DIR": str(folder / "real"), "H2N_ADMIN_KEY": "secret", "TMPDIR": str(folder)}
     command = [*H2N, "demo", *map(str, options)]
     with subprocess.Popen(command, env=os.environ | settings, cwd=folder, stdout=subprocess.PIPE, text=True) as demo:
         try:
             printed = ""
-            while "Ctrl-C" not in printed:
+            while until not in printed:
                 line = demo.stdout.readline()
                 assert line, printed
                 printed += line
@@ -44,10 +44,11 @@ def assert_gone(demo, printed, folder):
 def test_the_demo_learns_on_another_port_if_its_own_is_taken_and_can_be_run_again(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as squatter:
         taken = squatter.getsockname()[1]
-        with running_demo(tmp_path, "--port", taken, "--visits", 1500) as (demo, printed):
+        with running_demo(tmp_path, "--port", taken, "--visits", 600) as (demo, printed):
             assert f"Port {taken} is taken" in printed
             at_random, learned = map(float, re.findall(r"([\d.]+)% +([\d.]+)%", printed)[-1])
             assert learned > 1.5 * at_random
+            assert re.search(r"went most for .*(Cheese|Cookware|Bakery).*\n.*(Cheese|Cookware|Bakery)", printed)
             assert httpx.get(f"{address_in(printed)}/dashboard").is_success
             curl_line = re.search(r"^ +(curl .*)$", printed, re.MULTILINE)[1]
             answer = subprocess.run(curl_line, shell=True, capture_output=True, check=True)
@@ -55,8 +56,8 @@ def test_the_demo_learns_on_another_port_if_its_own_is_taken_and_can_be_run_agai
             demo.send_signal(signal.SIGINT)
             assert_gone(demo, printed, tmp_path)
 
-    first_address = address_in(printed)
-    with running_demo(tmp_path, "--port", httpx.URL(first_address).port, "--visits", 0) as (demo, printed):
-        assert address_in(printed) == first_address
+    port = httpx.URL(address_in(printed)).port
+    with running_demo(tmp_path, "--port", port, until="h2n import events") as (demo, _):
+        assert httpx.get(f"{address_in(printed)}/healthz").is_success
         demo.terminate()
         assert_gone(demo, printed, tmp_path)

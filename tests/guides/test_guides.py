@@ -40,7 +40,7 @@ def assert_shown(page, output):
     assert [line for line in lines if line not in output] == []
 
 
-def test_the_guide_leads_from_a_csv_to_learning_from_clicks(follow):
+def test_the_guide_leads_from_two_files_to_personal_recommendations_and_learning_from_clicks(follow):
     assert_shown("your-data.md", follow("".join(blocks("your-data.md", "bash"))))
 
 

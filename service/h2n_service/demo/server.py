@@ -8,13 +8,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 
 from h2n_service.errors import StartupError
 
+_H2N = (sys.executable, "-m", "h2n_service")
 _HOST = "127.0.0.1"
 _START_SECONDS = 180
 _STOP_SECONDS = 10
@@ -33,16 +35,28 @@ def usable_port(wanted: int) -> int:
         return int(probe.getsockname()[1])
 
 
+def _environment(**settings: str) -> dict[str, str]:
+    """The user's H2N_ settings stay out, so that the demo can never write to their real database."""
+    return {name: value for name, value in os.environ.items() if not name.upper().startswith("H2N_")} | settings
+
+
+def run_command(http: httpx.Client, folder: Path, arguments: Sequence[str]) -> str:
+    """What `h2n` prints when it is run there, against the demo's server."""
+    environment = _environment(H2N_URL=str(http.base_url), NO_PROXY=_HOST, no_proxy=_HOST)
+    done = subprocess.run([*_H2N, *arguments], cwd=folder, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise StartupError(f"`h2n {' '.join(arguments)}` failed. {done.stderr}")
+    return done.stdout
+
+
 @contextmanager
 def temporary_server(port: int) -> Iterator[httpx.Client]:
-    # The user's H2N_ settings stay out, so that the demo can never write to their real database.
-    environment = {name: value for name, value in os.environ.items() if not name.upper().startswith("H2N_")}
-    environment.update(H2N_DEVICE="cpu", H2N_LOG_LEVEL="error")
+    environment = _environment(H2N_DEVICE="cpu", H2N_LOG_LEVEL="error")
     with (
         tempfile.TemporaryDirectory(prefix="h2n-demo-") as folder,
         httpx.Client(base_url=f"http://{_HOST}:{port}", timeout=30, trust_env=False) as http,
     ):
-        command = [sys.executable, "-m", "h2n_service", "serve", "--port", str(port), "--data-dir", folder]
+        command = [*_H2N, "serve", "--port", str(port), "--data-dir", folder]
         process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
         try:
             _wait_until_ready(process, http)

@@ -23,6 +23,16 @@ TASTES: dict[str, tuple[str, ...]] = {
     "traveller": ("Camping", "Cameras", "Phones"),
     "decorator": ("Plants", "Lighting", "Bedding"),
 }
+# A product of the first aisle is often ordered with one certain product of the second.
+GOES_WITH = {
+    "Bakery": "Cheese",
+    "Cookware": "Coffee",
+    "Gaming": "Audio",
+    "Running": "Cycling",
+    "Camping": "Cameras",
+    "Plants": "Lighting",
+    "Toys": "Puzzles",
+}
 DAYPART_AISLES = {"morning": "Coffee", "afternoon": "Crafts", "evening": "Snacks"}
 BRANDS = ("Alder", "Birch", "Cedar", "Hazel", "Juniper", "Larch", "Maple", "Rowan")
 DEVICES = ("phone", "laptop", "tablet")
@@ -39,6 +49,10 @@ class Product:
     on_sale: bool
     appeal: float
     """Hidden from the recommender; `stars` is a noisy view of it."""
+
+    @property
+    def title(self) -> str:
+        return self.id.replace("-", " ").title()
 
     def as_item(self) -> dict[str, Any]:
         """The product as `PUT /items` takes it."""
@@ -69,9 +83,8 @@ class Visit:
 
     @property
     def context(self) -> dict[str, Any]:
-        """What the shop knows of the visit, as `POST /recommend` takes it. Age and device tell nothing."""
+        """What the shop knows of the visit. Age and device tell nothing, and only history gives the segment away."""
         return {
-            "segment": self.shopper.segment,
             "age": self.shopper.age,
             "uses_coupons": self.shopper.thrifty,
             "device": self.device,
@@ -115,6 +128,14 @@ class Shop:
         """The chance that the shopper buys the product, once they have clicked it."""
         comfortable_price = 40 if visit.shopper.thrifty else 120
         return 0.5 / (1 + self.products[item_id].price / comfortable_price)
+
+    def companion(self, item_id: str) -> str | None:
+        """The product that is often ordered with this one."""
+        aisle = self.products[item_id].aisle
+        own, others = (
+            [p.id for p in self.products.values() if p.aisle == name] for name in (aisle, GOES_WITH.get(aisle))
+        )
+        return others[own.index(item_id) % len(others)] if others else None
 
     def random_click_chance(self, visit: Visit) -> float:
         """What showing a product at random earns on this visit."""

@@ -5,19 +5,26 @@ from __future__ import annotations
 import json
 import random
 import signal
+import tempfile
 import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
 
 import httpx
 from rich.console import Console
 
 from h2n.errors import H2NError
-from h2n_service.demo.server import temporary_server, usable_port
+from h2n_service.demo.past import write_files
+from h2n_service.demo.server import run_command, temporary_server, usable_port
 from h2n_service.demo.shop import Shop
 from h2n_service.demo.traffic import Outcomes, send_shoppers
 
 # More random draws than a real shop would want, and a holdout, so that both lifts show within the minute.
 SETTINGS = {"epsilon": 0.1, "holdout": {"policy": "popular", "fraction": 0.1}}
-EXAMPLE = {"context": {"segment": "cook", "daypart": "evening"}, "k": 3}
+PAST_VISITS = 5000
+IMPORTS = (("import", "items", "products.csv"), ("import", "events", "events.csv"))
+SEGMENTS_SHOWN = ("cook", "athlete", "parent")
 # Short at first, where the learning is quick.
 REPORT_VISITS = (100, 200, 300, 400, 500, 500, 750, 750, 750, 750)
 BAR_WIDTH = 30
@@ -47,11 +54,13 @@ def run_demo(wanted_port: int, visits: int) -> None:
 def _run_shop(console: Console, http: httpx.Client, visits: int) -> None:
     shop, rng = Shop(), random.Random(0)
     http.put("/bandits/default", json=SETTINGS).raise_for_status()
-    http.put("/items", json={"items": shop.items()}).raise_for_status()
+    console.print(f"A shop has {len(shop.products)} products, {len(shop.shoppers):,} shoppers and two files.\n")
+    _import_files(console, http, shop)
+    regulars = _regulars(http, shop)
+    for shopper in regulars:
+        _show_shopper(console, http, shop, shopper)
     dashboard = http.base_url.join("/dashboard?period=300")
-    console.print(f"The shop has {len(shop.products)} products and {len(shop.shoppers):,} shoppers.", end=" ")
-    console.print("H2N knows nothing of their tastes.")
-    console.print(f"Watch it learn, here or at [bold]{dashboard}[/]\n")
+    console.print(f"Now the shoppers come, and it learns from their clicks. Watch here or at [bold]{dashboard}[/]\n")
 
     console.print("[bold]Seconds  Visits  Random     H2N  Click rate, out of the best possible[/]")
     began, sent = time.monotonic(), 0
@@ -64,8 +73,9 @@ def _run_shop(console: Console, http: httpx.Client, visits: int) -> None:
             )
 
     console.print(f"\nThe server is still up. Its dashboard is at [bold]{dashboard}[/]")
-    console.print("Ask it what to show a cook in the evening:\n")
-    request = f"curl {http.base_url.join('/recommend')} -H 'Content-Type: application/json' -d '{json.dumps(EXAMPLE)}'"
+    console.print("Ask it what to show the first of those shoppers in the evening:\n")
+    example = json.dumps({"user_id": regulars[0], "context": {"daypart": "evening"}, "k": 3})
+    request = f"curl {http.base_url.join('/recommend')} -H 'Content-Type: application/json' -d '{example}'"
     console.print(f"  {request}\n", markup=False)
     console.print("Press Ctrl-C to stop.")
     send_shoppers(http, shop, rng, visits - sent)
@@ -73,6 +83,37 @@ def _run_shop(console: Console, http: httpx.Client, visits: int) -> None:
     while True:
         time.sleep(1)
         http.get("/healthz")
+
+
+def _import_files(console: Console, http: httpx.Client, shop: Shop) -> None:
+    with tempfile.TemporaryDirectory(prefix="h2n-demo-") as folder:
+        write_files(shop, Path(folder), PAST_VISITS)
+        for arguments in IMPORTS:
+            console.print(f"[bold]$ h2n {' '.join(arguments)}[/]")
+            console.print(run_command(http, Path(folder), arguments), markup=False)
+
+
+def _regulars(http: httpx.Client, shop: Shop) -> list[str]:
+    """A shopper with a long history from each of a few segments. The holdout's would be shown bestsellers."""
+    users = http.get("/users", params={"limit": 1000}).raise_for_status().json()["users"]
+    segments = {shopper.id: shopper.segment for shopper in shop.shoppers}
+    busiest = [user["id"] for user in sorted(users, key=lambda user: -user["events"])]
+    return [
+        next(name for name in busiest if segments[name] == segment and _user(http, name)["variant"] == "bandit")
+        for segment in SEGMENTS_SHOWN
+    ]
+
+
+def _user(http: httpx.Client, user_id: str) -> Any:
+    return http.get(f"/users/{user_id}").raise_for_status().json()
+
+
+def _show_shopper(console: Console, http: httpx.Client, shop: Shop, user_id: str) -> None:
+    past = Counter(shop.products[entry["item_id"]].aisle for entry in _user(http, user_id)["history"])
+    request = {"user_id": user_id, "k": 4, "exclude_history": {"event": "any"}, "preview": True}
+    items = http.post("/recommend", json=request).raise_for_status().json()["items"]
+    console.print(f"{user_id} went most for {', '.join(aisle for aisle, _ in past.most_common(3))}, and gets")
+    console.print(f"  {', '.join(shop.products[item['id']].title for item in items)}\n")
 
 
 def _describe(outcomes: Outcomes, ascii_only: bool) -> str:
