@@ -70,7 +70,7 @@ def test_a_stored_log_becomes_history_by_itself(expected, tmp_path, stores):
         assert api.call("POST", "/log", {"rows": [{"key": "old", "item_id": "007", "reward": 1}]})["duplicates"] == 1
         api.put_items(catalogue())
         api.wait_until_learned()
-        assert in_taste(api, 3, 3, only=list(range(100))) > 0.8
+        assert in_taste(api, 3, 3, only=list(range(100))) > 0.5  # a fifth of the items are
 
 
 def copy_imported_row(database, key, event):

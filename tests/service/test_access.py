@@ -41,7 +41,14 @@ def start_request(server, length, sent):
 
 
 def test_every_route_but_the_probes_needs_its_key(guarded):
-    client_routes = {"/recommend", "/feedback", "/rounds/{id}/impressions", "/events", "/users/merge"}
+    client_routes = {
+        "/recommend",
+        "/feedback",
+        "/rounds/{id}/impressions",
+        "/events",
+        "/recommend/batch",
+        "/users/merge",
+    }
     public = set()
     with httpx.Client(base_url=guarded.url, trust_env=False) as http:
         for path, operations in http.get("/openapi.json").json()["paths"].items():

@@ -25,7 +25,7 @@ def test_an_answer_has_the_documented_fields_and_needs_no_body(new_bandit):
     assert answer.keys() == {"round_id", "model_version", "variant", "selected_categories", "history_items", "items"}
     assert (answer["variant"], answer["model_version"]) == ("bandit", 0)
     [item] = answer["items"]
-    assert item.keys() == {"id", "expected_reward", "probability", "explored"}
+    assert item.keys() == {"id", "score", "expected_reward", "probability", "explored"}
     assert (item["id"], item["probability"]) == ("only", 1)
 
 

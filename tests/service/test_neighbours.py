@@ -5,7 +5,9 @@ import time
 import pytest
 from sqlalchemy import select, update
 
+from h2n.device import CPU
 from h2n.history.affinity import HistoryModel
+from h2n.model import Snapshot
 from h2n_service.storage import tables
 from h2n_service.storage.models import ModelRow
 from h2n_service.storage.retention import neighbours_to_keep
@@ -108,13 +110,16 @@ def test_an_erased_user_is_a_stranger_at_once_and_leaves_the_neighbours(new_band
     assert api.ids(user_id="u", only=["3", "4"]) == ["4"]
 
 
-def test_events_that_came_before_the_catalogue_count_once_it_is_there(new_bandit):
+def test_purchases_that_came_before_the_catalogue_count_once_it_is_there_and_only_once(new_bandit):
     api = new_bandit(epsilon=0)
-    api.record(purchases())
-    api.wait_until_learned()
+    rows = [{"key": n, "reward": 1, "implicit": True, **each} for n, each in enumerate(purchases())]
+    api.call("POST", "/log", {"rows": [{name: row[name] for name in row.keys() - {"type"}} for row in rows]})
+    api.wait_until_learned(len(rows))
     api.put_items(catalogue())
-    api.wait_until_learned()
+    version = api.wait_until_learned()["model_version"]
     assert in_taste(api, 3, 3) > 0.8
+    model = Snapshot.from_bytes(api.request("GET", f"/models/{version}/file").content, CPU)
+    assert model.labels_learned == 0
 
 
 def test_damaged_neighbours_are_built_again(tmp_path, stores):

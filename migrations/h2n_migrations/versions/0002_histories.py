@@ -1,4 +1,4 @@
-"""Users' histories and item neighbours. The stored log becomes history."""
+"""Users' histories, item neighbours and sums by placement. The stored log becomes history."""
 
 from typing import Any
 
@@ -81,6 +81,15 @@ def upgrade() -> None:
         sa.Column("epoch", sa.BigInteger(), nullable=False),
     )
     op.execute("INSERT INTO cache_epoch (id, epoch) VALUES (0, 0)")
+
+    op.create_table(
+        "new_summaries",
+        *keys(placement=KEY, seconds=sa.Integer(), start=sa.BigInteger()),
+        sa.Column("sums", sa.LargeBinary(), nullable=False),
+    )
+    op.execute("INSERT INTO new_summaries SELECT bandit_id, '', seconds, start, sums FROM summaries")
+    op.drop_table("summaries")
+    op.rename_table("new_summaries", "summaries")
 
     dialect = op.get_bind().dialect.name
     op.execute(LOG_AS_HISTORY.format(item=ITEM_IN_SLOT[dialect], is_implicit=IS_IMPLICIT[dialect]))

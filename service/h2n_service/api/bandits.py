@@ -10,6 +10,7 @@ from fastapi import APIRouter, Path
 from pydantic import BaseModel, Field
 
 from h2n.errors import InvalidInput
+from h2n.settings import NEW_ITEMS
 from h2n_service.api.fields import Body, Deleted, Number, example
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import ThisReplica
@@ -30,6 +31,13 @@ class Holdout(Body):
     fraction: Annotated[Number, Field(ge=0, le=1)]
 
 
+class NewItems(Body):
+    share: Number = Field(NEW_ITEMS["share"], description="Of slots, for items on trial.")
+    showings: int = Field(
+        int(NEW_ITEMS["showings"]), description="An item is new until it has had this many, or events."
+    )
+
+
 class SettingsBody(Body):
     """A field left out keeps its value. Null resets one to its default."""
 
@@ -45,6 +53,7 @@ class SettingsBody(Body):
     reward_aggregation: Aggregation | None = None
     feature_types: dict[str, Literal["number", "label", "text", "ignore"]] | None = None
     holdout: Holdout | None = None
+    new_items: NewItems | None = None
     retention_days: Annotated[Number, Field(gt=0, le=36_500)] | None = None
     history_days: Annotated[Number, Field(gt=0, le=36_500)] | None = None
     event_weights: dict[str, Number] | None = Field(None, description="By type, from -1 to 1; merged over the usual.")
@@ -66,6 +75,7 @@ class BanditInfo(BaseModel):
     reward_aggregation: str
     feature_types: dict[str, str]
     holdout: Holdout | None
+    new_items: NewItems
     retention_days: float
     history_days: float
     event_weights: dict[str, float] = Field(description="Of every type, the usual ones included.")

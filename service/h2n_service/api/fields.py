@@ -44,6 +44,15 @@ Id = Annotated[
 # Only the first error is reported, and collecting one for each entry of a long list takes seconds.
 Many = Annotated[list[T], Field(fail_fast=True)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
+Vector = Annotated[
+    Any,
+    WithJsonSchema(
+        {
+            "anyOf": [{"type": "array", "items": {"type": "number"}}, {"type": "null"}],
+            "description": "An embedding of one fixed length, beside an object of raw values.",
+        }
+    ),
+]
 Time = Annotated[
     float,
     Field(ge=-LAST_TIME, le=LAST_TIME, allow_inf_nan=False),

@@ -157,7 +157,7 @@ class Gate:
         except json.JSONDecodeError:
             return  # the route says what is wrong with it
         for name, value in document.items() if isinstance(document, dict) else ():
-            if isinstance(value, list) and name != "context":
+            if isinstance(value, list) and name not in ("context", "context_vector"):
                 check_count(value, name, self._config)
 
     def _check_size(self, size: int) -> None:
@@ -193,7 +193,7 @@ def _is_for_clients(scope: Scope) -> bool:
     """Beside the hot routes."""
     path: str = scope["path"]
     is_impressions = path.startswith("/rounds/") and path.endswith("/impressions")
-    return scope["method"] == "POST" and (is_impressions or path == "/users/merge")
+    return scope["method"] == "POST" and (is_impressions or path in ("/recommend/batch", "/users/merge"))
 
 
 def _encoded(key: SecretStr | None) -> bytes:

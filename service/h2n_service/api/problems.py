@@ -34,6 +34,12 @@ _REWORDED = {
 
 
 def problem_response(error: Exception) -> Response:
+    document = problem_document(error)
+    headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(document["status"])
+    return Response(dumps(document), document["status"], headers, MEDIA_TYPE)
+
+
+def problem_document(error: BaseException) -> dict[str, Any]:
     problem = _as_problem(error)
     if problem.code == "overloaded":
         metrics.SHED.inc()
@@ -47,8 +53,7 @@ def problem_response(error: Exception) -> Response:
     }
     if problem.applied is not None:
         document["applied"] = problem.applied
-    headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(problem.status)
-    return Response(dumps(document), problem.status, headers, MEDIA_TYPE)
+    return document
 
 
 def refuse_unknown_parameters(given: Iterable[str], *known: str) -> None:
@@ -72,7 +77,7 @@ def documented(*codes: str) -> dict[int | str, dict[str, Any]]:
     }
 
 
-def _as_problem(error: Exception) -> Problem:
+def _as_problem(error: BaseException) -> Problem:
     match error:
         case Problem():
             return error

@@ -7,9 +7,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
+from h2n.checks import check_placement
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import NamedBandit, ThisReplica
 from h2n_service.domain.settings import DAY
+from h2n_service.domain.stats import EVERYWHERE
 from h2n_service.storage import bandits, summaries
 
 router = APIRouter(tags=["Bandits"], responses=documented("unknown_bandit"))
@@ -60,6 +62,12 @@ class ItemStats(BaseModel):
     mean_reward: float | None
 
 
+class PlacementStats(BaseModel):
+    name: str
+    shown: int
+    mean_reward: float | None
+
+
 class Stats(BaseModel):
     bandit: str
     items: int = Field(description="Stored items, inactive and expired ones included.")
@@ -83,6 +91,7 @@ class Stats(BaseModel):
     timeline: list[Period]
     categories: list[CategoryStats] = Field(description="The most shown, in the bandit's lifetime.")
     top_items: list[ItemStats] = Field(description="The most rewarded, in the bandit's lifetime.")
+    placements: list[PlacementStats] = Field(description="All that have figures of their own, the most shown first.")
     warnings: list[str]
 
 
@@ -93,8 +102,10 @@ async def get_stats(
     window_seconds: Annotated[
         float | None, Query(ge=1, le=36_500 * DAY, description="Default: all that is retained.")
     ] = None,
+    placement: Annotated[str | None, Query(description="Only the rounds of this placement.")] = None,
 ) -> dict[str, Any]:
     """Counts, reward over time, lifts, and the state of training."""
     state = await replica.sql.read(bandits.read, bandit.state.id)
-    report = await replica.sql.read(summaries.read_report, state, window_seconds)
+    named = check_placement(placement, replica.config.limits) or EVERYWHERE
+    report = await replica.sql.read(summaries.read_report, state, window_seconds, named)
     return report | {"serving_version": bandit.model.snapshot.version}

@@ -70,7 +70,9 @@ class TrainingBatch:
                 if task.kind != Kind.REWARDED:
                     if stamp == round_.row.logged_at:
                         self._take(task.kind, round_, entry, rewards[round_id])
-                elif not round_.row.windowed:
+                    continue
+                self.stats.add_reward(round_)
+                if not round_.row.windowed:
                     slot, reward = entry
                     is_own = not round_.row.fingerprint or any(r.created_at == stamp for r in rewards[round_id])
                     if is_own and slot < len(round_.slots) and round_.row.variant != IMPORTED:
@@ -100,8 +102,8 @@ class TrainingBatch:
             return
         items = [round_.slots[slot].item for slot in slots]
         trace = row.trace if first else b""
-        evidence = list(map(round_.evidence, slots))
-        self.shown.append(Shown(round_.record["context"], round_.known_as, items, trace, row.created_at, evidence))
+        head = round_.record["context"], round_.known_as, items, trace, row.created_at
+        self.shown.append(Shown(*head, list(map(round_.evidence, slots)), round_.placement, slots))
         self.newest_round = max(self.newest_round, row.created_at)
         for slot in slots:
             self.stats.add_shown(round_, slot)
@@ -125,5 +127,7 @@ def to_label(row: LabelRow, round_: StoredRound, state: BanditState) -> Label | 
         if since <= created_at < until or since <= row.rewarded_at < until:
             return None
     reward = clip(row.reward, state.settings.learning.reward_range)
-    item, evidence = round_.slots[row.slot].item, round_.evidence(row.slot)
-    return Label(record["context"], round_.known_as, item, reward, created_at, "implicit" in record, evidence)
+    head = record["context"], round_.known_as, round_.slots[row.slot].item, reward, created_at, "implicit" in record
+    return Label(
+        *head, round_.evidence(row.slot), round_.placement, None if round_.row.variant == IMPORTED else row.slot
+    )

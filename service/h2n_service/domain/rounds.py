@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from h2n.items import Item
+from h2n.items import Item, embedding_of
 from h2n.records import Choice, Decision
 from h2n_service.codec import dumps, loads
 
@@ -26,9 +26,10 @@ class RoundRow(NamedTuple):
     """The columns of the `rounds` table, in its order. Readers that need no more leave off the last ones.
 
     `record` is JSON: `context`, `k`, `model_version`, `catalog_version`, `selected_categories`, `eligible` and
-    `items`, each [categories, features, probability, explored, expected reward]. `split` (a holdout was on),
-    `implicit`, `debug`, `history_items` and `known_as` (the user's id for the models) appear only when set.
-    `evidence` is a float16 row for each item: the history's signals when it was chosen.
+    `items`, each [categories, features, probability, explored, expected reward]. These appear only when set: `split`
+    (a holdout was on), `implicit`, `debug`, `history_items`, `known_as` (the user's id for the models), `placement`,
+    `seed_items` and `relation`, and with an entry for each item, `scores`, `vectors` and `because`.
+    `evidence` is a float16 row for each item: what was known of it when it was chosen.
     """
 
     bandit_id: int
@@ -95,9 +96,10 @@ class StoredRound:
     def __init__(self, row: RoundRow) -> None:
         self.row = row
         self.record: dict[str, Any] = loads(row.record)
+        described = zip(loads(row.item_ids), self.record["items"], self.each("vectors"), strict=True)
         self.slots = [
-            Slot(Item(item_id, tuple(categories), features), *choice)
-            for item_id, (categories, features, *choice) in zip(loads(row.item_ids), self.record["items"], strict=True)
+            Slot(Item(item_id, tuple(categories), features, vector=vector), *choice)
+            for item_id, (categories, features, *choice), vector in described
         ]
         self.seen: Sequence[int] = range(len(self.slots)) if row.seen is None else loads(row.seen)
 
@@ -105,6 +107,14 @@ class StoredRound:
     def known_as(self) -> str | None:
         name: str | None = self.record.get("known_as", self.row.user_id)
         return name
+
+    @property
+    def placement(self) -> str | None:
+        return self.record.get("placement")
+
+    def each(self, name: str) -> list[Any]:
+        """A list of the record that has an entry for each item, or else as many nulls."""
+        return self.record.get(name) or [None] * len(self.record["items"])
 
     def evidence(self, slot: int) -> Sequence[float]:
         if not self.row.evidence:
@@ -115,8 +125,8 @@ class StoredRound:
     def decision(self) -> Decision:
         """The decision of a round that was served, as it was answered."""
         choices = [
-            Choice(slot.item.id, slot.expected_reward or 0.0, slot.probability or 0.0, slot.explored, slot.item)
-            for slot in self.slots
+            Choice(s.item.id, s.expected_reward or 0.0, s.probability or 0.0, s.explored, s.item, score or 0.0, because)
+            for s, score, because in zip(self.slots, self.each("scores"), self.each("because"), strict=True)
         ]
         record = self.record
         head = choices, record["selected_categories"], record["model_version"], 0, record["eligible"]
@@ -158,6 +168,11 @@ def generated_at(round_id: str) -> float | None:
     return int(round_id[:12], 16) / 1000 if _GENERATED_ID.fullmatch(round_id) else None
 
 
+def record_vectors(items: Sequence[Item]) -> dict[str, Any]:
+    vectors = [item.vector for item in items]
+    return {"vectors": vectors} if any(vectors) else {}
+
+
 def pack_evidence(decision: Decision) -> bytes | None:
     return np.array(decision._evidence, "<f2").tobytes() or None
 
@@ -169,8 +184,12 @@ def pack_pool(filters: dict[str, Any], candidates: Sequence[Item] | None) -> byt
     described: list[Any] | None = None
     vectors: list[list[float]] = []
     if candidates is not None:
-        vectors = [item.features for item in candidates if isinstance(item.features, list)]
-        described = [(i.id, i.categories, True if isinstance(i.features, list) else i.features) for i in candidates]
+        vectors = [vector for vector in map(embedding_of, candidates) if vector is not None]
+        described = [
+            # `true` marks the field that the vector came in.
+            (i.id, i.categories, True if isinstance(i.features, list) else i.features, *([True] if i.vector else []))
+            for i in candidates
+        ]
     head = zlib.compress(dumps([filters, described, len(vectors)]), 1)
     return head + np.array(vectors, "<f4").tobytes() if vectors else head
 
@@ -184,6 +203,11 @@ def unpack_pool(pool: bytes | None) -> tuple[dict[str, Any], list[dict[str, Any]
         return filters, None
     vectors = iter(np.frombuffer(stream.unused_data, "<f4").reshape(count, -1).tolist() if count else [])
     return filters, [
-        {"id": item_id, "categories": categories, "features": next(vectors) if features is True else features}
-        for item_id, categories, features in described
+        {
+            "id": item_id,
+            "categories": categories,
+            "features": next(vectors) if features is True else features,
+            **({"vector": next(vectors)} if has_vector else {}),
+        }
+        for item_id, categories, features, *has_vector in described
     ]

@@ -68,4 +68,10 @@ class BanditSettings:
         now = self.learning
         if not now.needs_new_network(trained_under):
             return now
-        return replace(trained_under, alpha=now.alpha, epsilon=now.epsilon, top_categories=now.top_categories)
+        return replace(
+            trained_under,
+            alpha=now.alpha,
+            epsilon=now.epsilon,
+            top_categories=now.top_categories,
+            new_items=now.new_items,
+        )

@@ -6,7 +6,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -18,7 +18,9 @@ from h2n_service.domain.settings import DAY
 
 Sums = defaultdict[str, float]
 Periods = Mapping[int, Mapping[str, float]]  # by their start
-ITEM, CATEGORY = "item", "category"
+ITEM, CATEGORY, PLACEMENT = "item", "category", "placement"
+EVERYWHERE = ""  # in place of a placement
+MOST_PLACEMENTS = 100
 # The length of a period, and for how long such periods are kept. Each length is a multiple of the first.
 RESOLUTIONS = {2: 600.0, 30: 7200.0, 600: 2.0 * DAY, 21_600: math.inf}
 FINEST, COARSEST = min(RESOLUTIONS), max(RESOLUTIONS)
@@ -36,7 +38,7 @@ _LAGGING_SECONDS = 30
 
 
 class Tally(NamedTuple):
-    """The totals of one item or category."""
+    """The totals of one item, category or placement."""
 
     name: str
     shown: int
@@ -45,21 +47,31 @@ class Tally(NamedTuple):
     reward: float
 
 
+@dataclass
+class Increment:
+    """`periods` are of the finest length, by their start. `counts` are a tally's four, by kind and name."""
+
+    periods: defaultdict[int, Sums] = field(default_factory=lambda: defaultdict(lambda: Sums(float)))
+    counts: defaultdict[tuple[str, str], list[float]] = field(
+        default_factory=lambda: defaultdict(lambda: [0, 0, 0, 0.0])
+    )
+
+
 class StatsIncrement:
-    """What one training step adds to the sums."""
+    """What one training step adds to the sums: of the whole bandit, and again of each placement."""
 
     def __init__(self, floor: float) -> None:
-        self.periods = defaultdict[int, Sums](lambda: Sums(float))
-        self.counts = defaultdict[tuple[str, str], list[float]](lambda: [0, 0, 0, 0.0])
+        self.by_placement = defaultdict[str, Increment](Increment)
         self._floor = floor
 
     def add_round(self, round_: StoredRound, seconds: float) -> None:
-        sums = self._period(round_)
-        sums["rounds"] += 1
-        sums[f"latency {round(math.log(max(seconds, 1e-5), _LATENCY_STEP))}"] += 1
+        self._add(round_, {"rounds": 1, f"latency {round(math.log(max(seconds, 1e-5), _LATENCY_STEP))}": 1})
+
+    def add_reward(self, round_: StoredRound) -> None:
+        self._add(round_, {"rewards": 1})
 
     def add_shown(self, round_: StoredRound, slot: int) -> None:
-        self._period(round_)["shown"] += 1
+        self._add(round_, {"shown": 1})
         for count in self._counts(round_, slot):
             count[0] += 1
             count[1] += round_.slots[slot].explored
@@ -71,24 +83,28 @@ class StatsIncrement:
         row = round_.row
         if row.variant == IMPORTED:
             return
-        sums = self._period(round_)
-        sums["labels"] += 1
-        sums["positive"] += reward > self._floor
+        sums: dict[str, float] = {"labels": 1, "positive": reward > self._floor}
         arms = [HOLDOUT] if row.variant == HOLDOUT else [RANDOM if round_.slots[slot].explored else CHOSEN]
         if row.variant != HOLDOUT and "split" in round_.record:
             arms.append(TREATED)
         bucket = bucket_of(row.user_id or row.id)
         for arm in arms:
-            sums[f"{arm} labels {bucket}"] += 1
-            sums[f"{arm} reward {bucket}"] += reward
+            sums |= {f"{arm} labels {bucket}": 1, f"{arm} reward {bucket}": reward}
+        self._add(round_, sums)
 
-    def _period(self, round_: StoredRound) -> Sums:
-        return self.periods[int(round_.row.created_at) // FINEST * FINEST]
+    def _add(self, round_: StoredRound, sums: Mapping[str, float]) -> None:
+        for increment in self._increments(round_):
+            merge(increment.periods[int(round_.row.created_at) // FINEST * FINEST], sums)
 
     def _counts(self, round_: StoredRound, slot: int) -> list[list[float]]:
-        item = round_.slots[slot].item
+        item, increments = round_.slots[slot].item, self._increments(round_)
         categories = () if round_.row.variant == IMPORTED else item.categories
-        return [self.counts[ITEM, item.id], *(self.counts[CATEGORY, path] for path in categories)]
+        keys = [(ITEM, item.id), *((CATEGORY, path) for path in categories)]
+        counts = [increment.counts[key] for increment in increments for key in keys]
+        return counts if round_.placement is None else [*counts, increments[0].counts[PLACEMENT, round_.placement]]
+
+    def _increments(self, round_: StoredRound) -> list[Increment]:
+        return [self.by_placement[name] for name in (EVERYWHERE, round_.placement) if name is not None]
 
 
 def merge(total: Sums, part: Mapping[str, float]) -> Sums:
@@ -144,8 +160,17 @@ def report(
             }
             for row in top[ITEM]
         ],
+        "placements": [
+            {"name": row.name, "shown": row.shown, "mean_reward": _ratio(row.reward, row.labels)}
+            for row in top[PLACEMENT]
+        ],
         "warnings": _warnings(state, click_only),
     }
+
+
+def counts_in(periods: Periods) -> dict[str, int]:
+    total = _total(periods)
+    return {"rounds": round(total["rounds"]), "rewards": round(total["rewards"]), "learned": round(total["labels"])}
 
 
 def mean_reward(periods: Periods) -> float | None:

@@ -1,49 +1,38 @@
-"""One call of /recommend: decide, log, answer."""
+"""Calls of /recommend: decide, log, answer."""
 
 from __future__ import annotations
 
+import asyncio
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from h2n.checks import check_length
+from h2n.checks import check_context_length, check_item_length
 from h2n.history_rules import HistoryRule
-from h2n.records import Decision, Request
+from h2n.items import embedding_of
+from h2n.records import Choice, Decision, Request
 from h2n_service import metrics
-from h2n_service.codec import digest, dumps
 from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.calls import RecommendCall, Serving, fingerprint_of, round_row
 from h2n_service.domain.rounds import (
     BANDIT,
     HOLDOUT,
-    NOT_STARTED,
-    RoundRow,
     StoredRound,
     new_round_id,
-    pack_evidence,
-    pack_pool,
 )
 from h2n_service.errors import DatabaseUnavailable, Problem
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
 from h2n_service.storage import bandits, exclusions, log
 
-
-@dataclass(slots=True)
-class RecommendCall:
-    """A checked call: the policy's request, and what only the service acts on."""
-
-    request: Request
-    round_id: str | None
-    exclude_history: Sequence[HistoryRule]
-    defer: bool
-    preview: bool
-    started: float  # by perf_counter
+# More would hold up the single calls that queue behind them.
+_AT_ONCE = 32
 
 
 async def recommend(replica: Replica, bandit: ServedBandit, call: RecommendCall) -> dict[str, Any]:
     request, named = call.request, call.round_id
-    fingerprint = None if named is None else _fingerprint(call)
+    fingerprint = None if named is None else fingerprint_of(call)
     lengths = _vector_lengths(request, bandit.state)
     if request.candidates is None and not len(bandit.copy.catalog) and await _has_no_items(replica, bandit):
         if named is not None and (answer := await _first_answer(replica, bandit.state, named, fingerprint)):
@@ -69,7 +58,8 @@ async def recommend(replica: Replica, bandit: ServedBandit, call: RecommendCall)
     if call.preview:
         return _answer(None, variant, decision)
 
-    row = _row(bandit, round_id, now, variant, fingerprint, call, request.user_id, decision)
+    serving = Serving(round_id, now, variant, fingerprint, request.user_id, bandit.copy.version)
+    row = round_row(state, call, serving, decision)
     if not await replica.journal.add_round(row, time.perf_counter() - call.started):
         if answer := await _first_answer(replica, state, round_id, fingerprint):
             return answer
@@ -79,12 +69,39 @@ async def recommend(replica: Replica, bandit: ServedBandit, call: RecommendCall)
     return _answer(round_id, variant, decision)
 
 
+async def recommend_each(
+    replica: Replica, bandit: ServedBandit, calls: Iterable[RecommendCall | Exception]
+) -> list[dict[str, Any] | BaseException]:
+    """In order, with its error in place of each call that fails or had failed its checks."""
+
+    async def one(call: RecommendCall | Exception) -> dict[str, Any] | Exception:
+        return call if isinstance(call, Exception) else await recommend(replica, bandit, call)
+
+    results: list[dict[str, Any] | BaseException] = []
+    for group in _independent(calls):
+        results += await asyncio.gather(*map(one, group), return_exceptions=True)
+    return results
+
+
+def _independent(calls: Iterable[RecommendCall | Exception]) -> Iterator[list[RecommendCall | Exception]]:
+    """Runs of calls that may be served together. A user's later call must see what the earlier one offered."""
+    group, taken = list[RecommendCall | Exception](), set[str | None]()
+    for call in calls:
+        names = set() if isinstance(call, Exception) else {call.request.user_id, call.round_id} - {None}
+        if len(group) == _AT_ONCE or not taken.isdisjoint(names):
+            yield group
+            group, taken = [], set()
+        group.append(call)
+        taken |= names
+    yield group
+
+
 def _vector_lengths(request: Request, state: BanditState) -> tuple[int, int]:
     item_length = state.item_length
     for index, item in enumerate(request.candidates or ()):
-        if isinstance(item.features, list) and len(item.features) != item_length:
-            item_length = check_length(item.features, item_length, f"candidates[{index}].features")
-    return check_length(request.context, state.context_length, "context"), item_length
+        if (vector := embedding_of(item)) is not None and len(vector) != item_length:
+            item_length = check_item_length(item, item_length, f"candidates[{index}]")
+    return check_context_length(request.context, state.context_length), item_length
 
 
 async def _has_no_items(replica: Replica, bandit: ServedBandit) -> bool:
@@ -115,85 +132,6 @@ async def _with_history(replica: Replica, state: BanditState, request: Request, 
     return replace(request, user_id=found.known_as(user_id), history=events)
 
 
-def _fingerprint(call: RecommendCall) -> str:
-    """Of what the request means, so that the order of keys and omitted defaults make no difference."""
-    request, candidates = call.request, None
-    if request.candidates is not None:
-        candidates = [(i.id, i.categories, i.features, i.active, i.expires_at) for i in request.candidates]
-    return digest(request.context, request.user_id, request.k, candidates, _filters(call), call.defer, request.debug)
-
-
-def _filters(call: RecommendCall) -> dict[str, Any]:
-    request = call.request
-    # One plain rule is spelled as release 0.1.0 did, so that a retry across an upgrade is still recognised.
-    rules = [{k: v for k, v in rule._asdict().items() if (k, v) != ("at_least", 1)} for rule in call.exclude_history]
-    named = {
-        "only": request.only,
-        "exclude": request.exclude,
-        "categories": request.categories,
-        "exclude_history": rules[0] if len(rules) == 1 else rules or None,
-    }
-    return {name: value for name, value in named.items() if value is not None}
-
-
-def _row(
-    bandit: ServedBandit,
-    round_id: str,
-    now: float,
-    variant: str,
-    fingerprint: str | None,
-    call: RecommendCall,
-    known_as: str | None,
-    decision: Decision,
-) -> RoundRow:
-    settings, request = bandit.state.settings, call.request
-    record = {
-        "context": request.context,
-        "k": request.k,
-        "model_version": decision.model_version,
-        "catalog_version": bandit.copy.version,
-        "selected_categories": decision.selected_categories,
-        "eligible": decision.eligible,
-        "items": [
-            (choice.item.categories, choice.item.features, choice.probability, choice.explored, choice.expected_reward)
-            for choice in decision.items
-        ],
-    }
-    if settings.holdout_fraction:
-        record["split"] = True
-    if decision.history_items:
-        record["history_items"] = decision.history_items
-    if known_as != request.user_id:
-        record["known_as"] = known_as
-    if fingerprint is not None and decision.debug is not None:
-        record["debug"] = decision.debug
-    candidates = request.candidates and [
-        item
-        for item in request.candidates
-        if item.active is not False and (item.expires_at is None or item.expires_at > now)
-    ]
-    return RoundRow(
-        bandit_id=bandit.state.id,
-        id=round_id,
-        logged_at=now,
-        created_at=now,
-        user_id=request.user_id,
-        variant=variant,
-        aggregation=settings.reward_aggregation,
-        default_reward=settings.learning.default_reward,
-        window_seconds=settings.reward_window_seconds,
-        closes_at=NOT_STARTED if call.defer else now + settings.reward_window_seconds,
-        closed=False,
-        seen=b"[]" if call.defer else None,
-        item_ids=dumps([choice.id for choice in decision.items]).decode(),
-        fingerprint=fingerprint,
-        record=dumps(record),
-        trace=decision.trace,
-        evidence=pack_evidence(decision),
-        pool=pack_pool(_filters(call), candidates),
-    )
-
-
 def _answer(round_id: str | None, variant: str, decision: Decision) -> dict[str, Any]:
     answer = {
         "round_id": round_id,
@@ -201,12 +139,20 @@ def _answer(round_id: str | None, variant: str, decision: Decision) -> dict[str,
         "variant": variant,
         "selected_categories": decision.selected_categories,
         "history_items": decision.history_items,
-        "items": [
-            {"id": c.id, "expected_reward": c.expected_reward, "probability": c.probability, "explored": c.explored}
-            for c in decision.items
-        ],
+        "items": list(map(_item, decision.items)),
     }
     return answer if decision.debug is None else answer | {"debug": decision.debug}
+
+
+def _item(choice: Choice) -> dict[str, Any]:
+    item = {
+        "id": choice.id,
+        "score": choice.score,
+        "expected_reward": choice.expected_reward,
+        "probability": choice.probability,
+        "explored": choice.explored,
+    }
+    return item if choice.because is None else item | {"because": choice.because}
 
 
 async def _first_answer(

@@ -110,8 +110,6 @@ class ServedBandit:
             await asyncio.to_thread(copy.catch_up, self._resources.sql.database)
             async with self._catalog_lock:
                 await self._catch_up(copy)
-                # What was loaded is not new. What comes next is, even if this replica has had no request yet.
-                copy.catalog.is_serving = snapshot.version > 0
                 policy = Policy(settings, settings.seed)
                 self.copy, self.model = copy, ServedModel(policy, copy.catalog, snapshot, settings)
         self.loaded, self.published_at = True, published_at

@@ -53,7 +53,7 @@ def _decide_all(entries: list[tuple[ServedModel, Request]]) -> list[Decision | E
 
 
 def _decide(model: ServedModel, requests: list[Request]) -> list[Decision | Exception]:
-    model.policy.settings, model.catalog.is_serving = model.settings, True
+    model.policy.settings = model.settings
     try:
         decisions = model.policy.decide(model.snapshot, model.catalog.view(), requests)
     except Exception as error:

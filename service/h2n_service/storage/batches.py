@@ -44,8 +44,7 @@ def commit(connection: Connection, state: BanditState, batch: TrainingBatch, mod
     insert_rows(connection, tables.labels, batch.rows)
     for due_at, entries in batch.closing.items():
         tasks.add(connection, state.id, Kind.CLOSING, entries, due_at)
-    summaries.add_periods(connection, state.id, batch.stats.periods)
-    summaries.add_tallies(connection, state.id, batch.stats.counts)
+    summaries.add(connection, state.id, batch.stats)
     if model:
         insert_rows(connection, tables.models, [model])
 

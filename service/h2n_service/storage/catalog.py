@@ -7,11 +7,11 @@ from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select, text
 
-from h2n.checks import check_length
+from h2n.checks import check_item_length
 from h2n.items import Item
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.bandits import BanditState
@@ -39,9 +39,15 @@ _CHANGES = (
 )
 
 
+class _Body(NamedTuple):
+    item: Item
+    arrived_at: float | None  # when it first became active, if learning had begun by then
+
+
 @dataclass(frozen=True, slots=True)
 class Changes:
     stored: list[Item]
+    arrivals: list[str]  # those of the stored that came after learning had begun
     deleted: list[str]
     version: int
     complete: bool
@@ -51,17 +57,19 @@ def write(
     connection: Connection, bandit_id: int, ids: Sequence[str], revise: Revise, check_size: bandits.SizeCheck
 ) -> dict[str, int]:
     state = bandits.read(connection, bandit_id, lock=True)
-    stored = read_many(connection, bandit_id, ids)
+    stored, now = _read_bodies(connection, bandit_id, ids), time.time()
     length, created, rows = state.item_length, 0, list[tuple[Any, ...]]()
     for index, item_id in enumerate(ids):
-        before = stored.get(item_id)
+        before, arrived_at = stored.get(item_id) or (None, None)
         item = revise(index, before)
         if item.active is None:
             item = replace(item, active=before is None or before.active)
-        length = check_length(item.features, length, f"items[{index}].features")
-        body = _encode(item)
+        length = check_item_length(item, length, f"items[{index}]")
+        if state.model_version and item.active and not (before and before.active):
+            arrived_at = arrived_at or now
+        body = _encode(item, arrived_at)
         # A nightly sync mostly repeats what is stored, which then costs the replicas nothing.
-        if before is None or body != _encode(before):
+        if before is None or body != _encode(before, arrived_at):
             created += before is None
             rows.append((bandit_id, item_id, state.catalog_version + len(rows) + 1, None, body))
     if length != state.item_length:
@@ -80,9 +88,7 @@ def delete(connection: Connection, bandit_id: int, ids: Sequence[str]) -> int:
 
 
 def read_many(connection: Connection, bandit_id: int, ids: Sequence[str]) -> dict[str, Item]:
-    query = text(_BY_ID.format(_EACH_ID[connection.dialect.name]))
-    rows = connection.execute(query, {"bandit": bandit_id, "ids": dumps(list(ids)).decode()}).all()
-    return {item_id: _decode(item_id, body) for item_id, body in rows if body}
+    return {item_id: body.item for item_id, body in _read_bodies(connection, bandit_id, ids).items()}
 
 
 def read_page(connection: Connection, bandit_id: int, after: str, limit: int, budget: int) -> tuple[list[Item], bool]:
@@ -91,13 +97,15 @@ def read_page(connection: Connection, bandit_id: int, after: str, limit: int, bu
     sizes = connection.scalars(query.with_only_columns(func.length(items.c.body)).limit(limit), values).all()
     count = min(limit, bisect(list(accumulate(sizes)), budget) + 1)
     rows = connection.execute(query.limit(count + 1), values).all()
-    return [_decode(*row) for row in rows[:count]], len(rows) > count
+    return [_decode(*row).item for row in rows[:count]], len(rows) > count
 
 
 def read_changes(connection: Connection, bandit_id: int, after: int, limit: int) -> Changes:
     rows = connection.execute(_CHANGES, {"bandit": bandit_id, "after": after, "limit": limit}).all()
+    bodies = [_decode(item_id, body) for item_id, body, _ in rows if body]
     return Changes(
-        [_decode(item_id, body) for item_id, body, _ in rows if body],
+        [body.item for body in bodies],
+        [body.item.id for body in bodies if body.arrived_at],
         [item_id for item_id, body, _ in rows if not body],
         rows[-1].version if rows else after,
         len(rows) < limit,
@@ -114,10 +122,21 @@ def _commit(connection: Connection, state: BanditState, rows: Sequence[tuple[Any
         bandits.change(connection, state.id, catalog_version=state.catalog_version + len(rows), **values)
 
 
-def _encode(item: Item) -> bytes:
-    return dumps([item.categories, item.features, item.active, item.expires_at])
+def _read_bodies(connection: Connection, bandit_id: int, ids: Sequence[str]) -> dict[str, _Body]:
+    query = text(_BY_ID.format(_EACH_ID[connection.dialect.name]))
+    rows = connection.execute(query, {"bandit": bandit_id, "ids": dumps(list(ids)).decode()}).all()
+    return {item_id: _decode(item_id, body) for item_id, body in rows if body}
 
 
-def _decode(item_id: str, body: bytes) -> Item:
-    categories, features, active, expires_at = loads(body)
-    return Item(item_id, tuple(categories), features, active, expires_at)
+def _encode(item: Item, arrived_at: float | None) -> bytes:
+    """The fields that every item has, and then an object of the rarer ones if it has any."""
+    rarer = {name: value for name, value in (("vector", item.vector), ("arrived_at", arrived_at)) if value}
+    return dumps([item.categories, item.features, item.active, item.expires_at, *([rarer] if rarer else [])])
+
+
+def _decode(item_id: str, body: bytes) -> _Body:
+    categories, features, active, expires_at, *rest = loads(body)
+    rarer = rest[0] if rest else {}
+    return _Body(
+        Item(item_id, tuple(categories), features, active, expires_at, rarer.get("vector")), rarer.get("arrived_at")
+    )

@@ -32,6 +32,7 @@ class CatalogCopy:
     def apply(self, changes: stored.Changes) -> None:
         self.catalog.remove(changes.deleted)
         self.catalog.upsert(changes.stored)
+        self.catalog.mark_arrivals(changes.arrivals)
         self.version = changes.version
 
     def catch_up(self, database: Database) -> None:

@@ -10,12 +10,12 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from h2n.checks import check_length
+from h2n.checks import check_context_length, check_item_length
 from h2n.items import Item
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.feedback import ONLY_REWARD
 from h2n_service.domain.history import IMPORT, NO_USER, EventRow, serial_of
-from h2n_service.domain.rounds import IMPORT_PREFIX, IMPORTED, RewardRow, RoundRow
+from h2n_service.domain.rounds import IMPORT_PREFIX, IMPORTED, RewardRow, RoundRow, record_vectors
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import bandits, catalog, history, log, tasks
 from h2n_service.storage.database import insert_rows
@@ -66,8 +66,9 @@ def _fix_lengths(
     state = bandits.read(connection, bandit_id, lock=True)
     context, item = state.context_length, state.item_length
     for index, row in enumerate(batch):
-        context = check_length(row.context, context, f"rows[{index}].context")
-        item = check_length(row.item and row.item.features, item, f"rows[{index}].item.features")
+        context = check_context_length(row.context, context, f"rows[{index}].")
+        if row.item:
+            item = check_item_length(row.item, item, f"rows[{index}].item")
     bandits.fix_lengths(connection, bandit_id, context, item, check_size)
 
 
@@ -87,6 +88,7 @@ def _entry(bandit_id: int, row: Interaction, now: float) -> EventRow:
 
 def _round(bandit_id: int, round_id: str, row: Interaction, item: Item, logged_at: float) -> RoundRow:
     record = {"context": row.context, "items": [(item.categories, item.features, row.probability, False, None)]}
+    record |= record_vectors([item])
     created_at = logged_at if row.time is None else min(row.time, logged_at)
     return RoundRow(
         bandit_id=bandit_id,

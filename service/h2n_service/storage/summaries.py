@@ -10,49 +10,60 @@ from typing import Any
 
 from sqlalchemy import Connection, case, func, select
 
-from h2n_service.codec import dumps, loads
+from h2n_service.codec import digest, dumps, loads
 from h2n_service.domain import stats
 from h2n_service.domain.bandits import BanditState
-from h2n_service.domain.stats import CATEGORY, COARSEST, ITEM, RESOLUTIONS, Periods, Sums, Tally, merge
+from h2n_service.domain.stats import (
+    CATEGORY,
+    COARSEST,
+    EVERYWHERE,
+    ITEM,
+    MOST_PLACEMENTS,
+    PLACEMENT,
+    RESOLUTIONS,
+    Periods,
+    StatsIncrement,
+    Sums,
+    Tally,
+    merge,
+)
 from h2n_service.domain.tasks import COUNTED
 from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import summaries, tallies, tasks, training
 
 _TOP = 20
-_REPLACE = "ON CONFLICT (bandit_id, seconds, start) DO UPDATE SET sums = excluded.sums"
+_REPLACE = "ON CONFLICT (bandit_id, placement, seconds, start) DO UPDATE SET sums = excluded.sums"
 _ACCUMULATE = "ON CONFLICT (bandit_id, kind, name) DO UPDATE SET touched_at = excluded.touched_at, " + ", ".join(
     f"{name} = tallies.{name} + excluded.{name}" for name in ("shown", "explored", "labels", "reward")
 )
 
 
-def add_periods(connection: Connection, bandit_id: int, periods: Mapping[int, Sums]) -> None:
-    """`periods` are of the finest length, by their start. Reading and then writing is safe for the one trainer."""
-    now, rows = time.time(), []
-    for seconds, kept in RESOLUTIONS.items():
-        merged = defaultdict[int, Sums](lambda: Sums(float))
-        for start, sums in periods.items():
-            if start > now - kept - seconds:
-                merge(merged[start - start % seconds], sums)
-        for starts in chunks(list(merged)):
-            for start, stored in connection.execute(_periods(bandit_id, seconds).where(summaries.c.start.in_(starts))):
-                merge(merged[start], loads(stored))
-        rows += [(bandit_id, seconds, start, dumps(sums)) for start, sums in merged.items()]
-    insert_rows(connection, summaries, rows, _REPLACE)
+def add(connection: Connection, bandit_id: int, increment: StatsIncrement) -> None:
+    """Clients name the placements, so only the first so many have figures of their own."""
+    now, named = time.time(), list(increment.by_placement)
+    known = [row.name for row in _read_top(connection, bandit_id, PLACEMENT, MOST_PLACEMENTS)] if named[1:] else []
+    admitted = set(list(dict.fromkeys([EVERYWHERE, *known, *named]))[: 1 + MOST_PLACEMENTS])
+    for placement in admitted.intersection(named):
+        own = increment.by_placement[placement]
+        _add_periods(connection, bandit_id, placement, own.periods)
+        rows = [
+            (bandit_id, _kind_in(kind, placement), name, *count, now)
+            for (kind, name), count in own.counts.items()
+            if kind != PLACEMENT or name in admitted
+        ]
+        insert_rows(connection, tallies, rows, _ACCUMULATE)
 
 
-def add_tallies(connection: Connection, bandit_id: int, counts: Mapping[tuple[str, str], list[float]]) -> None:
-    """`counts` are shown, explored, labels and reward, by kind and name."""
-    now = time.time()
-    insert_rows(connection, tallies, [(bandit_id, *key, *count, now) for key, count in counts.items()], _ACCUMULATE)
-
-
-def read_report(connection: Connection, state: BanditState, window: float | None) -> dict[str, Any]:
+def read_report(connection: Connection, state: BanditState, window: float | None, placement: str) -> dict[str, Any]:
     now = time.time()
     window = window or max(60.0, min(now - state.created_at, state.settings.retention_seconds))
-    periods = _read_periods(connection, state.id, stats.resolution(window), now - window)
+    periods = _read_periods(connection, state.id, stats.resolution(window), now - window, placement)
     counts = read_counts(connection, state.id)
+    if placement != EVERYWHERE:
+        counts |= stats.counts_in(_read_periods(connection, state.id, COARSEST, 0, placement))
     state = replace(state, events=counts["events"])
-    top = {kind: _read_top(connection, state.id, kind) for kind in (CATEGORY, ITEM)}
+    top = {kind: _read_top(connection, state.id, _kind_in(kind, placement), _TOP) for kind in (CATEGORY, ITEM)}
+    top[PLACEMENT] = _read_top(connection, state.id, PLACEMENT, MOST_PLACEMENTS)
     return counts | stats.report(state, now, window, periods, top, read_click_only(connection, state))
 
 
@@ -89,17 +100,39 @@ def read_counts(connection: Connection, bandit_id: int) -> dict[str, int]:
     return {name: int(value) for row in connection.execute(query).all() for name, value in row._asdict().items()}
 
 
-def _read_top(connection: Connection, bandit_id: int, kind: str) -> list[Tally]:
-    order = tallies.c.reward if kind == ITEM else tallies.c.shown
+def _add_periods(connection: Connection, bandit_id: int, placement: str, periods: Mapping[int, Sums]) -> None:
+    """Reading and then writing is safe for the one trainer."""
+    now, rows = time.time(), []
+    for seconds, kept in RESOLUTIONS.items():
+        merged, query = defaultdict[int, Sums](lambda: Sums(float)), _periods(bandit_id, placement, seconds)
+        for start, sums in periods.items():
+            if start > now - kept - seconds:
+                merge(merged[start - start % seconds], sums)
+        for starts in chunks(list(merged)):
+            for start, stored in connection.execute(query.where(summaries.c.start.in_(starts))):
+                merge(merged[start], loads(stored))
+        rows += [(bandit_id, placement, seconds, start, dumps(sums)) for start, sums in merged.items()]
+    insert_rows(connection, summaries, rows, _REPLACE)
+
+
+def _kind_in(kind: str, placement: str) -> str:
+    """A digest, since a placement's name and an item's id together may not fit an index entry."""
+    return kind if placement == EVERYWHERE else f"{kind} {digest(placement)}"
+
+
+def _read_top(connection: Connection, bandit_id: int, kind: str, limit: int) -> list[Tally]:
+    order = tallies.c.reward if kind.startswith(ITEM) else tallies.c.shown
     query = select(*tallies.c[Tally._fields]).where(tallies.c.bandit_id == bandit_id, tallies.c.kind == kind)
-    return [Tally(*row) for row in connection.execute(query.order_by(order.desc()).limit(_TOP)).all()]
+    return [Tally(*row) for row in connection.execute(query.order_by(order.desc()).limit(limit)).all()]
 
 
-def _read_periods(connection: Connection, bandit_id: int, seconds: int, since: float) -> Periods:
-    query = _periods(bandit_id, seconds).where(summaries.c.start > int(since) - seconds)
+def _read_periods(
+    connection: Connection, bandit_id: int, seconds: int, since: float, placement: str = EVERYWHERE
+) -> Periods:
+    query = _periods(bandit_id, placement, seconds).where(summaries.c.start > int(since) - seconds)
     return {start: loads(stored) for start, stored in connection.execute(query).all()}
 
 
-def _periods(bandit_id: int, seconds: int) -> Any:
-    of_length = (summaries.c.bandit_id == bandit_id, summaries.c.seconds == seconds)
-    return select(summaries.c.start, summaries.c.sums).where(*of_length)
+def _periods(bandit_id: int, placement: str, seconds: int) -> Any:
+    own = summaries.c.bandit_id == bandit_id, summaries.c.placement == placement, summaries.c.seconds == seconds
+    return select(summaries.c.start, summaries.c.sums).where(*own)

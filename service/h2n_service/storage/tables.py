@@ -270,6 +270,7 @@ summaries = Table(
     "summaries",
     metadata,
     _key("bandit_id", BigInteger),
+    _key("placement", Key),  # empty for the whole bandit
     _key("seconds", Integer),
     _key("start", BigInteger),
     _required("sums", LargeBinary),

@@ -83,10 +83,14 @@ class BanditTrainer:
         return self._learner is not None and not self._learner.settings.needs_new_network(state.settings.learning)
 
     def adopt_neighbours(self, state: BanditState) -> None:
-        """Publishes the networks as they are, paired with the newest neighbours."""
+        """Publishes the networks paired with the newest neighbours."""
         self._learned_at = time.monotonic()
         learner = self._take_learner(state)
+        had_fitted = _has_fitted_history(learner)
         self._use_newest_neighbours(state, learner)
+        # Purchases that were learned as labels would now count twice, which halves the reward. A rebuild drops them.
+        if _has_fitted_history(learner) and not had_fitted and learner.counts.totals.implicit_labels:
+            learner = self._fit_log(state)
         self._publish(state, learner, TrainingBatch(state, []), rebuilt=False)
 
     def prune(self, state: BanditState) -> bool:
@@ -180,3 +184,7 @@ class BanditTrainer:
         if time.monotonic() > self._warned_at + _HOUR and self._database.read(summaries.read_click_only, state):
             self._warned_at = time.monotonic()
             log.warning(CLICK_ONLY, extra={"bandit": state.name})
+
+
+def _has_fitted_history(learner: Learner) -> bool:
+    return learner.history is not None and learner.history.is_fitted

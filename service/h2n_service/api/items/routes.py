@@ -8,7 +8,7 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from h2n.checks import check_features, check_text
+from h2n.checks import check_features, check_text, check_vector_beside
 from h2n.items import Item
 from h2n_service.api.fields import Deleted, checked_ids
 from h2n_service.api.items.schemas import ItemIdsBody, ItemPage, ItemsBody, ItemsWritten, StoredItem, checked_items
@@ -40,12 +40,14 @@ async def patch_items(body: ItemsBody, replica: ThisReplica, bandit: NamedBandit
         if stored is None:
             raise catalog.unknown_item(patch.id, f"items[{index}].id")
         features = _merge(stored.features, patch.features) if "features" in given else stored.features
+        at, limits = f"items[{index}]", replica.config.limits
         return Item(
             patch.id,
             (patch if "categories" in given else stored).categories,
-            check_features(features, f"items[{index}].features", replica.config.limits),
+            check_features(features, f"{at}.features", limits),
             patch.active,
             (patch if "expires_at" in given else stored).expires_at,
+            check_vector_beside(features, (patch if "vector" in given else stored).vector, f"{at}.vector", limits),
         )
 
     return await _write(replica, bandit, patches, revise)
@@ -116,4 +118,4 @@ def _merge(stored: Any, patch: Any) -> Any:
 
 
 def _view(item: Item) -> dict[str, Any]:
-    return {name: getattr(item, name) for name in StoredItem.model_fields}
+    return {name: getattr(item, name) for name in StoredItem.model_fields if name != "vector" or item.vector}

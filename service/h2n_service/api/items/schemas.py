@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 
 from pydantic import BaseModel, Field
 
-from h2n.checks import Limits, check_features, check_item
+from h2n.checks import Limits, check_features, check_item, check_vector_beside
 from h2n.errors import InvalidInput
 from h2n.items import Item
-from h2n_service.api.fields import Body, Features, Id, Many, Time, check_count, checked_ids, example
+from h2n_service.api.fields import Body, Features, Id, Many, Time, Vector, check_count, checked_ids, example
 from h2n_service.config import Config
 
 
@@ -19,6 +20,7 @@ class ItemBody(Body):
     id: Id
     categories: Many[str] | None = Field(None, description="Paths, with ` > ` between their levels.")
     features: Features = None
+    vector: Vector = None
     active: bool | None = Field(None, description="Left out, it keeps its stored value. A new item is active.")
     expires_at: Time | None = None
 
@@ -46,6 +48,7 @@ class StoredItem(BaseModel):
     id: str
     categories: list[str]
     features: Features
+    vector: Vector = Field(None, description="Only if it has one.")
     active: bool
     expires_at: float | None
 
@@ -63,7 +66,9 @@ class ItemsWritten(BaseModel):
 
 def checked_item(body: ItemBody, field: str, limits: Limits) -> Item:
     return check_item(
-        Item(str(body.id), body.categories or (), body.features, body.active, body.expires_at), field, limits
+        Item(str(body.id), body.categories or (), body.features, body.active, body.expires_at, body.vector),
+        field,
+        limits,
     )
 
 
@@ -93,7 +98,8 @@ def _checked_in_bulk(bodies: Sequence[ItemBody], config: Config) -> list[Item]:
         (body.features or None) if type(body.features) is list else check_features(body.features, "", limits)
         for body in bodies
     )
+    beside = partial(check_vector_beside, field="", limits=limits)
     return [
-        Item(item_id, paths[listed], checked, body.active, body.expires_at)
+        Item(item_id, paths[listed], checked, body.active, body.expires_at, beside(checked, body.vector))
         for item_id, listed, checked, body in zip(ids, given, features, bodies, strict=True)
     ]

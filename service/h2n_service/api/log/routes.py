@@ -11,7 +11,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from h2n.checks import check_features, check_id, check_reward, check_text
+from h2n.checks import check_context, check_id, check_reward, check_text
+from h2n.contexts import split_context
 from h2n.errors import InvalidInput
 from h2n_service.api.fields import Time, check_count, optional_id
 from h2n_service.api.items.schemas import checked_item
@@ -85,7 +86,7 @@ def _checked_rows(rows: Sequence[schemas.LogRow], state: BanditState, config: Co
         interaction = imports.Interaction(
             check_id(row.key, f"{at}.key", key_limits),
             optional_id(row.user_id, f"{at}.user_id", limits),
-            check_features(row.context, f"{at}.context", limits),
+            check_context(row.context, row.context_vector, f"{at}.", limits),
             check_id(row.item_id, f"{at}.item_id", limits),
             checked_item(row.item, f"{at}.item", limits) if row.item else None,
             check_reward(row.reward, f"{at}.reward", reward_range),
@@ -107,12 +108,16 @@ async def _views(replica: Replica, state: BanditState, rows: Sequence[RoundRow])
 def _view(round_: StoredRound, rewards: list[RewardRow], reward_range: tuple[float, float]) -> dict[str, Any]:
     row, record = round_.row, round_.record
     filters, candidates = unpack_pool(row.pool)
+    base_scores, (context, context_vector) = filters.pop("base_scores", None), split_context(record["context"])
     final = not row.windowed or row.is_over(time.time())
     late = {reward.slot: reward.reward for reward in sorted(rewards, key=lambda r: r.created_at) if reward.late}
     return {
         "round_id": row.id,
         "created_at": row.created_at,
-        "context": record["context"],
+        "context": context,
+        "context_vector": context_vector,
+        **{name: record.get(name) for name in ("placement", "seed_items", "relation")},
+        "base_scores": base_scores,
         "user_id": row.user_id,
         "k": record.get("k", 1),
         "filters": dict.fromkeys(schemas.RoundFilters.model_fields) | filters,
@@ -133,6 +138,8 @@ def _view(round_: StoredRound, rewards: list[RewardRow], reward_range: tuple[flo
                 "id": slot.item.id,
                 "categories": slot.item.categories,
                 "features": slot.item.features,
+                **({"vector": slot.item.vector} if slot.item.vector else {}),
+                "score": score,
                 "probability": slot.probability,
                 "explored": slot.explored,
                 "expected_reward": slot.expected_reward,
@@ -141,6 +148,6 @@ def _view(round_: StoredRound, rewards: list[RewardRow], reward_range: tuple[flo
                 "late_reward": late.get(index),
                 "label": round_.label(index, rewards, reward_range) if final else None,
             }
-            for index, slot in enumerate(round_.slots)
+            for index, (slot, score) in enumerate(zip(round_.slots, round_.each("scores"), strict=True))
         ],
     }

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from h2n_service.api.fields import Body, Features, Id, Many, Number, Time, example
+from h2n_service.api.fields import Body, Features, Id, Many, Number, Time, Vector, example
 from h2n_service.api.items.schemas import ItemBody
 from h2n_service.api.loop.schemas import HistoryFilter
 
@@ -15,9 +15,11 @@ class LoggedItem(BaseModel):
     id: str
     categories: list[str]
     features: Features
+    vector: Vector = Field(None, description="Only if it had one.")
 
 
 class RoundItem(LoggedItem):
+    score: float | None
     probability: float | None
     explored: bool
     expected_reward: float | None
@@ -38,6 +40,11 @@ class Round(BaseModel):
     round_id: str
     created_at: float
     context: Features
+    context_vector: Vector
+    placement: str | None
+    seed_items: list[str] | None
+    relation: str | None
+    base_scores: dict[str, float] | None
     user_id: str | None
     k: int
     filters: RoundFilters
@@ -67,6 +74,7 @@ class LogRow(Body):
     reward: Number
     user_id: Id | None = None
     context: Features = None
+    context_vector: Vector = None
     item: ItemBody | None = Field(None, description="The item as it was then. Default: as it is in the catalogue.")
     time: Time | None = None
     probability: Annotated[Number, Field(gt=0, le=1)] | None = None

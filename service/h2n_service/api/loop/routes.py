@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
+from pydantic import ValidationError
 
 from h2n.checks import check_reward, check_text
 from h2n.errors import InvalidInput
 from h2n_service.api.fields import checked_ids, optional_id
 from h2n_service.api.gate import HotRoute
 from h2n_service.api.loop.schemas import (
+    BatchBody,
+    BatchResults,
     FeedbackBody,
     ImpressionsBody,
     Receipt,
@@ -18,8 +21,9 @@ from h2n_service.api.loop.schemas import (
     RecommendBody,
     checked_call,
 )
-from h2n_service.api.problems import documented
-from h2n_service.api.shared import NamedBandit, ThisReplica
+from h2n_service.api.problems import documented, problem_document
+from h2n_service.api.shared import NamedBandit, ThisReplica, json_response
+from h2n_service.domain.calls import RecommendCall
 from h2n_service.domain.feedback import Impression, Reward
 from h2n_service.domain.history import enters_history
 from h2n_service.serving import recommend as serving
@@ -35,6 +39,20 @@ router = APIRouter(tags=["Serving"])
 async def recommend(body: RecommendBody, replica: ThisReplica, bandit: NamedBandit) -> dict[str, Any]:
     """Choose items and open a round. Every field is optional."""
     return await serving.recommend(replica, bandit, checked_call(body, bandit.state.settings.learning, replica.config))
+
+
+@router.post("/recommend/batch", response_model=BatchResults, responses=documented("unknown_bandit"))
+async def recommend_batch(body: BatchBody, replica: ThisReplica, bandit: NamedBandit) -> Response:
+    """Answer up to 1,000 requests in order, with a problem document in place of one that fails."""
+
+    def checked(request: object) -> RecommendCall | Exception:
+        try:
+            return checked_call(RecommendBody.model_validate(request), bandit.state.settings.learning, replica.config)
+        except (InvalidInput, ValidationError) as error:
+            return error
+
+    results = await serving.recommend_each(replica, bandit, map(checked, body.requests))
+    return json_response({"results": [each if isinstance(each, dict) else problem_document(each) for each in results]})
 
 
 @router.post(

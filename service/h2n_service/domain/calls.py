@@ -1,0 +1,129 @@
+"""A call of /recommend, and the round that it leaves in the log."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from h2n.history_rules import HistoryRule
+from h2n.items import Item
+from h2n.records import Decision, Request
+from h2n_service.codec import digest, dumps
+from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.rounds import NOT_STARTED, RoundRow, pack_evidence, pack_pool, record_vectors
+
+
+@dataclass(slots=True)
+class RecommendCall:
+    """A checked call: the policy's request, and what only the service acts on."""
+
+    request: Request
+    round_id: str | None
+    exclude_history: Sequence[HistoryRule]
+    defer: bool
+    preview: bool
+    started: float  # by perf_counter
+
+
+class Serving(NamedTuple):
+    """The circumstances of a round."""
+
+    round_id: str
+    time: float
+    variant: str
+    fingerprint: str | None
+    known_as: str | None
+    catalog_version: int
+
+
+def fingerprint_of(call: RecommendCall) -> str:
+    """Of what the request means, so that the order of keys and omitted defaults make no difference.
+
+    A request that release 0.1.0 took has the fingerprint that it had then, so a retry across an upgrade is recognised.
+    """
+    request = call.request
+    candidates = None if request.candidates is None else list(map(_described, request.candidates))
+    later = _place(request) | ({"explain": True} if request.explain else {})
+    first = request.context, request.user_id, request.k, candidates, _filters(call), call.defer, request.debug
+    return digest(*first, later) if later else digest(*first)
+
+
+def round_row(state: BanditState, call: RecommendCall, serving: Serving, decision: Decision) -> RoundRow:
+    settings, request, now = state.settings, call.request, serving.time
+    candidates = request.candidates and [
+        item
+        for item in request.candidates
+        if item.active is not False and (item.expires_at is None or item.expires_at > now)
+    ]
+    return RoundRow(
+        bandit_id=state.id,
+        id=serving.round_id,
+        logged_at=now,
+        created_at=now,
+        user_id=request.user_id,
+        variant=serving.variant,
+        aggregation=settings.reward_aggregation,
+        default_reward=settings.learning.default_reward,
+        window_seconds=settings.reward_window_seconds,
+        closes_at=NOT_STARTED if call.defer else now + settings.reward_window_seconds,
+        closed=False,
+        seen=b"[]" if call.defer else None,
+        item_ids=dumps([choice.id for choice in decision.items]).decode(),
+        fingerprint=serving.fingerprint,
+        record=dumps(_record(state, request, serving, decision)),
+        trace=decision.trace,
+        evidence=pack_evidence(decision),
+        pool=pack_pool(_filters(call), candidates),
+    )
+
+
+def _record(state: BanditState, request: Request, serving: Serving, decision: Decision) -> dict[str, Any]:
+    choices = decision.items
+    record = {
+        "context": request.context,
+        "k": request.k,
+        "model_version": decision.model_version,
+        "catalog_version": serving.catalog_version,
+        "selected_categories": decision.selected_categories,
+        "eligible": decision.eligible,
+        "items": [(c.item.categories, c.item.features, c.probability, c.explored, c.expected_reward) for c in choices],
+        "scores": [choice.score for choice in choices],
+        **_place(request),
+        **record_vectors([choice.item for choice in choices]),
+    }
+    if state.settings.holdout_fraction:
+        record["split"] = True
+    if decision.history_items:
+        record["history_items"] = decision.history_items
+    if serving.known_as != request.user_id:
+        record["known_as"] = serving.known_as
+    # Only a round that the client named can be asked for again.
+    if serving.fingerprint is not None and decision.debug is not None:
+        record["debug"] = decision.debug
+    if serving.fingerprint is not None and request.explain:
+        record["because"] = [choice.because for choice in choices]
+    return record
+
+
+def _place(request: Request) -> dict[str, Any]:
+    place: dict[str, Any] = {} if request.placement is None else {"placement": request.placement}
+    return place | {"seed_items": request.seed_items, "relation": request.relation} if request.seed_items else place
+
+
+def _filters(call: RecommendCall) -> dict[str, Any]:
+    request = call.request
+    rules = [{k: v for k, v in rule._asdict().items() if (k, v) != ("at_least", 1)} for rule in call.exclude_history]
+    named = {
+        "only": request.only,
+        "exclude": request.exclude,
+        "categories": request.categories,
+        "exclude_history": rules[0] if len(rules) == 1 else rules or None,
+        "base_scores": request.base_scores,
+    }
+    return {name: value for name, value in named.items() if value is not None}
+
+
+def _described(item: Item) -> tuple[object, ...]:
+    fields = item.id, item.categories, item.features, item.active, item.expires_at
+    return fields if item.vector is None else (*fields, item.vector)
