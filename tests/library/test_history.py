@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from h2n import Bandit, InvalidInput, Item, policy
-from h2n.history import neighbours
+from h2n.history import links, neighbours
 from h2n.history.events import MOST_EVENTS, Event
 from h2n.history.store import Histories
 from h2n.policy import Policy
@@ -236,15 +236,15 @@ def test_a_flood_from_one_account_is_bounded_and_counts_as_one_user():
 
 @pytest.mark.parametrize("entries", [50, 10**6], ids=["many blocks", "one"])
 def test_neighbours_equal_their_plain_statement(monkeypatch, entries):
-    monkeypatch.setattr(neighbours, "_ENTRIES_PER_BLOCK", entries)
+    monkeypatch.setattr(links, "_ENTRIES_PER_BLOCK", entries)
     random, histories = Random(0), Histories()
     baskets = [random.sample(range(30), random.randrange(2, 26)) for _ in range(40)]
     histories.add(Event(str(u), str(item), 1, t) for u, basket in enumerate(baskets) for t, item in enumerate(basket))
     built = neighbours.build_neighbours(histories.of_user.values())
 
-    def dense(links):
+    def dense(sparse):
         matrix, number = np.zeros((30, 30)), np.array(built.ids, int)
-        matrix[number.repeat(np.diff(links.starts)), number[links.targets]] = links.weights
+        matrix[number.repeat(np.diff(sparse.starts)), number[sparse.targets]] = sparse.weights
         return matrix
 
     taken, follows = np.array([[item in basket for item in range(30)] for basket in baskets], float), np.zeros((30, 30))

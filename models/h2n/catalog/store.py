@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from h2n.catalog.terms import TermIndex, title_of
 from h2n.column import Column
 from h2n.device import Array
 from h2n.errors import InvalidInput
@@ -41,6 +42,7 @@ class ItemStore:
         self._raw: list[bytes | None] = [None]
         self._free_rows: list[int] = []
         self._feature_types = feature_types
+        self._terms: TermIndex | None = None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Ids and raw features are immutable, and visiting a million of them would take seconds."""
@@ -62,6 +64,7 @@ class ItemStore:
         """Store items with distinct ids. Returns their rows, and which are new or have other features or categories."""
         block = encode_items(items, self.check_lengths(items), self._feature_types)
         raws = list(map(_freeze, items))
+        is_new = [item.id not in self.row_of for item in items]
         row_list = [self.row_of.get(item.id) or self._allocate(item.id) for item in items]
         category_sets = [self._category_set_number(tuple(item.categories)) for item in items]
         rows = np.array(row_list, np.int64)
@@ -83,6 +86,7 @@ class ItemStore:
                 self.expiry.pop(row, None)
             else:
                 self.expiry[row] = item.expires_at
+        self._outdate_terms(rows[changed | is_new])
         return rows, changed
 
     def delete(self, row: int) -> None:
@@ -91,6 +95,7 @@ class ItemStore:
         self.inactive.discard(row)
         self.expiry.pop(row, None)
         self._free_rows.append(row)
+        self._outdate_terms([row])
 
     def rows(self, ids: Iterable[str]) -> Array:
         """An unknown id gives row 0."""
@@ -111,6 +116,26 @@ class ItemStore:
             self._numbered = sets, np.array([0, *map(category_token, number_of)], np.int64)
         return self._numbered
 
+    def first_categories(self, rows: Array) -> Array:
+        """As tokens, and 0 for an item without any."""
+        sets, tokens = self.numbered_categories()
+        found: Array = tokens[sets[self.category_set.host[rows], 0]]
+        return found
+
+    def title(self, row: int) -> str:
+        features = marshal.loads(raw) if (raw := self._raw[row]) else None
+        return title_of(features[0] if isinstance(features, tuple) else features, self._feature_types)
+
+    def terms(self) -> TermIndex:
+        """Built when it is first asked for, and brought up to date when it is next asked for."""
+        terms = self._terms
+        if terms is None or terms.outdated:
+            terms = terms or TermIndex.empty().outdate(range(1, len(self.ids)))
+            rows = terms.outdated_rows()
+            sets = self.category_set.host[rows] * np.fromiter((self.ids[row] != "" for row in rows.tolist()), np.bool_)
+            terms = self._terms = terms.updated(rows, map(self.title, rows.tolist()), sets, self.category_sets)
+        return terms
+
     def item(self, row: int, in_place_of_vector: object = None) -> Item:
         raw, vector = self._raw[row], None
         features = marshal.loads(raw) if raw else None
@@ -126,6 +151,10 @@ class ItemStore:
 
     def host_block(self, rows: Array) -> HostBlock:
         return HostBlock(*(column.host.take(rows, 0) for column in (self.vectors, self.tokens, self.values)))
+
+    def _outdate_terms(self, rows: Sequence[int] | Array) -> None:
+        if self._terms is not None and len(rows):
+            self._terms = self._terms.outdate(rows)
 
     def _allocate(self, identifier: str) -> int:
         if self._free_rows:

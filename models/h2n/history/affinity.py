@@ -1,7 +1,7 @@
 """What a log says: its neighbours, and a small network that weighs their evidence. It is built and stored whole."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,13 +9,16 @@ from h2n.archive import nest, pack, unnest, unpack
 from h2n.device import Array
 from h2n.errors import DamagedModel
 from h2n.history.evidence import EVIDENCE, REPULSION, Index
-from h2n.history.neighbours import Links, Neighbours
+from h2n.history.links import Links
+from h2n.history.neighbours import NO_NEIGHBOURS, Neighbours
 
 AFFINITY = "affinity"
 # With fewer held-out events than these, a log cannot tell what its evidence is worth.
 FEWEST_HITS = 30
-_MOST_REPELLED = 0.95
+MOST_REPELLED = 0.95
 _KIND = "neighbours"
+_ARRAYS = ("tokens", "figures", "categories")
+_LINKS = ("similar", "follows", "together", "category_lifts")
 
 
 class HistoryModel:
@@ -42,17 +45,27 @@ class HistoryModel:
         # The logistic function, in a form that cannot overflow.
         chance = 0.5 + 0.5 * np.tanh(0.5 * (logits + weights["last_bias"]))
         # Most logs have too few dislikes to learn from, so their effect is fixed.
-        return evidence | {AFFINITY: chance * (1 - _MOST_REPELLED * evidence[REPULSION])}
+        return evidence | {AFFINITY: chance * (1 - MOST_REPELLED * evidence[REPULSION])}
 
     def to_bytes(self) -> bytes:
         neighbours = self.index.neighbours
-        arrays = {"tokens": neighbours.tokens, "figures": neighbours.figures} | nest("network", self._weights)
-        arrays |= nest("similar", neighbours.similar._asdict()) | nest("follows", neighbours.follows._asdict())
+        arrays = _arrays_of(neighbours) | nest("network", self._weights)
         return pack(_KIND, {"ids": neighbours.ids, "inputs": self._inputs, "hits": self.hits}, arrays)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         document, arrays = unpack(_KIND, data)
-        links = {name: Links(**unnest(name, arrays)) for name in ("similar", "follows")}
-        neighbours = Neighbours(document["ids"], arrays["tokens"], arrays["figures"], **links)
-        return cls(neighbours, document["inputs"], unnest("network", arrays), document["hits"])
+        # An earlier file has nothing of baskets.
+        arrays = _arrays_of(NO_NEIGHBOURS._replace(together=Links.empty(len(document["ids"])))) | arrays
+        parts: dict[str, Any] = {name: Links(**unnest(name, arrays)) for name in _LINKS}
+        parts |= {name: arrays[name] for name in _ARRAYS}
+        return cls(
+            Neighbours(document["ids"], **parts), document["inputs"], unnest("network", arrays), document["hits"]
+        )
+
+
+def _arrays_of(neighbours: Neighbours) -> dict[str, Array]:
+    arrays = {name: getattr(neighbours, name) for name in _ARRAYS}
+    for name in _LINKS:
+        arrays |= nest(name, getattr(neighbours, name)._asdict())
+    return arrays

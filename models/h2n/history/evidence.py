@@ -8,7 +8,8 @@ import numpy as np
 from h2n.catalog import CatalogView
 from h2n.device import Array
 from h2n.history.events import tastes_of
-from h2n.history.neighbours import Links, Neighbours
+from h2n.history.links import Links
+from h2n.history.neighbours import Neighbours
 
 # In items. Most of the lead over EASE comes from the two short ones.
 HALF_LIVES = np.array([np.inf, 25, 4])
@@ -88,7 +89,9 @@ class Index:
 
     def __init__(self, neighbours: Neighbours) -> None:
         self.neighbours, self.find = neighbours, Lookup(neighbours.tokens)
+        self.find_category = Lookup(neighbours.categories)
         self.figures = np.pad(neighbours.figures, ((0, 0), (0, 1)))
+        self.total_popularity = float(neighbours.figures[0].sum())
         best = np.argsort(-neighbours.figures[1], kind="stable")[: 5 * _POPULAR_PROPOSED]
         self.popular = [neighbours.ids[item] for item in best.tolist()]
 
@@ -104,7 +107,8 @@ class Profile:
         known = items < len(neighbours.ids)
         liked, disliked = np.maximum(tastes.weights, 0), np.maximum(-tastes.weights, 0)
         weights = np.vstack([self._decays * liked, disliked])[:, known]
-        (targets, entries), (later, worth) = (_spread(links, items[known], weights) for links in neighbours[-2:])
+        targets, entries = _spread(neighbours.similar, items[known], weights)
+        later, worth = _spread(neighbours.follows, items[known], weights)
         self._reached, places = _distinct(np.concatenate([targets, later]), len(neighbours.ids))
         # One more column stays zero, for the items that the history does not reach.
         count, parts = len(self._reached) + 1, ((places[: len(targets)], entries), (places[len(targets) :], worth))
@@ -124,7 +128,8 @@ class Profile:
         sources = (near, _NEIGHBOURS_PROPOSED), (liked, _OWN_PROPOSED), (popular, _POPULAR_PROPOSED)
         return np.concatenate([rows[allows(rows)][:most] for rows, most in sources])
 
-    def evidence(self, rows: Array) -> dict[str, Array]:
+    def evidence(self, rows: Array, sales: Array | None = None) -> dict[str, Array]:
+        """With `sales`, as if every item had that popularity and that recent popularity."""
         tokens, tastes = self._catalog.items.tokens.host[:, 0][rows], self.tastes
         items, own = self._index.find(tokens), Lookup(tastes.tokens)(tokens)
         of_own = np.empty((3, len(tastes.ids) + 1), np.float32)
@@ -132,9 +137,21 @@ class Profile:
         of_own[:, -1] = 0, 0, np.inf
         places = self._places(items)
         of_items = *self._sums.take(places, 2), *self._best, self._like_disliked.take(places)
-        of_both = self._category_shares(rows), *self._index.figures.take(items, 1), *of_own.take(own, 1)
+        figures = self._index.figures.take(items, 1)
+        if sales is not None:
+            figures[:2] = sales[:, None]
+        of_both = self._category_shares(rows), *figures, *of_own.take(own, 1)
         facts = Facts._make((*of_items, *of_both, np.full(len(rows), len(tastes.ids), np.float32)))
         return {name: value(facts) for name, value in EVIDENCE.items()}
+
+    def sources(self, rows: Array) -> Array:
+        """[2, the user's items, rows]: each item's part in `similar` and in `follows`, as shares of the best row's."""
+        tastes, index, neighbours = self.tastes, self._index, self._index.neighbours
+        items, asked = index.find(tastes.tokens), index.find(self._catalog.items.tokens.host[rows, 0])
+        known = np.flatnonzero(items < len(neighbours.ids))
+        shares = (self._decays[:, known] * np.maximum(tastes.weights[known], 0) / self._best).mean(axis=1)
+        both = zip((neighbours.similar, neighbours.follows), shares, strict=True)
+        return np.array([links.votes(known, items[known], each).table(len(items), asked) for links, each in both])
 
     def _places(self, items: Array) -> Array:
         found = self._reached.searchsorted(items)
@@ -155,10 +172,8 @@ class Profile:
 
 def _spread(links: Links, items: Array, weights: Array) -> tuple[Array, Array]:
     """The targets of these items' links, and each link's weight times its item's `weights`."""
-    starts = links.starts[items]
-    lengths = links.starts[items + 1] - starts
-    places = np.arange(lengths.sum()) + (starts + lengths - lengths.cumsum()).repeat(lengths)
-    return links.targets.take(places), weights.repeat(lengths, 1) * links.weights.take(places)
+    lengths, targets, strengths = links.of(items)
+    return targets, weights.repeat(lengths, 1) * strengths
 
 
 def _distinct(items: Array, count: int) -> tuple[Array, Array]:

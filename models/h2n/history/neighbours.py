@@ -1,12 +1,14 @@
-"""Item neighbours: who else took both, and what follows what. They are built block by block, in bounded memory."""
+"""Item neighbours: who else took both, what follows what, and what is bought together."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from h2n.catalog import CatalogView
 from h2n.device import Array
-from h2n.history.events import tastes_of
+from h2n.history.baskets import Purchases, lift_links, number_baskets, together_links
+from h2n.history.links import Links, blocks, largest, rows_of, strongest
 
 NEAREST = 100
 RIDGE = 100.0
@@ -19,16 +21,7 @@ POPULARITY_OFFSET = 5
 RECENT_HALF_LIFE = 0.1
 # Counts for all pairs are kept among this many of the most popular items. Beyond them they are small beside the ridge.
 _DENSE_ITEMS = 6144
-_ENTRIES_PER_BLOCK = 4_000_000
 _SOLVED_AT_ONCE = 256
-
-
-class Links(NamedTuple):
-    """A sparse item-by-item matrix. Row i is `targets` and `weights` from `starts[i]` to `starts[i + 1]`."""
-
-    starts: Array
-    targets: Array
-    weights: Array
 
 
 class Neighbours(NamedTuple):
@@ -40,35 +33,71 @@ class Neighbours(NamedTuple):
     figures: Array
     similar: Links
     follows: Links
+    together: Links
+    # The tokens of those items' first categories, and which of these are bought together.
+    categories: Array
+    category_lifts: Links
 
 
-def build_neighbours(histories: Iterable[Array]) -> Neighbours:
-    """A user counts at most once for an item or a pair, so no account moves an item's neighbours more than another."""
+_NO_TOKENS, _NO_LINKS = np.zeros(0, np.int64), Links.empty(0)
+NO_NEIGHBOURS = Neighbours(
+    [], _NO_TOKENS, np.zeros((3, 0), np.float32), _NO_LINKS, _NO_LINKS, _NO_LINKS, _NO_TOKENS, _NO_LINKS
+)
+
+
+def build_neighbours(histories: Iterable[Array], catalog: CatalogView | None = None) -> Neighbours:
+    """A user counts at most once for an item or a pair, so no account moves an item's neighbours more than another.
+
+    Baskets are counted only if there is a `catalog`.
+    """
     from scipy import sparse
 
-    tastes = [tastes_of(history) for history in histories if len(history)]
-    if not tastes:
-        nothing = Links(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
-        return Neighbours([], np.zeros(0, np.int64), np.zeros((3, 0), np.float32), nothing, nothing)
-    ids, tokens, weights, times = (
-        np.concatenate([getattr(each, name) for each in tastes]) for name in ("ids", "tokens", "weights", "times")
+    histories = [history for history in histories if len(history)]
+    if not histories:
+        return NO_NEIGHBOURS
+    ids, tokens, weights, times, baskets = (
+        np.concatenate([history[name] for history in histories]) for name in ("id", "token", "weight", "time", "basket")
     )
-    users = np.repeat(np.arange(len(tastes), dtype=np.int32), [len(each.ids) for each in tastes])
-    del tastes
+    users: Array = np.repeat(np.arange(len(histories), dtype=np.int32), list(map(len, histories)))
     distinct, first, owners = np.unique(tokens, return_index=True, return_inverse=True)
-    is_liked = weights > 0
-    order = np.argsort(-np.bincount(owners, is_liked), kind="stable")
-    items = np.argsort(order).astype(np.int32)[owners]
-    count, liking = len(order), np.bincount(items, weights) / (np.bincount(items) + POPULARITY_OFFSET)
+    count = len(distinct)
+    last, tastes = _tastes(users.astype(np.int64) * count + owners, weights)
+    order = np.argsort(-np.bincount(owners[last], tastes[last] > 0), kind="stable")
+    items: Array = np.argsort(order).astype(np.int32)[owners]
+    liking = np.bincount(items[last], tastes[last]) / (np.bincount(items[last]) + POPULARITY_OFFSET)
+    item_ids = ids[first[order]].tolist()
+    together, categories, lifts = Links.empty(count), NO_NEIGHBOURS.categories, _NO_LINKS
+    if catalog is not None and (bought := (weights > 0) & (tastes > 0)).any():
+        numbers = number_baskets(users[bought], baskets[bought], times[bought])
+        purchases = Purchases(users[bought], items[bought], tastes[bought], numbers)
+        together, categories, lifts = _together(purchases, catalog.items.first_categories(catalog.items.rows(item_ids)))
 
-    users, items, weights, times = users[is_liked], items[is_liked], weights[is_liked], times[is_liked]
+    users, items, weights, times = (each[last[tastes[last] > 0]] for each in (users, items, tastes, times))
     popularity = np.bincount(items, minlength=count)
     ages = 1 - np.searchsorted(np.sort(times), times, "right") / max(1, len(times))
     recent = np.bincount(items, 0.5 ** (ages / RECENT_HALF_LIFE), count)
     taken = sparse.csr_array((weights, (users, items)), (users.max(initial=0) + 1, count))
     figures = np.array([popularity, recent, liking], np.float32)
-    links = _similar(taken), _follows(users, items, popularity)
-    return Neighbours(ids[first[order]].tolist(), distinct[order], figures, *links)
+    similar, follows = _similar(taken), _follows(users, items, popularity)
+    return Neighbours(item_ids, distinct[order], figures, similar, follows, together, categories, lifts)
+
+
+def _together(purchases: Purchases, categories: Array) -> tuple[Links, Array, Links]:
+    """Sales of one pasta and one sauce are often too few to show what those of all pasta and all sauce do."""
+    distinct, numbers = np.unique(categories, return_inverse=True)
+    of_categories = purchases._replace(items=numbers[purchases.items])
+    return together_links(purchases, len(categories)), distinct, lift_links(of_categories, len(distinct))
+
+
+def _tastes(pairs: Array, weights: Array) -> tuple[Array, Array]:
+    """`tastes_of` for all users at once: where each pair has its last event, and by event the pair's weight."""
+    order = np.argsort(pairs, kind="stable")
+    starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+    counts = np.diff(starts, append=len(order))
+    last, tastes = order[starts + counts - 1], np.empty_like(weights)
+    of_pairs = np.where(weights[last] < 0, weights[last], np.maximum.reduceat(weights[order], starts))
+    tastes[order] = of_pairs.repeat(counts)
+    return np.sort(last), tastes
 
 
 def _similar(taken: Any) -> Links:
@@ -82,12 +111,12 @@ def _similar(taken: Any) -> Links:
     gram = np.zeros((dense + 1, dense + 1), np.float32)
     nearest, shared = np.zeros((count, NEAREST), np.int32), np.zeros((count, NEAREST), np.float32)
     reach = np.minimum((by_item != 0) @ np.diff(taken.indptr), count)
-    for block in _blocks(reach):
+    for block in blocks(reach):
         together = by_item[block] @ taken
-        for item, others, counts in _rows(together, block.start):
+        for item, others, counts in rows_of(together, block.start):
             if item < dense:
                 gram[item, others[others < dense]] = counts[others < dense]
-            kept = _largest(np.where(others == item, 0, counts / np.sqrt(squares[others])), NEAREST)
+            kept = largest(np.where(others == item, 0, counts / np.sqrt(squares[others])), NEAREST)
             nearest[item, : len(kept)], shared[item, : len(kept)] = others[kept], counts[kept]
 
     weights, diagonal = np.zeros_like(shared), np.arange(NEAREST)
@@ -101,7 +130,7 @@ def _similar(taken: Any) -> Links:
         weights[block, :width] = np.linalg.solve(system, counts[..., None])[..., 0]
     targets = np.nonzero(weights)
     by_source = sparse.csr_array((weights[targets], (nearest[targets], targets[0])), (count, count))
-    return _strongest(_rows(by_source, 0), MOST_LINKS)
+    return strongest(rows_of(by_source, 0), MOST_LINKS)
 
 
 def _follows(users: Array, items: Array, popularity: Array) -> Links:
@@ -115,38 +144,11 @@ def _follows(users: Array, items: Array, popularity: Array) -> Links:
     padded = np.pad(users, FOLLOWING, constant_values=-1)
 
     def rows() -> Iterator[tuple[int, Array, Array]]:
-        for block in _blocks(popularity * len(steps)):
+        for block in blocks(popularity * len(steps)):
             places = by_item[starts[block.start] : starts[block.stop]]
             which, step = np.nonzero(padded[places[:, None] + steps + FOLLOWING] == users[places, None])
             sources, targets = items[places[which]], items[places[which] + steps[step]]
             entries = worth[step] * scale[sources] * scale[targets], (sources - block.start, targets)
-            yield from _rows(sparse.csr_array(entries, (block.stop - block.start, len(popularity))), block.start)
+            yield from rows_of(sparse.csr_array(entries, (block.stop - block.start, len(popularity))), block.start)
 
-    return _strongest(rows(), NEAREST)
-
-
-def _blocks(entries: Array) -> list[slice]:
-    """Runs of items that have about as many entries each as fit in memory."""
-    ends = np.flatnonzero(np.diff(np.cumsum(entries) // _ENTRIES_PER_BLOCK)) + 1
-    return [slice(start, end) for start, end in zip([0, *ends], [*ends, len(entries)], strict=True)]
-
-
-def _rows(matrix: Any, first: int) -> Iterator[tuple[int, Array, Array]]:
-    for row, (start, end) in enumerate(zip(matrix.indptr[:-1].tolist(), matrix.indptr[1:].tolist(), strict=True)):
-        yield first + row, matrix.indices[start:end], matrix.data[start:end]
-
-
-def _largest(values: Array, count: int) -> Array:
-    """The places of at most `count` of the largest values above 0."""
-    places = np.argpartition(-values, count)[:count] if len(values) > count else np.arange(len(values))
-    return places[values[places] > 0]
-
-
-def _strongest(rows: Iterable[tuple[int, Array, Array]], count: int) -> Links:
-    targets, weights = [], []
-    for _, others, values in rows:
-        kept = _largest(np.abs(values), count)
-        targets.append(others[kept])
-        weights.append(values[kept])
-    starts = np.cumsum([0, *map(len, targets)])
-    return Links(starts, np.concatenate(targets, dtype=np.int32), np.concatenate(weights, dtype=np.float32))
+    return strongest(rows(), NEAREST)

@@ -39,10 +39,10 @@ _FIXED_WEIGHTS = {"similar_share": 1.0, "follows_share": 1.0, "category_share": 
 def fit_history(histories: Sequence[Array], catalog: CatalogView, random: np.random.Generator) -> HistoryModel:
     x, taken = _held_out_examples(histories, catalog, random)
     if (hits := int(taken.sum())) < FEWEST_HITS:
-        return HistoryModel(build_neighbours(histories), list(_FIXED_WEIGHTS), _fixed_network(), 0)
+        return HistoryModel(build_neighbours(histories, catalog), list(_FIXED_WEIGHTS), _fixed_network(), 0)
     weights = _train(torch.from_numpy(x), torch.from_numpy(taken), min(_MOST_STEPS, 2 * hits), random)
     del x
-    return HistoryModel(build_neighbours(histories), _INPUTS, weights, hits)
+    return HistoryModel(build_neighbours(histories, catalog), _INPUTS, weights, hits)
 
 
 def _held_out_examples(

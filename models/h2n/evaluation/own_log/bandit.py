@@ -34,5 +34,10 @@ class BanditRecommender:
         self._decision = self.bandit.recommend(user_id=self._user_ids[user], k=k, exclude=excluded)
         return [self._numbers[choice.id] for choice in self._decision.items]
 
+    def related(self, relation: str, seeds: Sequence[int], k: int, exclude: Sequence[int]) -> list[int]:
+        seed_ids, excluded = ([self._item_ids[item] for item in items] for items in (seeds, exclude))
+        decision = self.bandit.recommend(seed_items=seed_ids, relation=relation, k=k, exclude=excluded)
+        return [self._numbers[choice.id] for choice in decision.items]
+
     def learn(self, user: int, rewards: Mapping[int, float]) -> None:
         self.bandit.learn(self._decision, rewards={self._item_ids[item]: paid for item, paid in rewards.items()})
