@@ -151,3 +151,30 @@ def test_a_bad_event_in_a_later_batch_says_how_many_are_stored(client):
         client.record(events)
     assert failure.value.problem["field"] == "events[2].type"
     assert "The first 1,000 events are stored" in failure.value.__notes__[0]
+
+
+def test_the_fields_of_placements_are_sent_logged_and_answered(client):
+    client.upsert(Item(n, ["Pasta" if n < 3 else "Soap"], {"n": n}, vector=numpy.full(2, n)) for n in range(6))
+    assert client.item(2).vector == [2, 2]
+    fields = {"placement": "page", "seed_items": ["0"], "relation": "similar", "context_vector": [0.5]}
+    page = client.recommend({"device": "tv"}, k=5, explain=True, **fields)
+    assert "0" not in page.ids
+    assert [isinstance(item.because, list) for item in page.items] == [True] * 5
+    logged = client.round(page)
+    assert ({name: getattr(logged, name) for name in fields}, logged.context) == (fields, {"device": "tv"})
+
+    client.configure(epsilon=0)
+    search = client.recommend(k=3, base_scores=pandas.Series([1.0, 9.0, 5.0]), placement="search")
+    assert search.ids == ["1", "2", "0"]
+    assert search.items[0].score > search.items[1].score
+    client.feedback(search, item_id="1", reward=1)
+    wait_for(lambda: client.stats(placement="search").mean_reward == 1, "the reward to be counted", interval=0.1)
+    assert client.stats(placement="page").mean_reward is None
+
+
+def test_a_batch_answers_in_order_with_a_refusal_in_place(client):
+    client.upsert(Item(n) for n in range(205))
+    answers = client.recommend_batch({"only": [n], "relation": "odd" if n == 202 else None} for n in range(205))
+    refused = answers.pop(202)
+    assert (refused.status, "relation" in refused.problem["field"]) == (422, True)
+    assert [answer.ids for answer in answers] == [[str(n)] for n in range(205) if n != 202]

@@ -74,6 +74,16 @@ def test_events_without_ids_are_recorded_once(new_bandit, proxy):
         assert len(list(client.events())) == 2
 
 
+def test_only_the_passing_failures_of_a_batch_go_again_under_the_same_round_ids(mock):
+    answer = {"round_id": "r", "items": [], "selected_categories": [], "model_version": 1, "variant": "bandit"}
+    busy, bad = {"status": 429, "code": "overloaded"}, {"status": 422, "code": "invalid_input"}
+    mock.faults = [(200, {}, json.dumps({"results": results}).encode()) for results in ([answer, busy, bad], [answer])]
+    with Client(mock.url) as client:
+        first, second, third = client.recommend_batch({"user_id": n} for n in range(3))
+    sent, again = (json.loads(body)["requests"] for _, body in mock.requests)
+    assert (first, third.code, again) == (second, "invalid_input", [sent[1]])
+
+
 def test_a_call_that_times_out_is_tried_again_and_counts_once(embedded_server):
     bandit = embedded_server.api().new_bandit(["a"])
     with LossyProxy(embedded_server.url) as proxy, Client(proxy.url, bandit=bandit.name, timeout=1) as client:

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from itertools import product
+from random import Random
 from types import SimpleNamespace
 
 import pytest
@@ -72,3 +73,22 @@ def test_a_past_history_is_in_order_of_time_and_holds_only_what_was_stored_and_c
     fields = "item_id", "weight", "time", "stored_at"
     entries = [SimpleNamespace(**dict(zip(fields, row, strict=True)), basket_id=None) for row in rows]
     assert PastHistories(lambda user_id: entries).before("u", 20)["id"].tolist() == ["first", "second"]
+
+
+def test_a_round_is_scored_with_its_seeds_base_scores_placement_and_vectors(embedded_server, tmp_path):
+    bandit, random = embedded_server.api().new_bandit(epsilon=0, seed=0), Random(0)
+    flags = "--url", embedded_server.url, "--bandit", bandit.name
+    with Client(embedded_server.url, bandit=bandit.name, timeout=60) as client:
+        client.upsert(Item(n, [f"shelf {n % 3}"], {"n": n}, vector=[random.random(), 1]) for n in range(12))
+        client.fit({"item_id": n % 12, "reward": n % 2, "context_vector": [random.random()]} for n in range(24))
+        client.pin(version := bandit.wait_until_learned(24)["model_version"])
+        bandit.wait_until_learned(24)
+        for n in range(8):
+            for fields in ({"seed_items": [n]}, {"base_scores": {n: 1, n + 1: 3, n + 2: 2}}, {"placement": "mail"}):
+                answer = client.recommend({"device": "tv"}, context_vector=[random.random()], k=2, **fields)
+                client.learn(answer, rewards=dict.fromkeys(answer.ids, n % 2))
+        CliRunner().invoke(app, ["export", str(tmp_path), "--format", "csv", *flags], catch_exceptions=False)
+        for source in ([], [tmp_path]):
+            found = figures(*source, "--model", version, *flags)
+            assert (found["mean_weight"], found["effective_samples"]) == pytest.approx((1, 48), rel=0.01)
+        client.delete_bandit()

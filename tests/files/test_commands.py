@@ -104,9 +104,11 @@ def test_rewards_are_checked_against_the_range_of_that_bandit(bandits, tmp_path)
 def test_an_export_rebuilds_a_bandit_and_adds_nothing_to_its_own(bandits, tmp_path, file_format):
     original, copy = bandits(default_reward=0, reward_window_seconds=1), bandits()
     ids = ["a/b é", "映画", "<b>x</b>", "=1+1", "007"]
-    original.client.upsert(Item(name, ["A > B|C"], {"t": f" {name} ", "n": [1.5]}, name != "007", 4e9) for name in ids)
+    original.client.upsert(
+        Item(name, ["A > B|C"], {"t": f" {name} ", "n": [1.5]}, name != "007", 4e9, [len(name), 0.5]) for name in ids
+    )
     original.client.fit([{"key": "=k", "item_id": "007", "reward": 1, "time": 1e9, "implicit": True}])
-    answer = original.client.recommend({"q": "=cmd"}, user_id="+49 30", k=3, defer=True)
+    answer = original.client.recommend({"q": "=cmd"}, user_id="+49 30", k=3, defer=True, context_vector=[0.25])
     original.client.impressions(answer, answer.ids[:2])
     wait_for(lambda: original.client.round(answer).items[1].label == 0, "the window to end", interval=0.1)
     original.client.patch([{"id": answer.ids[0], "features": {"t": "changed since"}}])
@@ -117,10 +119,12 @@ def test_an_export_rebuilds_a_bandit_and_adds_nothing_to_its_own(bandits, tmp_pa
                 round(r.created_at, 3),
                 r.user_id,
                 r.context,
+                r.context_vector,
                 r.implicit,
                 i.id,
                 i.categories,
                 i.features,
+                i.vector,
                 i.label,
                 i.probability,
             )

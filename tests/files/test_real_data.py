@@ -13,6 +13,7 @@ from tests.support import Server, run_h2n
 
 DATA = Path(os.environ.get("H2N_TEST_DATA", ""))
 ANIMATED = ["4886", "6377", "4306"]  # Monsters, Inc.; Finding Nemo; Shrek
+THEIR_NEIGHBOUR = "8961"  # The Incredibles
 pytestmark = pytest.mark.skipif(not DATA.name, reason="H2N_TEST_DATA does not name a folder with the public data sets")
 
 
@@ -76,18 +77,15 @@ def test_ratings_put_well_liked_films_that_suit_the_user_first_and_a_low_one_doe
         def top_ten(user):
             return client.recommend(user_id=user, k=10, exclude_history={"event": "any"}, preview=True).ids
 
-        def animated(user):
-            return sum(not {"Animation", "Children"}.isdisjoint(client.item(film).categories) for film in top_ten(user))
-
         chosen = [film for user in range(1, 611, 6) for film in top_ten(user)]
-        lover, hater = animated("lover"), animated("hater")
+        lover, hater = top_ten("lover"), top_ten("hater")
+        haters_genres = {genre for film in hater for genre in client.item(film).categories}
     counts, means = films.reindex(chosen).fillna(0).to_numpy().T
     print(
         f"{len(set(chosen))} films, {(counts <= 1).mean():.1%} with at most one rating, mean rating {means.mean():.2f}"
     )
-    print(f"animated or for children: {lover} after three such films rated 5, and {hater} after they were rated 1")
     assert (counts <= 1).mean() < 0.02
     assert means.mean() > ratings.rating.mean() + 0.2
     assert len(set(chosen)) > 100
-    assert lover > 5
-    assert hater <= 1
+    assert THEIR_NEIGHBOUR in lover[:3]
+    assert "Animation" not in haters_genres
