@@ -7,7 +7,7 @@ import gc
 import typer
 
 from h2n.errors import H2NError
-from h2n_service.cli import demo, evaluate, export, imports, operate, simulate
+from h2n_service.cli import demo, evaluate, export, imports, operate, recommend, simulate
 
 app = typer.Typer(
     help="H2N: a self-hosted online recommender that learns while it serves.",
@@ -22,6 +22,7 @@ app.command()(operate.move)
 app.command()(demo.demo)
 app.add_typer(imports.app, name="import")
 app.command()(export.export)
+app.command()(recommend.recommend)
 app.command()(simulate.simulate)
 app.command()(evaluate.evaluate)
 

@@ -5,6 +5,7 @@ numbers, times, columns                         what a column means and how its 
 features, categories, items, log                rows to items and interactions
 event_types, events                             rows to events
 staging, staged_events, export                  a whole file on its way to a server, and back
+mailing                                         who gets a mailing, and the rows of its file
 """
 
 from h2n_service.files.items import ItemColumns, ItemReader, ItemRow

@@ -1,0 +1,95 @@
+"""A mailing: who gets it, and the rows of its file."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+from typing import Any
+
+from h2n.checks import check_id
+from h2n.column_names import USER_NAMES, fold
+from h2n.errors import InvalidInput
+from h2n_service.client import Recommendation, Refused
+from h2n_service.files.columns import Columns, names_an_id
+from h2n_service.files.rows import BadRow, Row, UnreadableFile, shown
+from h2n_service.files.source import Source
+from h2n_service.files.spreadsheet import restore
+from h2n_service.files.staging import Staged
+from h2n_service.files.table import Dialect
+
+FAILURE_COLUMNS = ("user_id", "code", "detail")
+_NAMES = (*USER_NAMES, "id", "email emailaddress")
+_TABLE_MARK = re.compile(rb'^PAR1|[,;\t|"{\[]')
+
+
+def read_users(path: str, column: str | None) -> Iterator[str | BadRow]:
+    """The ids in a table's column of users, or in a list with one on each line."""
+    source = Source(path)
+    if column is None and not _TABLE_MARK.search(source.head):
+        yield from _listed(source)
+        return
+    columns = Columns(source.path, Dialect(), [*_NAMES, column or "user"])
+    found = columns.reserve(column, "--user") or columns.detect("the user", "--user", _NAMES)
+    if found is None:
+        raise UnreadableFile(f"No column looks like the user's id. Name it with --user COLUMN. {columns.listing()}")
+    read_id = columns.id_reader(found)
+
+    def user_of(row: Row) -> str:
+        if (user_id := columns.cell(row, found, read_id)) is None:
+            raise InvalidInput(shown(found), "the row has no user")
+        return user_id
+
+    yield from columns.convert(user_of)
+
+
+def _listed(source: Source) -> Iterator[str | BadRow]:
+    with source.text(source.encoding(None)) as text:
+        lines = ((number, line.strip()) for number, line in enumerate(text, 1) if line.strip())
+        for place, (number, line) in enumerate(lines):
+            if place or not (fold(line) in " ".join(_NAMES).split() or names_an_id(line)):
+                try:
+                    yield check_id(restore(line) if line[0] == "'" else line, "the id")
+                except InvalidInput as error:
+                    yield BadRow(number, f"{error.field} {error.problem}")
+
+
+class Recipients(Staged):
+    """Each user once, in the order given, and then those whose request failed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._db.execute("CREATE TABLE failures (user_id TEXT, code TEXT, detail TEXT)")
+        self.failed = 0
+
+    def load(self, users: Iterable[str | BadRow]) -> None:
+        for user in users:
+            if isinstance(user, BadRow):
+                self._reject(user)
+            else:
+                self.count += self._db.execute("INSERT OR IGNORE INTO items (id) VALUES (?)", (user,)).rowcount
+
+    def __iter__(self) -> Iterator[str]:
+        return (user_id for (user_id,) in self._db.execute("SELECT id FROM items ORDER BY rowid"))
+
+    def fail(self, user_id: str, refused: Refused) -> None:
+        self.failed += 1
+        self._db.execute("INSERT INTO failures VALUES (?, ?, ?)", (user_id, refused.code, refused.detail))
+
+    def failures(self) -> Iterator[dict[str, Any]]:
+        rows = self._db.execute("SELECT * FROM failures ORDER BY rowid")
+        return (dict(zip(FAILURE_COLUMNS, row, strict=True)) for row in rows)
+
+    def failures_by_code(self) -> list[tuple[str, int, str]]:
+        """Each code, how often it came, and one of its messages."""
+        return self._db.execute("SELECT code, count(*), min(detail) FROM failures GROUP BY code").fetchall()
+
+
+def mail_columns(k: int) -> list[str]:
+    return ["user_id", "round_id", "variant", *(f"item_{slot}" for slot in range(1, k + 1))]
+
+
+def mail_row(user_id: str, answer: Recommendation, columns: list[str] | None) -> dict[str, Any]:
+    """With `columns`, an item to a cell, as a mail merge takes them. Otherwise the items are a list."""
+    if columns is None:
+        items = [{"id": item.id, "score": item.score} for item in answer.items]
+        return {"user_id": user_id, "round_id": answer.round_id, "variant": answer.variant, "items": items}
+    return dict(zip_longest(columns, [user_id, answer.round_id, answer.variant, *answer.ids]))
