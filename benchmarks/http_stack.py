@@ -4,7 +4,8 @@ import argparse
 import itertools
 import subprocess
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 import orjson
 
 from benchmarks.http_load import Run, post
-from tests.support import Postgres, Redis, Server
+from tests.support import Api, Postgres, Redis, Server, wait_for
 
 BACK_ENDS = ("embedded", "postgres")
 FEATURES = 20
@@ -59,6 +60,17 @@ def item_pages(count: int) -> Iterator[list[dict[str, Any]]]:
 def load_items(server: Server, count: int) -> None:
     for page in item_pages(count):
         server.api().call("PUT", "/items", orjson.dumps({"items": page}))
+
+
+def record_events(api: Api, events: Sequence[dict[str, Any]]) -> float:
+    """Waits until they have reached the served neighbours. Returns the seconds that sending them took."""
+    began = time.perf_counter()
+    for start in range(0, len(events), PAGE):
+        api.call("POST", "/events", orjson.dumps({"events": events[start : start + PAGE]}))
+    seconds = time.perf_counter() - began
+    wait_for(lambda: not api.stats()["retraining"], "the neighbours", 1800, 0.5)
+    api.wait_until_learned()
+    return seconds
 
 
 def contexts() -> Iterator[list[float]]:

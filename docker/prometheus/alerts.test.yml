@@ -55,6 +55,18 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "Requests are refused because of overload."}
 
+  - name: one history is missed, then many
+    interval: 1m
+    input_series:
+      - {series: 'h2n_unavailable_histories_total', values: 0 0 1x15 2+50x20}
+    alert_rule_test:
+      - {alertname: H2NHistoryUnavailable, eval_time: 13m}
+      - alertname: H2NHistoryUnavailable
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Users get a stranger's answer, because their history cannot be read in time."}
+
   - name: a blip, then an outage on one replica
     interval: 1m
     input_series:

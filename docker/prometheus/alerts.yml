@@ -53,6 +53,13 @@ groups:
         annotations:
           summary: A replica cannot reach Redis, so it reads from the database.
 
+      - alert: H2NHistoryUnavailable
+        expr: sum(rate(h2n_unavailable_histories_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Users get a stranger's answer, because their history cannot be read in time.
+
   - name: h2n-learning
     rules:
       - alert: H2NNoTrainer

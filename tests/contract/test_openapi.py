@@ -4,8 +4,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.support import Server
 
 CONFIGURATION = """
@@ -15,11 +13,16 @@ generation = { max-examples = 12, database = "none" }
 # Valid by the schema is not always valid: a reward must be in its bandit's range, a vector must keep its length.
 checks.positive_data_acceptance.enabled = false
 
-# Ids may hold any text, so GET rightly reads these paths as the item "delete" and the round "ID/impressions".
+# Ids may hold any text, so GET rightly reads these paths as ids, such as the item "delete".
 [[operations]]
-include-path = ["/items/delete", "/rounds/{id}/impressions"]
+include-path = ["/items/delete", "/rounds/{id}/impressions", "/users/delete", "/users/merge"]
 checks.allow_header_conformance.enabled = false
 checks.unsupported_method.enabled = false
+
+# A bad request in a batch is answered in its place.
+[[operations]]
+include-path = "/recommend/batch"
+checks.negative_data_rejection.enabled = false
 
 # No generated id would name a real round, and these routes would only ever answer 404.
 [[operations]]
@@ -27,14 +30,6 @@ include-path-regex = "^/rounds/"
 parameters = { id = "known" }
 """
 ITEMS = [{"id": "m1", "categories": ["Comedy"]}, {"id": "m2", "categories": ["Drama > Crime"]}]
-
-
-@pytest.fixture(params=["embedded", "postgres"])
-def stores(request):
-    if request.param == "embedded":
-        return {}
-    postgres, redis = map(request.getfixturevalue, ("postgres", "redis"))
-    return {"database_url": postgres.create_database(), "redis_url": redis.url}
 
 
 def test_no_request_gets_a_500_or_an_answer_that_the_document_does_not_describe(tmp_path, stores):
