@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from h2n.evaluation.intervals import t_quantile
-from h2n.evaluation.lift import BUCKETS, bucket_of, estimate_lift
+from h2n.evaluation.lift import BUCKETS, bucket_of, estimate_lift, estimate_lift_in_stages
 
 
 def sums(buckets, counts, totals):
@@ -45,6 +45,32 @@ def test_intervals_cover_the_true_lift_95_times_in_100(users, activity_spread, r
     print(f"coverage {coverage:.3f} of {len(answered)}")
     assert len(answered) > 900
     assert 0.93 <= coverage <= 0.975
+
+
+def rollout(random, fractions, users=2000):
+    """The same users stay on their sides as the holdout shrinks, while the season triples everyone's rate."""
+    buckets, side = random.integers(BUCKETS, size=users), random.random(users)
+    activity, rates, stages = random.lognormal(1, 1, users), 0.25 * random.beta(1, 4, users), []
+    for fraction, season in zip(fractions, np.linspace(1, 3, len(fractions)), strict=True):
+        visits = random.poisson(activity)
+        arms = (visits * (side >= fraction), 1.25), (visits * (side < fraction), 1)
+        stages.append([sums(buckets, n, random.binomial(n, gain * season * rates)) for n, gain in arms])
+    return stages
+
+
+@pytest.mark.parametrize("fractions", [(0.1,), (0.9, 0.1), (1, 0.9, 0.5, 0.1), (0.05, 0.5)])
+def test_intervals_still_cover_the_true_lift_when_the_fraction_changes(fractions):
+    random = np.random.default_rng(0)
+    lifts = [estimate_lift_in_stages(rollout(random, fractions)) for _ in range(600)]
+    coverage = np.mean([lift.low <= 0.25 <= lift.high for lift in lifts])
+    print(f"coverage {coverage:.3f}")
+    assert 0.93 <= coverage <= 0.975
+
+
+def test_sides_that_never_ran_together_are_reported_and_not_compared():
+    lift = estimate_lift_in_stages(rollout(np.random.default_rng(0), (1, 0)))
+    assert (lift.enough_data, lift.lift) == (False, None)
+    assert lift.treated_mean > 3 * lift.control_mean > 0
 
 
 def test_many_rounds_from_few_users_are_too_little_data():

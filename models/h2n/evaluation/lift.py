@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from h2n.evaluation.intervals import t_quantile
 
@@ -61,6 +61,39 @@ def estimate_lift(treated: Sums, control: Sums, floor: float = 0.0) -> Lift:
     log_ratio = arms[0].log_mean() - arms[1].log_mean()
     low, high = math.expm1(log_ratio - margin), math.expm1(log_ratio + margin)
     return Lift(True, math.expm1(log_ratio), low, high, *observed, None)
+
+
+def estimate_lift_in_stages(stages: Sequence[tuple[Sums, Sums]], floor: float = 0.0) -> Lift:
+    """Over stages, each a treated arm and a control, that split their users in different shares.
+
+    Pooling them would credit an arm with whatever else changed as its share grew. So each arm is weighted by the
+    other's share, as Mantel and Haenszel do: both then have the same mix of stages. A stage with one arm has no say.
+    """
+    shared = [stage for stage in stages if all(map(_count, stage))]
+    if not shared:
+        treated, control = (_weighted([(stage[side], 1.0) for stage in stages]) for side in (0, 1))
+        note = "Too little data: the two sides have not yet run at the same time."
+        return replace(
+            estimate_lift(treated, control, floor), enough_data=False, lift=None, low=None, high=None, note=note
+        )
+    shares = [(treated, control, _count(treated) / (_count(treated) + _count(control))) for treated, control in shared]
+    treated = _weighted([(sums, 1 - share) for sums, _, share in shares])
+    control = _weighted([(sums, share) for _, sums, share in shares])
+    counts = [round(sum(_count(stage[side]) for stage in shared)) for side in (0, 1)]
+    return replace(estimate_lift(treated, control, floor), treated_count=counts[0], control_count=counts[1])
+
+
+def _count(sums: Sums) -> float:
+    return sum(count for count, _ in sums.values())
+
+
+def _weighted(parts: Sequence[tuple[Sums, float]]) -> Sums:
+    joined: dict[int, tuple[float, float]] = {}
+    for sums, weight in parts:
+        for bucket, (count, total) in sums.items():
+            counted, earned = joined.get(bucket, (0.0, 0.0))
+            joined[bucket] = counted + weight * count, earned + weight * total
+    return joined
 
 
 class _Arm:

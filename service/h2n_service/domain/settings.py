@@ -11,6 +11,7 @@ from h2n.history.events import check_type
 from h2n.settings import Settings
 
 DAY = 86_400
+POPULAR, BUY_AGAIN, CALLER = "popular", "buy_again", "caller"  # what a holdout is served
 _SERVICE_FIELDS = (
     "reward_window_seconds",
     "reward_aggregation",
@@ -49,6 +50,10 @@ class BanditSettings:
     @property
     def holdout_fraction(self) -> float:
         return float(self.holdout["fraction"]) if self.holdout else 0.0
+
+    @property
+    def holdout_policy(self) -> str | None:
+        return str(self.holdout.get("policy", POPULAR)) if self.holdout else None
 
     @property
     def retention_seconds(self) -> float:

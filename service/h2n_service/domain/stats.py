@@ -10,11 +10,12 @@ from dataclasses import asdict, dataclass, field
 from functools import reduce
 from typing import Any, NamedTuple
 
-from h2n.evaluation.lift import BUCKETS, bucket_of, estimate_lift
+from h2n.evaluation.lift import BUCKETS, bucket_of, estimate_lift, estimate_lift_in_stages
+from h2n.evaluation.lift import Sums as ArmSums
 from h2n_service.domain import neighbours
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.rounds import HOLDOUT, IMPORTED, StoredRound
-from h2n_service.domain.settings import DAY
+from h2n_service.domain.settings import DAY, POPULAR
 
 Sums = defaultdict[str, float]
 Periods = Mapping[int, Mapping[str, float]]  # by their start
@@ -25,7 +26,8 @@ MOST_PLACEMENTS = 100
 RESOLUTIONS = {2: 600.0, 30: 7200.0, 600: 2.0 * DAY, 21_600: math.inf}
 FINEST, COARSEST = min(RESOLUTIONS), max(RESOLUTIONS)
 
-# The arms that labels are summed under. TREATED repeats the bandit's labels while a holdout is on.
+# The arms that labels are summed under. TREATED repeats the bandit's labels while a holdout is on. It and
+# HOLDOUT are summed by stage, as `treated@POLICY:FRACTION`. Release 0.1.0 had one policy, and named no stage.
 CHOSEN, RANDOM, TREATED = "chosen", "random", "treated"
 CLICK_ONLY = (
     "Only positive rewards arrive and most items get none, so the model cannot tell good items from bad. "
@@ -84,9 +86,11 @@ class StatsIncrement:
         if row.variant == IMPORTED:
             return
         sums: dict[str, float] = {"labels": 1, "positive": reward > self._floor}
-        arms = [HOLDOUT] if row.variant == HOLDOUT else [RANDOM if round_.slots[slot].explored else CHOSEN]
-        if row.variant != HOLDOUT and "split" in round_.record:
-            arms.append(TREATED)
+        split = round_.record.get("split")
+        stage = f"@{split}" if isinstance(split, str) else ""
+        arms = [HOLDOUT + stage] if row.variant == HOLDOUT else [RANDOM if round_.slots[slot].explored else CHOSEN]
+        if row.variant != HOLDOUT and split:
+            arms.append(TREATED + stage)
         bucket = bucket_of(row.user_id or row.id)
         for arm in arms:
             sums |= {f"{arm} labels {bucket}": 1, f"{arm} reward {bucket}": reward}
@@ -125,7 +129,7 @@ def report(
     step = seconds * math.ceil(window / _POINTS / seconds)
     points = {start: Sums(float) for start in range(int(now - window) // step * step, int(now) + 1, step)}
     total = Sums(float)
-    for start, sums in periods.items():
+    for start, sums in sorted(periods.items()):
         merge(total, sums)
         merge(points.get(start - start % step, Sums(float)), sums)
     floor = state.settings.learning.reward_range[0]
@@ -138,7 +142,7 @@ def report(
         "window_seconds": window,
         "mean_reward": _mean(total, CHOSEN, RANDOM),
         "lift_vs_random": asdict(estimate_lift(_arm(total, CHOSEN), _arm(total, RANDOM), floor)),
-        "lift_vs_holdout": asdict(estimate_lift(_arm(total, TREATED), _arm(total, HOLDOUT), floor)),
+        "lift_vs_holdout": asdict(estimate_lift_in_stages(_stages(total, state.settings.holdout_policy), floor)),
         "latency": {f"p{percent}": _latency(total, percent / 100) for percent in (50, 95, 99)},
         "bucket_seconds": step,
         "timeline": [_point(start, sums) for start, sums in points.items()],
@@ -208,8 +212,21 @@ def _point(start: int, sums: Sums) -> dict[str, Any]:
         "labels": round(sums["labels"]),
         "mean_reward": _mean(sums, CHOSEN, RANDOM),
         "random_reward": _mean(sums, RANDOM),
-        "holdout_reward": _mean(sums, HOLDOUT),
+        "holdout_reward": _mean(sums, *(HOLDOUT + stage for stage in _stage_names(sums))),
     }
+
+
+def _stage_names(sums: Mapping[str, float]) -> list[str]:
+    """In the order in which they began."""
+    arms = (name.partition(" ")[0] for name in sums if name.startswith((HOLDOUT, TREATED)))
+    return list(dict.fromkeys("".join(arm.partition("@")[1:]) for arm in arms))
+
+
+def _stages(sums: Mapping[str, float], policy: str | None) -> list[tuple[ArmSums, ArmSums]]:
+    """Those of one policy: the holdout's, or if there is none now, the last that there was."""
+    policies = {stage: stage[1:].partition(":")[0] or POPULAR for stage in _stage_names(sums)}
+    policy = policy or next(reversed(policies.values()), None)
+    return [(_arm(sums, TREATED + s), _arm(sums, HOLDOUT + s)) for s, own in policies.items() if own == policy]
 
 
 def _arm(sums: Mapping[str, float], arm: str) -> dict[int, tuple[float, float]]:
