@@ -22,6 +22,7 @@ from h2n.checks import (
 )
 from h2n.device import resolve_device
 from h2n.errors import AlreadyLearned, EmptyCatalog, InvalidInput
+from h2n.history_rules import check_history_rules
 from h2n.interactions import as_reward, read_events, read_interactions
 from h2n.items import Item
 from h2n.model import Snapshot
@@ -100,6 +101,7 @@ class Bandit:
         only: Iterable[str | int] | None = None,
         exclude: Iterable[str | int] | None = None,
         categories: Iterable[str] | None = None,
+        exclude_history: Mapping[str, Any] | Iterable[Mapping[str, Any]] | None = None,
         context_vector: Iterable[float] | None = None,
         seed_items: Iterable[str | int] | None = None,
         relation: str = "similar",
@@ -116,8 +118,13 @@ class Bandit:
         allowed, excluded = _check_ids(only, "only"), _check_ids(exclude, "exclude")
         if categories is not None:
             categories = [check_category(path, "categories") for path in check_list(categories, "categories")]
+        rules = check_history_rules(exclude_history, user, state.settings.weights_by_type)
+        if rules and user is not None:
+            excluded = state.encounters.excluded(user, state.histories.get(user), rules, time.time()) + (excluded or [])
         seeds, relation = check_seed_items(seed_items), check_relation(relation)
         base_scores, placement = check_base_scores(base_scores), check_placement(placement)
+        if explain not in (True, False):
+            raise InvalidInput("explain", "must be true or false")
         context_length = check_context_length(context, state.context_length)
         item_length = state.item_length
         if candidates is not None:

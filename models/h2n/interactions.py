@@ -67,7 +67,7 @@ def read_events(events: Any, weights: Mapping[str, float], now: float) -> list[E
         time = now if time is None else check_not_ahead(check_time(time, f"{at}.time"), f"{at}.time", now)
         event_id = None if event_id is None else _check_id(event_id, f"{at}.event_id")
         basket_id = None if basket_id is None else _check_id(basket_id, f"{at}.basket_id")
-        checked.append(Event(user_id, item_id, weights[kind], time, event_id, basket_id))
+        checked.append(Event(user_id, item_id, weights[kind], time, event_id, basket_id, kind))
     return checked
 
 

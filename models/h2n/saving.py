@@ -53,7 +53,8 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
     document["users"], events = state.histories.export()
     document["recording"] = [state.is_recording, state.rebuild_at]
     document["has_events"] = state.has_events
-    arrays |= nest("events", events)
+    document["encounters"], encounters = state.encounters.export()
+    arrays |= nest("events", events) | nest("encounters", encounters)
     if state.snapshot.history is not None:
         arrays["neighbours"] = np.frombuffer(state.snapshot.history.to_bytes(), np.uint8)
     _write_atomically(Path(path), pack(_KIND, document, arrays))
@@ -67,6 +68,7 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
         state.histories.restore(document["users"], unnest("events", arrays))
         state.is_recording, state.rebuild_at = document["recording"][0], tuple(document["recording"][1])
         state.has_events = document.get("has_events", False)
+    state.encounters.restore(document.get("encounters", {}), unnest("encounters", arrays))
     state.context_length, state.item_length = document["lengths"]
     items = [Item(*fields) for fields in document["items"]]
     state.catalog.upsert(
@@ -76,7 +78,7 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
         ]
     )
     state.catalog.mark_arrivals(document["newcomers"])
-    state.catalog.is_serving = bool(state.snapshot.labels_learned or document["labels"] or history)
+    state.catalog.marks_arrivals = bool(state.snapshot.labels_learned or document["labels"] or history)
     version, words, gaussian = document["random"]
     state.policy.random.setstate((version, tuple(words), gaussian))
     state.shown = [

@@ -6,8 +6,10 @@ from statistics import fmean
 
 from h2n.catalog import Catalog
 from h2n.errors import DamagedModel, InvalidInput
+from h2n.history.encounters import IMPORTED, Encounters
 from h2n.history.events import Event, reward_weight
 from h2n.history.store import Histories
+from h2n.history_rules import REWARDED, SHOWN
 from h2n.learning import Learner
 from h2n.learning.affinity_loss import fit_history
 from h2n.model import Snapshot, snapshot_bytes_bound
@@ -35,7 +37,7 @@ class State:
         self.policy = Policy(self.settings, self.settings.seed)
         self.learner = Learner(self.settings, snapshot.device, snapshot)
         self.context_length, self.item_length = snapshot.lengths
-        self.histories = Histories()
+        self.histories, self.encounters = Histories(), Encounters()
         # Rewards alone start no history: they hold only what the policy itself chose to show.
         self.is_recording = self.has_events = False
         # The neighbours are next built when this many events have been added, or the catalogue has this many items.
@@ -60,18 +62,24 @@ class State:
 
     def add_round(self, shown: Shown) -> None:
         self.shown.append(shown)
-        if shown.user_id is not None and self.settings.takes_history and not has_prior(shown.evidence[0]):
+        if shown.user_id is None:
+            return
+        ids = [item.id for item in shown.items]
+        self.encounters.add(SHOWN, shown.user_id, ids, time.time())
+        if self.settings.takes_history and not has_prior(shown.evidence[0]):
             counts = self.uncounted.setdefault(shown.user_id, {})
-            for item in shown.items:
-                counts[item.id] = counts.get(item.id, 0) + 1
+            for item_id in ids:
+                counts[item_id] = counts.get(item_id, 0) + 1
 
     def add_labels(self, labels: Sequence[Label]) -> None:
         """A rewarded item is in its user's history at once."""
         self.labels += labels
-        self.catalog.is_serving |= bool(labels)
+        self.catalog.marks_arrivals |= bool(labels)
         for label in labels:
-            if label.reward > self.settings.silence and label.user_id in self.uncounted:
-                self.uncounted[label.user_id][label.item.id] = -MOST_SHOWINGS
+            if label.reward > self.settings.silence and label.user_id is not None:
+                self.encounters.add(REWARDED, label.user_id, [label.item.id], time.time())
+                if label.user_id in self.uncounted:  # this undoes the showings that the model has counted too
+                    self.uncounted[label.user_id][label.item.id] = -MOST_SHOWINGS
         if self.is_recording:
             self.histories.add(self._as_events(labels, self.snapshot.totals.mean_reward))
             self.refresh_neighbours()
@@ -85,13 +93,17 @@ class State:
 
     def refresh_neighbours(self) -> None:
         if self._build_neighbours():
-            self.catalog.is_serving = True
+            self.catalog.marks_arrivals = True
             self._publish(self.snapshot.version + 1)
 
     def fit(self, labels: Sequence[Label]) -> None:
         self.catch_up()
         if labels:
-            self.catalog.is_serving = True
+            self.catalog.marks_arrivals = True
+            for label, when in zip(labels, _times_of(labels), strict=True):
+                if label.user_id is not None:
+                    kind = REWARDED if label.reward > self.settings.silence else IMPORTED
+                    self.encounters.add(kind, label.user_id, [label.item.id], when)
             if self.settings.takes_history and any(label.user_id is not None for label in labels):
                 (low, high), self.is_recording = self.settings.reward_range, True
                 self.histories.add(
@@ -102,13 +114,11 @@ class State:
             self._publish(self.snapshot.version + 1)
 
     def _as_events(self, labels: Sequence[Label], mean_reward: float) -> Iterator[Event]:
-        now, settings = time.time(), self.settings
-        # A log's times may be in any unit. Moved into the past, they cannot outrank the events that come later.
-        ahead = max(0.0, max((label.time or now for label in labels), default=now) - now)
-        for label in labels:
+        settings = self.settings
+        for label, when in zip(labels, _times_of(labels), strict=True):
             weight = reward_weight(label.reward, settings.reward_range, mean_reward)
             if weight and label.user_id is not None and label.reward != settings.default_reward:
-                yield Event(label.user_id, label.item.id, weight, now if label.time is None else label.time - ahead)
+                yield Event(label.user_id, label.item.id, weight, when)
 
     def _build_neighbours(self) -> bool:
         """Builds them when a share of the events is new, so that an event costs the same on average at any size."""
@@ -129,3 +139,10 @@ class State:
             replay, self.learner = self.learner.replay, Learner(self.settings, self.snapshot.device, self.snapshot)
             self.learner.replay = replay
             raise
+
+
+def _times_of(labels: Sequence[Label]) -> list[float]:
+    """A log's times may be in any unit. Moved into the past, they cannot outrank the events that come later."""
+    now = time.time()
+    ahead = max(0.0, max((label.time or now for label in labels), default=now) - now)
+    return [now if label.time is None else label.time - ahead for label in labels]

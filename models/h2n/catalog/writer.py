@@ -31,7 +31,7 @@ class Catalog:
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.store = ItemStore(settings.feature_types, device)
         # While this is set, an item that becomes eligible is marked as an arrival.
-        self.is_serving = False
+        self.marks_arrivals = False
         # The ids and rows of arrivals, oldest first.
         self.newcomers: OrderedDict[str, int] = OrderedDict()
         self._tuning, self._device = settings.tuning, device
@@ -136,7 +136,7 @@ class Catalog:
                 wanted[index] = row not in store.inactive and (expires_at is None or expires_at > now)
                 if expires_at is not None and expires_at != old_expiry:
                     heapq.heappush(self._expiries, (expires_at, row))
-        if self.is_serving:
+        if self.marks_arrivals:
             self._add_arrivals(store.ids[row] for row in rows[wanted & ~self._is_eligible.host[rows]].tolist())
         self._set_eligible(rows[changed | ~wanted], False)
         self._set_eligible(rows[wanted], True)

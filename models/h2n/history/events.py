@@ -12,8 +12,18 @@ from h2n.features.tokens import id_token
 # Older events are forgotten, which bounds what one account can cost.
 MOST_EVENTS = 1000
 # `key` and `basket` are hashes of the event's id and its basket's, or 0. `tie` orders the events of one moment.
+# `type` is a `type_code`.
 EVENT = np.dtype(
-    [("id", "O"), ("token", "i8"), ("weight", "f4"), ("time", "f8"), ("key", "i8"), ("basket", "i8"), ("tie", "i8")]
+    [
+        ("id", "O"),
+        ("token", "i8"),
+        ("weight", "f4"),
+        ("time", "f8"),
+        ("key", "i8"),
+        ("basket", "i8"),
+        ("tie", "i8"),
+        ("type", "i4"),
+    ]
 )
 NO_EVENTS = np.zeros(0, EVENT)
 _RATINGS_ABOVE = 0.55
@@ -51,6 +61,11 @@ def check_type(kind: str, field: str, weights: Mapping[str, float]) -> str:
         problem = f"{kind!r} is not among {', '.join(weights)}; give it a weight in the setting event_weights"
         raise InvalidInput(field, problem)
     return kind
+
+
+def type_code(kind: str | None) -> int:
+    """0 for an entry without a type: a reward or an imported row."""
+    return 0 if kind is None else id_token(kind) % (2**31 - 1) + 1
 
 
 def check_not_ahead(time: float, field: str, now: float) -> float:

@@ -9,9 +9,9 @@ import numpy as np
 
 from h2n.device import Array
 from h2n.features.tokens import id_token
-from h2n.history.events import EVENT, MOST_EVENTS, NO_EVENTS, Event, in_order, new_events
+from h2n.history.events import EVENT, MOST_EVENTS, NO_EVENTS, Event, in_order, new_events, type_code
 
-_NUMBERS = ("weight", "time", "key", "basket", "tie")
+_NUMBERS = ("weight", "time", "key", "basket", "tie", "type")
 
 
 class Histories:
@@ -27,16 +27,16 @@ class Histories:
     def add(self, events: Iterable[Event]) -> int:
         """Returns how many were new. An event's id is known for as long as the event is held."""
         fresh: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
-        for user_id, item_id, weight, time, event_id, basket_id, _ in events:
+        for user_id, item_id, weight, time, event_id, basket_id, kind in events:
             key = 0 if event_id is None else id_token(event_id)
             if key not in self._keys:
                 if key:
                     self._keys.add(key)
-                fresh[user_id].append((key, sys.intern(item_id), weight, time, basket_id))
+                fresh[user_id].append((key, type_code(kind), sys.intern(item_id), weight, time, basket_id))
         for user_id, rows in fresh.items():
-            keys, *columns = zip(*rows, strict=True)
+            keys, types, *columns = zip(*rows, strict=True)
             held, new = self.get(user_id), new_events(user_id, *columns)
-            new["key"] = keys
+            new["key"], new["type"] = keys, types
             merged = in_order([held, new])
             self._keys.difference_update(merged["key"][:-MOST_EVENTS].tolist())
             self.of_user[user_id] = merged[-MOST_EVENTS:].copy()
@@ -57,6 +57,6 @@ class Histories:
         events["id"] = np.array(ids, object)[arrays["items"]]
         events["token"] = np.array(list(map(id_token, ids)), np.int64)[arrays["items"]]
         for name in _NUMBERS:
-            events[name] = arrays[name]
+            events[name] = arrays.get(name, 0)
         self.of_user = dict(zip(document["users"], np.split(events, arrays["lengths"].cumsum()), strict=False))
         self.size, self.added, self._keys = len(events), document["added"], set(events["key"].tolist()) - {0}

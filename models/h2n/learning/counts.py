@@ -18,7 +18,7 @@ from h2n.model import Snapshot
 from h2n.model.calibration import category_keys
 from h2n.model.logged import NO_PRIOR
 from h2n.model.parameters import PAIRS_PER_ROW
-from h2n.model.signals import ITEM_COUNTS
+from h2n.model.signals import ITEM_COUNTS, item_votes
 from h2n.tuning import Tuning
 
 # The rate of showings, by which the replay is thinned, is a mean over about this long.
@@ -100,10 +100,19 @@ class Counts:
         decay = self._decay(len(earned), tuning)
         self._contexts.decay(decay, *ITEM_COUNTS)
         self._items.decay(self._decay(float(credit.shares @ is_live), tuning), *ITEM_COUNTS)
-        sides = (self._contexts, examples.contexts, credit.exposures), (self._items, examples.items, item_weights)
-        for table, block, weights in sides:
-            table.credit(block.tokens, rewards / credit.exposures, weights * is_live, weights * (happened & ~is_live))
-        implied = self.implied(examples.items.tokens[:, 0])
+        ids = examples.items.tokens[:, 0]
+        votes = item_votes(
+            self._of_items(ids)[:, 0] + earlier_totals(ids, rewards, item_weights)[:, 0], totals.rarity(tuning)
+        )
+        sides = (
+            (self._contexts, examples.contexts, credit.exposures, None),
+            (self._items, examples.items, item_weights, votes),
+        )
+        for table, block, weights, each_vote in sides:
+            table.credit(
+                block.tokens, rewards / credit.exposures, weights * is_live, weights * (happened & ~is_live), each_vote
+            )
+        implied = self.implied(ids)
         totals.most_implied = max(totals.most_implied * decay, float(implied.max()))
         totals.labels += int(happened.sum())
         totals.implicit_labels += int(happened.sum()) - len(earned)

@@ -20,7 +20,9 @@ class Departures:
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         # The place that was longest without a label comes first.
         self._sums = dict(zip(arrays["places.keys"].tolist(), arrays["places.sums"], strict=True))
-        self._of_items, self._of_anchors = (KeyedTotals(unnest(name, arrays)) for name in ("lifts", "anchors"))
+        self._of_items, self._of_anchors = (
+            KeyedTotals(unnest(name, arrays), fewest_keys=256) for name in ("lifts", "anchors")
+        )
 
     def add(
         self, place: int, ids: Array, logged: Logged, rewards: Array, exposures: Array, mean_reward: float, rows: int

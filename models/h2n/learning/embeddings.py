@@ -79,13 +79,19 @@ class EmbeddingTable:
             self._follow_numbers(rows, tokens >= NUMBER_FLAG, inverse, counts, block.values[present])
         self._add(rows, shown=counts, recently_shown=np.bincount(inverse, tried[present.nonzero()[0]]))
 
-    def credit(self, tokens: Array, rewards: Array, weights: Array, implied: Array) -> None:
+    def credit(self, tokens: Array, rewards: Array, weights: Array, implied: Array, votes: Array | None = None) -> None:
+        """`votes` scale what each label counts for the tokens that are not ids."""
         present = tokens != 0
         if present.any():
             distinct, inverse = np.unique(tokens[present], return_inverse=True)
             labels = np.nonzero(present)[0]
-            amounts = {"recently_labelled": weights, "recent_reward": weights * rewards, "implied": implied}
-            sums = {name: np.bincount(inverse, amount[labels]) for name, amount in amounts.items()}
+            weights = weights[labels] * (1 if votes is None else np.where(tokens[present] & ID_FLAG, 1, votes[labels]))
+            amounts = {
+                "recently_labelled": weights,
+                "recent_reward": weights * rewards[labels],
+                "implied": implied[labels],
+            }
+            sums = {name: np.bincount(inverse, amount) for name, amount in amounts.items()}
             self._add(self.rows(distinct), **sums)
 
     def decay(self, factor: float, *names: str) -> None:

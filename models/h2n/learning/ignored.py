@@ -16,7 +16,7 @@ _TICK_SECONDS = 3600
 
 class Ignored:
     def __init__(self, arrays: Mapping[str, Array]) -> None:
-        self._showings = KeyedTotals(unnest("ignored", arrays))
+        self._showings = KeyedTotals(unnest("ignored", arrays), fewest_keys=256)
 
     def pass_time(self, since: float, until: float) -> None:
         """Where rounds carry times, a faded item comes back by itself."""

@@ -9,6 +9,7 @@ from h2n.model.keyed import look_up
 
 # Totals stop growing here, and from then on follow the latest labels.
 _LONGEST_MEMORY = 1000
+_SLOTS_PER_KEY = 16
 
 
 def earlier_totals(keys: Array, rewards: Array, weights: Array) -> Array:
@@ -24,7 +25,9 @@ def earlier_totals(keys: Array, rewards: Array, weights: Array) -> Array:
 class KeyedTotals:
     """A hash table that grows up to a limit. A new key takes its slot from an old one, so recent keys stay."""
 
-    def __init__(self, arrays: Mapping[str, Array]) -> None:
+    def __init__(self, arrays: Mapping[str, Array], fewest_keys: int = 0) -> None:
+        """Once it is used, it has room for `fewest_keys`, so that among a few keys almost none is lost."""
+        self._fewest_keys = fewest_keys
         self._keys, self._totals = arrays["keys"].copy(), arrays["totals"].copy()
 
     @property
@@ -50,8 +53,8 @@ class KeyedTotals:
         distinct, inverse = np.unique(keys, return_inverse=True)
         totals = self.get(distinct) + np.stack([np.bincount(inverse, weights), np.bincount(inverse, rewards)], 1)
         totals *= memory / np.maximum(totals[:, :1], memory)
-        while 2 * len(self._keys) <= most_slots and 16 * (np.count_nonzero(self._keys) + len(distinct)) > len(
-            self._keys
+        while 2 * len(self._keys) <= most_slots and len(self._keys) < _SLOTS_PER_KEY * max(
+            self._fewest_keys, int(np.count_nonzero(self._keys)) + len(distinct)
         ):
             held = np.flatnonzero(self._keys)
             old_keys, old_totals = self._keys[held], self._totals[held]

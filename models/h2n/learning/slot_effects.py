@@ -17,12 +17,15 @@ from h2n.model.parameters import MOST_PLACES, SLOT_BENDS
 # Log exposure is a line in the log of the position, with a bend at each of these positions.
 _SLOTS = 128
 _BASIS = np.maximum(np.log(np.arange(1, _SLOTS + 1)[:, None] / 2.0 ** np.arange(SLOT_BENDS)), 0)
-_PRIOR_PRECISION = np.diag([1.0] + [4.0] * (SLOT_BENDS - 1))
+_PRIOR_PRECISION = np.diag([2.0] + [4.0] * (SLOT_BENDS - 1))
 # What the policy expected is all but free, so whatever cannot be told from it is not put down to the slot.
 _CONTROL_PRECISION = 0.02
-# An effect counts only for its excess over this chi-square, which noise seldom reaches.
-_NOISE = 8.0
-_EXPOSURES = 0.02, 3.0
+# A slate whose order has settled teaches little of its slots, and the last item would stay blamed for ever. So each
+# slot is taken to be this many standard errors less visible than it seems. Items that are close then trade places.
+_DOUBT = 1.5
+_MOST_DOUBT = 0.5 * _BASIS[:, 0]
+_EXPOSURES = 0.02, 2.0
+_LEAST_DISPERSION = 0.02
 # Labels are fitted in spans of this many. Items' levels may differ between spans, and only the slots' part is kept.
 _SPAN = 8192
 _KEPT_PER_SPAN = 0.98
@@ -46,7 +49,7 @@ class SlotEffects:
         stored = zip(arrays["slots.keys"].tolist(), arrays["slots.known"], strict=True)
         # The placement that was longest without a label comes first.
         self._placements = {key: _Placement(known) for key, known in stored}
-        self._curves = {key: curve for key, p in self._placements.items() if (curve := _curve(p.known)) is not None}
+        self._curves = {key: _curve(each.known) for key, each in self._placements.items()}
 
     def exposures(self, placements: Array, slots: Array) -> Array:
         found = np.ones(len(slots), np.float32)
@@ -76,13 +79,12 @@ class SlotEffects:
         placement.known = _fit(placement.before_span, *placement.span[0])
         if placement.labels >= _SPAN:
             self._placements[key] = _Placement(placement.known)
-        self._curves.pop(key, None)
-        if (curve := _curve(placement.known)) is not None:
-            self._curves[key] = curve
+        self._curves.pop(key, None)  # they are stored in this order
+        self._curves[key] = _curve(placement.known)
 
     def export(self) -> dict[str, Array]:
-        known = np.array([each.known for each in self._placements.values()]).reshape(-1, SLOT_BENDS, SLOT_BENDS + 1)
-        return {"slots.keys": np.array([*self._placements], np.int64), "slots.known": known}
+        known = np.array([self._placements[key].known for key in self._curves]).reshape(-1, SLOT_BENDS, SLOT_BENDS + 1)
+        return {"slots.keys": np.array([*self._curves], np.int64), "slots.known": known}
 
 
 def controls_of(logged: Logged, mean_reward: float) -> Array:
@@ -91,12 +93,11 @@ def controls_of(logged: Logged, mean_reward: float) -> Array:
     return np.column_stack([odds, odds**2, np.log(np.where(logged.priors > 0, logged.priors, 1))])
 
 
-def _curve(known: Array) -> Array | None:
-    """Each slot's exposure, or None if they cannot be told apart."""
-    bends = np.linalg.solve(known[:, :-1] + _PRIOR_PRECISION, known[:, -1])
-    if (chi_square := float(bends @ known[:, -1])) <= _NOISE:
-        return None
-    curve: Array = np.exp(_BASIS @ bends * (1 - _NOISE / chi_square)).clip(*_EXPOSURES)
+def _curve(known: Array) -> Array:
+    """Each slot's exposure."""
+    spread = _BASIS @ np.linalg.inv(known[:, :-1] + _PRIOR_PRECISION)
+    doubt = np.minimum(_DOUBT * np.sqrt(np.vecdot(spread, _BASIS)), _MOST_DOUBT)
+    curve: Array = np.exp(spread @ known[:, -1] - doubt).clip(*_EXPOSURES)
     return curve
 
 
@@ -112,8 +113,11 @@ def _fit(before: Array, ids: Array, slots: Array, controls: Array, rewards: Arra
         odds = np.exp((x @ weights).clip(-30, 30))
         shares = odds / np.bincount(items, odds)[items]
         centred = x - np.column_stack([np.bincount(items, shares * column) for column in x.T])[items]
-        hessian = precision + np.einsum("ni,nj->ij", centred * (shares * totals[items])[:, None], centred)
-        step = np.linalg.solve(hessian, rewards @ centred + pull - precision @ weights)
+        means = shares * totals[items]
+        # Ratings vary far less than clicks do, and so tell more.
+        dispersion = max(_LEAST_DISPERSION, (np.square(rewards - means).sum() + 1) / (means @ (1 - shares) + 1))
+        hessian = precision + np.einsum("ni,nj->ij", centred * means[:, None], centred) / dispersion
+        step = np.linalg.solve(hessian, rewards @ centred / dispersion + pull - precision @ weights)
         weights += step / max(1, np.abs(step).max())
         if np.abs(step).max() < 0.01:
             break

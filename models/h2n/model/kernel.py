@@ -168,8 +168,8 @@ class KernelScorer(Scorer):
         arms = np.zeros((len(rows), self._size + TERMS), np.float32)
         id_rows = self._items.embed(self.catalog.items.host_block(rows), arms[:, self._columns["item"]], bounded=False)
         terms = self.snapshot.item_terms.take(id_rows[:, 0], 0)
-        if len(self.new_rows):
-            terms[self.is_new.take(rows), VARIANCE] = 0
+        if len(self.new_rows) and (is_new := self.is_new.take(rows)).any():
+            terms[is_new] = self.item_terms_of_new(rows[is_new])
         arms[:, self._item_signals], arms[:, -TERMS:] = terms[:, :-TERMS], terms[:, -TERMS:]
         arms[:, self._columns["constant"]] = 1
         return arms

@@ -1,8 +1,12 @@
-"""Which items are still new. It follows from a catalogue and a model alone, so every replica agrees."""
+"""Which items are still new, and what they borrow. Both follow from a catalogue and a model, so replicas agree."""
+
+import numpy as np
 
 from h2n.catalog import CatalogView
 from h2n.device import Array
 from h2n.features.ids import find_rows
+from h2n.features.tokens import ID_FLAG
+from h2n.model.signals import guess_weight
 from h2n.model.snapshot import Snapshot
 from h2n.settings import Settings
 
@@ -18,3 +22,20 @@ def find_new_rows(settings: Settings, snapshot: Snapshot, catalog: CatalogView) 
         met += snapshot.history.index.figures[0].take(snapshot.history.index.find(ids))
     new: Array = rows[met < settings.new_items["showings"]]
     return new
+
+
+def borrowed_rewards(snapshot: Snapshot, tokens: Array) -> Array:
+    """What each item's labels and categories add to its mean reward, until it has rewards of its own.
+
+    The network cannot supply this: an item's own counts explain its rewards, so its features are hardly learned.
+    """
+    arrays, totals = snapshot.arrays, snapshot.totals
+    rows = find_rows(arrays["item.keys"], arrays["item.slots"], tokens)
+    labels, rewards = (arrays[f"item.{name}"].take(rows) for name in ("recently_labelled", "recent_reward"))
+    weight = guess_weight(totals, snapshot.settings.tuning)
+    is_shared = (tokens < ID_FLAG) & (labels > 0)
+    departures = (rewards - snapshot.typical_item_reward * labels) / (labels + weight) * is_shared
+    # An item's labels overlap in what they tell, so their plain sum would overstate it.
+    guesses = departures.sum(1) / np.sqrt(np.maximum(is_shared.sum(1), 1))
+    borrowed: Array = guesses * weight / (labels[:, 0] + weight) * snapshot.settings.tuning.item_history
+    return borrowed

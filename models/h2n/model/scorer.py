@@ -15,11 +15,13 @@ from h2n.catalog import CatalogView
 from h2n.column import Column
 from h2n.device import Array
 from h2n.features.block import HostBlock
+from h2n.features.ids import find_rows
 from h2n.history.evidence import Profile
+from h2n.model.bonus import VARIANCE
 from h2n.model.calibration import category_lifts
 from h2n.model.fading import Viewer, find_fades
-from h2n.model.new_items import find_new_rows
-from h2n.model.signals import CATEGORY_LIFT
+from h2n.model.new_items import borrowed_rewards, find_new_rows
+from h2n.model.signals import CATEGORY_LIFT, ITEM_REWARD
 from h2n.model.snapshot import Snapshot
 from h2n.settings import Settings
 
@@ -95,7 +97,6 @@ class Scorer(ABC):
         self._alpha = settings.bonus_weight * snapshot.totals.spread(settings.tuning)
         self._count_weight = settings.tuning.count_bonus**2
         self._dot_prior = snapshot.totals.dot_prior(snapshot.settings.tuning)
-        # They are explored by trials, and get no bonus from counts: with it, arrivals would fill whole slates.
         self.new_rows = find_new_rows(settings, snapshot, catalog)
 
     @cached_property
@@ -103,6 +104,16 @@ class Scorer(ABC):
         mask = np.zeros(len(self.catalog.is_eligible), np.bool_)
         mask[self.new_rows] = True
         return mask
+
+    def item_terms_of_new(self, rows: Array) -> Array:
+        """The rows of `Snapshot.item_terms` for new items. Trials explore those: a bonus would fill whole slates."""
+        snapshot, tokens = self.snapshot, self.catalog.items.tokens.host.take(rows, 0)
+        terms = snapshot.item_terms.take(
+            find_rows(snapshot.arrays["item.keys"], snapshot.arrays["item.slots"], tokens[:, 0]), 0
+        )
+        terms[:, snapshot.signals.names.index(ITEM_REWARD)] += borrowed_rewards(snapshot, tokens)
+        terms[:, VARIANCE] = 0
+        return terms
 
     @cached_property
     def top_nodes(self) -> Array:

@@ -28,6 +28,7 @@ ITEM_COUNTS = ("recently_labelled", "recent_reward", "implied")
 # What the users' histories are worth for each item's mean reward, once they have settled all they can.
 _SETTLED_LABELS = 200
 _SOFT_GAIN = 0.3
+_ITEM_VOTES = 2
 
 
 class RewardCounts(NamedTuple):
@@ -57,10 +58,11 @@ def _softened(name: str) -> Callable[[Mapping[str, Array]], Array]:
 
 # With no prior on rewards, the network would never show a rewarded item again, and so never learn that it should.
 ITEM_PRIOR = 0.6
+ITEM_REWARD = "item_reward"
 CATEGORY_LIFT = "category_lift"
 SIGNALS = [
     Signal(
-        "item_reward",
+        ITEM_REWARD,
         "item",
         lambda c: (c.rewards + c.guess_weight * c.guess) / (c.labels + c.guess_weight),
         ITEM_PRIOR,
@@ -73,6 +75,17 @@ SIGNALS = [
     Signal("live_affinity", "history", lambda e: e[AFFINITY] * np.exp(e[CATEGORY_LIFT]), attrgetter("affinity_scale")),
     *(Signal(name, "history", _softened(name)) for name in EVIDENCE),
 ]
+
+
+def guess_weight(totals: Totals, tuning: Tuning) -> float:
+    """How many labels a guess at an item's mean reward is worth."""
+    return (2 + totals.implied_trials + _SETTLED_LABELS * totals.settled) * totals.rarity(tuning)
+
+
+def item_votes(labels: Array, rarity: float) -> Array:
+    """What a label counts for its item's features. An item's labels add up to a few, or the winners would be all."""
+    votes: Array = _ITEM_VOTES * rarity / (_ITEM_VOTES * rarity + labels)
+    return votes
 
 
 class Signals:
@@ -114,7 +127,7 @@ class Signals:
             labels,
             rewards,
             implied * totals.implied_reward,
-            (2 + totals.implied_trials + _SETTLED_LABELS * totals.settled) * rarity,
+            guess_weight(totals, tuning),
             rarity,
         )
         return self._values("item", counts, len(labels)) * tuning.item_history

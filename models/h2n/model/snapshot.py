@@ -12,13 +12,14 @@ from torch import Tensor
 from h2n.archive import pack, unnest, unpack
 from h2n.device import Array
 from h2n.features.ids import IdTable
+from h2n.features.tokens import ID_FLAG
 from h2n.history.affinity import HistoryModel
 from h2n.model.bonus import count_terms
 from h2n.model.covariance import Diagonal, Full
 from h2n.model.fading import FREE_SHOWINGS
 from h2n.model.inputs import Lengths, Side
 from h2n.model.parameters import SIDES, initial_arrays, layer_names, make_inputs, nothing_counted
-from h2n.model.signals import ITEM_COUNTS, Signals
+from h2n.model.signals import ITEM_COUNTS, Signals, item_votes
 from h2n.model.totals import Totals
 from h2n.settings import Settings
 
@@ -94,6 +95,14 @@ class Snapshot:
     @property
     def labels_learned(self) -> int:
         return self.totals.labels
+
+    @cached_property
+    def typical_item_reward(self) -> float:
+        """The mean over items, weighted as the counts of their features are."""
+        items = unnest("item", self.arrays)
+        labels = items["recently_labelled"]
+        votes = item_votes(labels, self.totals.rarity(self.settings.tuning)) * (items["keys"] & ID_FLAG != 0)
+        return float((votes * items["recent_reward"]).sum() / ((votes * labels).sum() + 1e-9))
 
     @cached_property
     def ignored(self) -> Mapping[str, Array]:

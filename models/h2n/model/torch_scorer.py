@@ -28,7 +28,14 @@ class TorchScorer(Scorer):
         self._is_host = is_host(snapshot.device)
         self.arrays = np if self._is_host else torch
         self._item_terms, self._pair_keys, self._pair_signals, self._signal_prior = snapshot.tables_on_device
-        self._is_known = torch.from_numpy(~self.is_new).to(snapshot.device)
+        # New items have terms of their own, after the table's. For each row of the catalogue: which, or 0.
+        self._new_terms: Tensor | None = None
+        if len(self.new_rows):
+            places = (self.is_new.cumsum() + len(self._item_terms) - 1) * self.is_new
+            self._new_terms, terms = (
+                torch.from_numpy(a).to(snapshot.device) for a in (places, self.item_terms_of_new(self.new_rows))
+            )
+            self._item_terms = torch.cat([self._item_terms, terms])
 
     def batch_size(self, *, is_filtered: bool) -> int:
         arms = self.catalog.count
@@ -61,6 +68,8 @@ class TorchScorer(Scorer):
         """The arm network's input, its prior, and what counts add to the variance."""
         block = self.catalog.items.block.take(rows.reshape(-1))
         vectors, id_rows = self.snapshot.inputs.items(block)
+        if self._new_terms is not None:
+            id_rows = torch.maximum(id_rows, self._new_terms[rows.reshape(-1)])
         terms = self._item_terms.index_select(0, id_rows).view(*rows.shape, -1)
         # A pair lives in the slot that its low bits name, or nowhere.
         pairs = block.tokens[:, 0].reshape(rows.shape) ^ batch.visitors[:, None]
@@ -69,7 +78,7 @@ class TorchScorer(Scorer):
         if evidence is not None:
             signals = torch.cat([signals, torch.from_numpy(evidence).to(signals.device)], -1)
         x, dot = self.snapshot.inputs.arms(Contexts(batch.own, batch.query), vectors.view(*rows.shape, -1), signals)
-        variance = terms[..., VARIANCE] * batch.count_weights * self._is_known[rows]
+        variance = terms[..., VARIANCE] * batch.count_weights
         return x, signals @ self._signal_prior + self._dot_prior * dot, variance
 
     @torch.inference_mode()

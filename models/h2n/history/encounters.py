@@ -1,0 +1,86 @@
+"""What `exclude_history` needs beside a user's events: the items that they were shown, and those they rewarded."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from h2n.archive import nest, unnest
+from h2n.device import Array
+from h2n.history.events import MOST_EVENTS, type_code
+from h2n.history_rules import ANY, OFFERED, REWARDED, SHOWN, HistoryRule
+
+# An imported row that earned nothing.
+IMPORTED = "imported"
+
+
+class _Entries:
+    """Each user's latest entries of one kind, as one flat list of ids and times in turn."""
+
+    def __init__(self) -> None:
+        self.of_user: dict[str, list[Any]] = {}
+
+    def add(self, user_id: str, item_ids: Iterable[str], time: float) -> None:
+        entries = self.of_user.setdefault(user_id, [])
+        for item_id in item_ids:
+            entries += sys.intern(item_id), time
+        del entries[: -2 * MOST_EVENTS]
+
+    def since(self, user_id: str, start: float) -> list[str]:
+        entries = self.of_user.get(user_id, [])
+        return [item_id for item_id, time in zip(entries[::2], entries[1::2], strict=True) if time >= start]
+
+
+class Encounters:
+    """Each kind is bounded apart, so that showings cannot push out a user's rewards."""
+
+    def __init__(self) -> None:
+        self._by_kind = {kind: _Entries() for kind in (SHOWN, REWARDED, IMPORTED)}
+
+    def add(self, kind: str, user_id: str, item_ids: Iterable[str], time: float) -> None:
+        self._by_kind[kind].add(user_id, item_ids, time)
+
+    def excluded(self, user_id: str, history: Array, rules: Sequence[HistoryRule], now: float) -> list[str]:
+        """The ids that any of the rules leaves out."""
+        found = []
+        for event, within_seconds, at_least in rules:
+            start = -np.inf if within_seconds is None else now - within_seconds
+            counts = self._count(user_id, history[history["time"] >= start], event, start)
+            found += [item_id for item_id, count in counts.items() if count >= at_least]
+        return found
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        document: dict[str, Any] = {}
+        arrays: dict[str, Array] = {}
+        for kind, held in self._by_kind.items():
+            entries = [entry for own in held.of_user.values() for entry in own]
+            numbers = {item_id: number for number, item_id in enumerate(dict.fromkeys(entries[::2]))}
+            document[kind] = {"users": list(held.of_user), "items": list(numbers)}
+            columns: dict[str, Array] = {
+                "items": np.array([numbers[item_id] for item_id in entries[::2]], np.int32),
+                "times": np.array(entries[1::2], np.float64),
+                "lengths": np.array([len(own) for own in held.of_user.values()], np.int32),
+            }
+            arrays |= nest(kind, columns)
+        return document, arrays
+
+    def restore(self, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+        for kind, names in document.items():
+            columns = unnest(kind, arrays)
+            entries = np.empty(2 * len(columns["items"]), object)
+            entries[::2], entries[1::2] = np.array(names["items"], object)[columns["items"]], columns["times"]
+            parts = (part.tolist() for part in np.split(entries, columns["lengths"].cumsum()))
+            self._by_kind[kind].of_user = dict(zip(names["users"], parts, strict=False))
+
+    def _count(self, user_id: str, history: Array, event: str, start: float) -> Counter[str]:
+        if event in (SHOWN, OFFERED, REWARDED):  # without impressions, whatever was offered counts as seen
+            return Counter(self._by_kind[REWARDED if event == REWARDED else SHOWN].since(user_id, start))
+        if event != ANY:
+            return Counter(history["id"][history["type"] == type_code(event)].tolist())
+        counts = Counter(history["id"][history["type"] != 0].tolist())
+        for kind in (REWARDED, IMPORTED):
+            counts.update(self._by_kind[kind].since(user_id, start))
+        # Events that were saved without their type are only in the history.
+        return counts | Counter(history["id"].tolist())

@@ -1,0 +1,77 @@
+import time
+
+import pytest
+
+from h2n import Bandit, InvalidInput, Item
+from h2n.history.events import MOST_EVENTS
+
+NAMES = ["shown", "rewarded", "viewed twice", "bought long ago", "imported", "imported, unpaid", "unmet"]
+
+
+def met():
+    bandit = Bandit(seed=0, device="cpu")
+    bandit.upsert(map(Item, NAMES))
+    bandit.learn(bandit.recommend(user_id="u", k=2, only=NAMES[:2]), rewards={"shown": 0, "rewarded": 1})
+    bandit.record(2 * [{"user_id": "u", "item_id": "viewed twice", "type": "view"}])
+    bandit.record([{"user_id": "u", "item_id": "bought long ago", "type": "purchase", "time": time.time() - 9000}])
+    bandit.fit([{"user_id": "u", "item_id": name, "reward": int(name == "imported")} for name in NAMES[4:6]])
+    return bandit
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    met().save(path := tmp_path_factory.mktemp("met") / "shop.h2n")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("rules", "left_out"),
+    [
+        ({"event": "shown"}, {"shown", "rewarded"}),
+        ({"event": "offered", "at_least": 2}, set()),
+        ({"event": "rewarded"}, {"rewarded", "imported"}),
+        ({"event": "any"}, set(NAMES[1:6])),
+        ({"event": "any", "at_least": 2}, {"viewed twice"}),
+        ({"event": "purchase", "within_seconds": 3600}, set()),
+        ([{"event": "purchase"}, {"event": "view", "at_least": 2}], {"bought long ago", "viewed twice"}),
+    ],
+    ids=str,
+)
+def test_a_rule_leaves_out_what_it_names_also_after_loading(saved, rules, left_out):
+    for bandit in (met(), Bandit.load(saved, device="cpu")):
+        assert bandit.recommend(user_id="other", exclude_history=rules).eligible == len(NAMES)
+        decision = bandit.recommend(user_id="u", k=9, exclude_history=rules, exclude=["unmet"])
+        assert set(NAMES) - {choice.id for choice in decision.items} == left_out | {"unmet"}
+
+
+def test_a_weekly_mail_repeats_nothing_that_was_offered():
+    bandit = Bandit(seed=0, device="cpu", epsilon=0.5)
+    bandit.upsert(map(Item, range(100)))
+    mails = [bandit.recommend(user_id="u", k=10, exclude_history={"event": "offered"}) for _ in range(10)]
+    assert len({choice.id for mail in mails for choice in mail.items}) == 100
+
+
+def test_only_a_users_latest_showings_are_held_and_they_push_out_no_reward():
+    bandit = met()
+    bandit.upsert(map(Item, range(MOST_EVENTS)))
+    bandit.recommend(user_id="u", k=MOST_EVENTS, exclude=NAMES)
+    rules = [{"event": "shown"}, {"event": "rewarded"}]
+    assert bandit.recommend(user_id="u", exclude_history=rules).eligible == len(NAMES) - 2
+
+
+@pytest.mark.parametrize(
+    ("user_id", "rules", "field"),
+    [
+        (None, {"event": "shown"}, "user_id"),
+        ("u", "shown", "exclude_history"),
+        ("u", {"event": "glance"}, "exclude_history.event"),
+        ("u", {"event": "shown", "since": 1}, "exclude_history"),
+        ("u", [{"event": "shown", "at_least": 0}], "exclude_history[0].at_least"),
+        ("u", {"event": "shown", "within_seconds": -1}, "exclude_history.within_seconds"),
+        ("u", [{"event": "shown"}] * 11, "exclude_history"),
+    ],
+)
+def test_a_bad_rule_is_named(user_id, rules, field):
+    with pytest.raises(InvalidInput) as raised:
+        Bandit().recommend(candidates=[Item("a")], user_id=user_id, exclude_history=rules)
+    assert raised.value.field == field
