@@ -13,7 +13,7 @@ VISIT_PAUSE_SECONDS = 1800
 # A larger one is cut into pieces, so the pairs grow only in step with the events.
 LARGEST_BASKET = 50
 # One user's baskets with an item weigh at most as much as so many. A household's habits are evidence, up to a point.
-MOST_BASKETS_OF_A_USER = 3
+MOST_BASKETS_OF_A_USER = 5
 # Two items alone in a basket say more than two of fifty.
 SIZE_POWER = 0.3
 SALES_OFFSET = 10

@@ -27,7 +27,7 @@ _LOOKALIKES = 200
 
 # People do buy two flavours of one thing, but with a high boost a cart would be offered nothing else.
 _AGREEMENT_BOOSTS = {"similar": 6.0, "together": 1.5}
-_AGREEMENT_POWER = 3
+_AGREEMENT_POWERS = {"similar": 3, "together": 2}
 # With this many users, an item's links have taken over half of the work from its content.
 _WARM_USERS = 5
 _FALLBACKS = {"similar": 0.3, "together": 0.002}
@@ -38,9 +38,9 @@ _POPULARITY_POWER = 0.35
 
 # `together` leans on who else took both, for a log whose visits hold one item each.
 _TAKEN_BOTH_SHARE = 0.2
-_LIFT_POWER = 0.7
+_LIFT_POWER = 0.5
 # An item's share of all sales, times this, stands in for its links where the categories go together.
-_USUAL_BASKET = 10
+_USUAL_BASKET = 15
 _PARTNER_CATEGORIES = 3
 _LEAVES_OF_A_PARTNER = 2
 # A seed with fewer users borrows the baskets of the items that resemble it most.
@@ -104,7 +104,7 @@ class Related:
         if self._resemblances:
             matched = {seed: each.of(rows) for seed, each in self._resemblances.items()}
             # With all the seeds at once: one film's genres say what the page is about, and a mixed cart's say little.
-            agreement = (np.mean([*matched.values()], axis=0) ** _AGREEMENT_POWER).sum(axis=0)
+            agreement = (np.mean([*matched.values()], axis=0) ** _AGREEMENT_POWERS[self._relation]).sum(axis=0)
             strength *= 1 + _AGREEMENT_BOOSTS[self._relation] * agreement
             fallback = _FALLBACKS[self._relation] * (1 + (_MOST_APPEAL - 1) * np.sqrt(users / most_users))
             for seed, resemblance in self._resemblances.items():

@@ -30,10 +30,17 @@ class RivalRecommender:
         self._allowed[list(avoid)] = False
 
     def recommend(self, user: int, k: int, exclude: Sequence[int]) -> list[int]:
+        return self._best(self._model.scores(user, self.history(user)), k, exclude)
+
+    def related(self, seeds: Sequence[int], k: int, exclude: Sequence[int]) -> list[int]:
+        """For a model that reads only the history, and not who the user is."""
+        return self._best(self._model.scores(0, np.array(seeds, np.int64)), k, exclude)
+
+    def _best(self, of_all: Floats, k: int, exclude: Sequence[int]) -> list[int]:
         allowed = self._allowed.copy()
         allowed[list(exclude)] = False
         items = self._order[allowed[self._order]]
-        scores = self._model.scores(user, self.history(user))[items]
+        scores = of_all[items]
         if len(items) > k:
             leading = scores >= np.partition(scores, -k)[-k]
             items, scores = items[leading], scores[leading]
