@@ -103,17 +103,19 @@ class Profile:
         self.tastes = tastes = tastes_of(history)
         self._index, self._catalog, self._rows = index, catalog, catalog.items.rows(tastes.ids)
         self._decays = (0.5 ** (np.arange(len(tastes.ids))[::-1] / HALF_LIVES[:, None])).astype(np.float32)
-        items, neighbours = index.find(tastes.tokens), index.neighbours
-        known = items < len(neighbours.ids)
-        liked, disliked = np.maximum(tastes.weights, 0), np.maximum(-tastes.weights, 0)
-        weights = np.vstack([self._decays * liked, disliked])[:, known]
-        targets, entries = _spread(neighbours.similar, items[known], weights)
-        later, worth = _spread(neighbours.follows, items[known], weights)
-        self._reached, places = _distinct(np.concatenate([targets, later]), len(neighbours.ids))
+        self._items = items = index.find(tastes.tokens)
+        neighbours, is_known = index.neighbours, items < len(index.neighbours.ids)
+        # Each item is spread once, as liked or as disliked.
+        liked, disliked = (np.flatnonzero(is_known & mask) for mask in (tastes.weights >= 0, tastes.weights < 0))
+        weights = self._decays[:, liked] * tastes.weights[liked]
+        spreads = [_spread(links, items[liked], weights) for links in (neighbours.similar, neighbours.follows)]
+        spreads.append(_spread(neighbours.similar, items[disliked], -tastes.weights[None, disliked]))
+        self._reached, places = _distinct(np.concatenate([targets for targets, _ in spreads]), len(neighbours.ids))
+        parts = np.split(places, np.cumsum([len(targets) for targets, _ in spreads[:-1]]))
         # One more column stays zero, for the items that the history does not reach.
-        count, parts = len(self._reached) + 1, ((places[: len(targets)], entries), (places[len(targets) :], worth))
-        sums = np.array([[np.bincount(at, row, count) for row in rows] for at, rows in parts], np.float32)
-        self._sums, self._like_disliked = sums[:, :-1], np.maximum(sums[0, -1], 0)
+        count = len(self._reached) + 1
+        sums = [[np.bincount(at, row, count) for row in rows] for at, (_, rows) in zip(parts, spreads, strict=True)]
+        self._sums, self._like_disliked = np.array(sums[:2], np.float32), np.maximum(sums[2][0], 0, dtype=np.float32)
         self._best = np.maximum(self._sums.max(axis=2, keepdims=True), 1e-6)
 
     def proposals(self, allows: Callable[[Array], Array]) -> Array:
@@ -121,7 +123,7 @@ class Profile:
         tastes, items, ids = self.tastes, self._catalog.items, self._index.neighbours.ids
         liked = self._rows[np.argsort(-tastes.counts * (tastes.weights > 0) * (1 + self._decays[1]), kind="stable")]
         strength = (self._sums / self._best).sum(axis=(0, 1))
-        strength[self._places(self._index.find(tastes.tokens))] = 0
+        strength[self._places(self._items)] = 0
         best = np.argsort(-strength)[: 2 * _NEIGHBOURS_PROPOSED]
         near = items.rows(map(ids.__getitem__, self._reached[best[strength[best] > 0]].tolist()))
         popular = items.rows(self._index.popular)
@@ -147,7 +149,7 @@ class Profile:
     def sources(self, rows: Array) -> Array:
         """[2, the user's items, rows]: each item's part in `similar` and in `follows`, as shares of the best row's."""
         tastes, index, neighbours = self.tastes, self._index, self._index.neighbours
-        items, asked = index.find(tastes.tokens), index.find(self._catalog.items.tokens.host[rows, 0])
+        items, asked = self._items, index.find(self._catalog.items.tokens.host[rows, 0])
         known = np.flatnonzero(items < len(neighbours.ids))
         shares = (self._decays[:, known] * np.maximum(tastes.weights[known], 0) / self._best).mean(axis=1)
         both = zip((neighbours.similar, neighbours.follows), shares, strict=True)
@@ -173,7 +175,9 @@ class Profile:
 def _spread(links: Links, items: Array, weights: Array) -> tuple[Array, Array]:
     """The targets of these items' links, and each link's weight times its item's `weights`."""
     lengths, targets, strengths = links.of(items)
-    return targets, weights.repeat(lengths, 1) * strengths
+    entries = weights.repeat(lengths, 1)
+    entries *= strengths
+    return targets.astype(np.intp), entries
 
 
 def _distinct(items: Array, count: int) -> tuple[Array, Array]:
@@ -182,4 +186,6 @@ def _distinct(items: Array, count: int) -> tuple[Array, Array]:
         return np.unique(items, return_inverse=True)
     is_reached = np.zeros(count, np.bool_)
     is_reached[items] = True
-    return np.flatnonzero(is_reached), (is_reached.cumsum() - 1).take(items)
+    reached, places = np.flatnonzero(is_reached), np.empty(count, np.intp)
+    places[reached] = np.arange(len(reached))
+    return reached, places.take(items)
