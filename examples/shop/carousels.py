@@ -19,6 +19,7 @@ def serve_visit(client: Client, shop: Shop, visit: Visit, rng: random.Random, ta
     carousel = client.recommend(
         visit.context,
         user_id=visit.user_id,
+        placement="home",
         k=SLOTS,
         defer=True,
         exclude_history={"event": "rewarded", "within_seconds": 86400},

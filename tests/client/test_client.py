@@ -173,8 +173,8 @@ def test_the_fields_of_placements_are_sent_logged_and_answered(client):
 
 
 def test_a_batch_answers_in_order_with_a_refusal_in_place(client):
-    client.upsert(Item(n) for n in range(205))
-    answers = client.recommend_batch({"only": [n], "relation": "odd" if n == 202 else None} for n in range(205))
-    refused = answers.pop(202)
+    client.upsert(Item(n) for n in range(105))
+    answers = client.recommend_batch({"only": [n], "relation": "odd" if n == 102 else None} for n in range(105))
+    refused = answers.pop(102)
     assert (refused.status, "relation" in refused.problem["field"]) == (422, True)
-    assert [answer.ids for answer in answers] == [[str(n)] for n in range(205) if n != 202]
+    assert [answer.ids for answer in answers] == [[str(n)] for n in range(105) if n != 102]

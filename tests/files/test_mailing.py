@@ -57,19 +57,19 @@ def test_weekly_mails_repeat_nothing_stay_text_and_teach_nothing_until_opened(st
 def test_a_mailing_that_breaks_off_is_completed_under_its_name_with_no_second_rounds(
     stocked, embedded_server, tmp_path
 ):
-    users = saved(tmp_path, "".join(f"u{n}\n" for n in [*range(210), 0]), "users.txt")
+    users = saved(tmp_path, "".join(f"u{n}\n" for n in [*range(110), 0]), "users.txt")
     out, flags = tmp_path / "mail.jsonl", ("--users", users, "--name", "w1", "--exclude-history", "offered", "--k", 2)
     with LossyProxy(embedded_server.url) as proxy:
         proxy.faults = [None, "reply", None, (500, {}, b"")]
         broken = mail(stocked, out, *flags, "--url", proxy.url)
     assert (broken.status, out.exists(), "--name w1" in broken.text) == (1, False, True)
     opened = {logged.round_id: [item.id for item in logged.items] for logged in stocked.client.log()}
-    assert len(opened) == 200
+    assert len(opened) == 100
 
-    assert "with no history: 209 users" in mail(stocked, out, *flags).text
+    assert "with no history: 109 users" in mail(stocked, out, *flags).text
     rows = [json.loads(line) for line in out.read_text().splitlines()]
     assert opened.items() < {row["round_id"]: [item["id"] for item in row["items"]] for row in rows}.items()
-    assert len(rows) == len(list(stocked.client.log())) == 210
+    assert len(rows) == len(list(stocked.client.log())) == 110
 
 
 def test_users_who_fail_are_listed_and_the_others_are_written(stocked, tmp_path):

@@ -44,15 +44,22 @@ def test_the_guide_leads_from_two_files_to_personal_recommendations_and_learning
     assert_shown("your-data.md", follow("".join(blocks("your-data.md", "bash"))))
 
 
-def test_a_short_run_of_the_shop_example_beats_the_bestsellers(follow, embedded_server):
+def test_a_short_run_of_the_shop_example_serves_five_places_and_beats_the_bestsellers(follow, embedded_server):
     script = "".join(blocks("shop.md", "bash"))
     output = follow(script.replace("--visits 10000", "--visits 4000").replace("py --visits 2000", "py --visits 400"))
     assert_shown("shop.md", output)
+    home, product, cart, search, mail = (
+        re.findall(r"^  (\w+ .*?\d+)", part, re.MULTILINE)[:5] for part in output.split("\n\n")[2:7]
+    )
+    assert sum("Bakery" in name for name in product) > 1
+    assert "Cheese" in " ".join(cart[:2])
+    assert sum("Bakery" in name for name in search) == len(mail) == 5
+    assert set(mail).isdisjoint(home)
     assert float(re.search(r"Lift over bestsellers: ([-+]\d+)%", output)[1]) > 0
 
     stats = embedded_server.api("shop").stats()
     seen = sum(int(line.split()[2]) for line in output.splitlines() if line.startswith(("H2N ", "Bestsellers ")))
-    assert stats["rounds"] == 400
+    assert stats["rounds"] == 400 + 5 + 2
     assert stats["learned"] - stats["imported"] == seen < 400 * 10
 
 

@@ -48,7 +48,7 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 DATABASE_DOWN = "database_unavailable"
 PAGE_SIZE = 1000
 # Few enough that a busy server decides them within the default timeout.
-BATCH_REQUESTS = 200
+BATCH_REQUESTS = 100
 
 Id = str | int
 ItemLike = Item | Mapping[str, Any]
