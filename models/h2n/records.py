@@ -97,3 +97,5 @@ class Label:
     evidence: Sequence[float] = ()
     placement: str | None = None
     slot: int | None = None
+    # From a log of ratings. Its user picked the item, so it tells of their taste and not of what a showing earns.
+    is_rating: bool = False

@@ -7,7 +7,7 @@ from statistics import fmean
 from h2n.catalog import Catalog
 from h2n.errors import DamagedModel, InvalidInput
 from h2n.history.encounters import IMPORTED, Encounters
-from h2n.history.events import Event, reward_weight
+from h2n.history.events import Event, are_ratings, reward_weight
 from h2n.history.store import Histories
 from h2n.history_rules import REWARDED, SHOWN
 from h2n.learning import Learner
@@ -106,9 +106,10 @@ class State:
                     self.encounters.add(kind, label.user_id, [label.item.id], when)
             if self.settings.takes_history and any(label.user_id is not None for label in labels):
                 (low, high), self.is_recording = self.settings.reward_range, True
-                self.histories.add(
-                    self._as_events(labels, (fmean(each.reward for each in labels) - low) / (high - low))
-                )
+                mean = (fmean(each.reward for each in labels) - low) / (high - low)
+                for label in labels:
+                    label.is_rating = are_ratings((low, high), mean)
+                self.histories.add(self._as_events(labels, mean))
                 self._build_neighbours()
             self.learner.fit(labels, self.catalog.view())
             self._publish(self.snapshot.version + 1)

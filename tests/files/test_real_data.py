@@ -79,6 +79,7 @@ def test_ratings_put_well_liked_films_that_suit_the_user_first_and_a_low_one_doe
 
         chosen = [film for user in range(1, 611, 6) for film in top_ten(user)]
         lover, hater = top_ten("lover"), top_ten("hater")
+        for_families = sum(not {"Animation", "Children"}.isdisjoint(client.item(film).categories) for film in lover)
         haters_genres = {genre for film in hater for genre in client.item(film).categories}
     counts, means = films.reindex(chosen).fillna(0).to_numpy().T
     print(
@@ -88,4 +89,5 @@ def test_ratings_put_well_liked_films_that_suit_the_user_first_and_a_low_one_doe
     assert means.mean() > ratings.rating.mean() + 0.2
     assert len(set(chosen)) > 100
     assert THEIR_NEIGHBOUR in lover[:3]
+    assert for_families >= 4
     assert "Animation" not in haters_genres

@@ -191,6 +191,17 @@ def test_a_merge_moves_history_and_open_rounds_and_erasure_covers_the_first_id(n
     assert api.call("GET", "/users")["users"] == []
 
 
+def test_a_former_id_cannot_reward_what_was_shown_after_the_sign_in(new_bandit):
+    api = new_bandit(ABC, event_rewards={"purchase": 1})
+    before = api.recommend(user_id="device", only=["a"])
+    api.call("POST", "/users/merge", {"from": "device", "into": "u"})
+    after = api.recommend(user_id="u", only=["b"])
+    assert api.record([event("device", "b"), event("device", "a"), event("nobody", "a")])["credited"] == 1
+    assert api.feedback(before["round_id"], user_id="device") == "duplicate"
+    late = api.request("POST", "/feedback", {"round_id": after["round_id"], "user_id": "device", "reward": 1})
+    assert (late.status_code, late.json()["field"]) == (422, "user_id")
+
+
 def test_one_call_erases_users_from_every_bandit(new_bandit):
     apis, user = [new_bandit(ABC) for _ in range(3)], "erased everywhere"
     for api in apis:

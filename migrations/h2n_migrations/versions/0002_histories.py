@@ -1,5 +1,6 @@
 """Users' histories, item neighbours and sums by placement. The stored log becomes history."""
 
+import json
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,7 +19,7 @@ IS_IMPLICIT = {
     "sqlite": """CAST(rounds.record AS TEXT) LIKE '%"implicit"_true}'""",
     "postgresql": """rounds.record LIKE CAST('%"implicit"_true}' AS bytea)""",
 }
-# A live reward of 0 is a mere showing, unless the bandit's range makes it more.
+# A live reward of 0 is a mere showing, unless the bandit's range goes lower.
 LOG_AS_HISTORY = """
 INSERT INTO events (bandit_id, user_id, time, serial, stored_at, item_id, reward, implicit, import_key)
 SELECT rounds.bandit_id, COALESCE(rounds.user_id, ''), rewards.created_at, ROW_NUMBER() OVER (),
@@ -27,7 +28,7 @@ SELECT rounds.bandit_id, COALESCE(rounds.user_id, ''), rewards.created_at, ROW_N
     CASE WHEN rounds.variant = 'imported' AND rewards.event = '' THEN SUBSTR(rounds.id, 8) END
 FROM rewards JOIN rounds ON rounds.id = rewards.round_id AND rounds.bandit_id = rewards.bandit_id
 WHERE rounds.variant = 'imported'
-    OR (rounds.user_id IS NOT NULL AND rewards.reward <> COALESCE(rounds.default_reward, 0))
+    OR (rounds.user_id IS NOT NULL AND rewards.reward <> COALESCE(rounds.default_reward, {lowest}))
 """
 COUNT_IMPORTED = """
 UPDATE training SET events = (
@@ -92,7 +93,10 @@ def upgrade() -> None:
     op.rename_table("new_summaries", "summaries")
 
     dialect = op.get_bind().dialect.name
-    op.execute(LOG_AS_HISTORY.format(item=ITEM_IN_SLOT[dialect], is_implicit=IS_IMPLICIT[dialect]))
+    bandits = op.get_bind().exec_driver_sql("SELECT id, settings FROM bandits").all()
+    signed = [str(number) for number, settings in bandits if json.loads(settings)["reward_range"][0] < 0]
+    lowest = f"CASE WHEN rounds.bandit_id IN ({', '.join(signed)}) THEN -1e300 ELSE 0 END" if signed else "0"
+    op.execute(LOG_AS_HISTORY.format(item=ITEM_IN_SLOT[dialect], is_implicit=IS_IMPLICIT[dialect], lowest=lowest))
     op.execute(COUNT_IMPORTED)
 
     for name, column in (("events_by_id", "event_id"), ("events_by_import_key", "import_key")):

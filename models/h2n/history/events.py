@@ -74,13 +74,19 @@ def check_not_ahead(time: float, field: str, now: float) -> float:
     return time
 
 
+def are_ratings(reward_range: tuple[float, float], mean: float) -> bool:
+    """Whether a low reward is a dislike, and not a showing that came to nothing. `mean` is mapped to [0, 1]."""
+    low, high = reward_range
+    return not low < 0 < high and (low != 0 or mean > _RATINGS_ABOVE)
+
+
 def reward_weight(reward: float, reward_range: tuple[float, float], mean: float) -> float:
     """What a reward says about taste. `mean` is that of the rewards, mapped to [0, 1]."""
     low, high = reward_range
     if low < 0 < high:
         return reward / (high if reward > 0 else -low)
     share = (reward - low) / (high - low)
-    if low or mean > _RATINGS_ABOVE:  # ratings, of which a low one is a dislike
+    if are_ratings(reward_range, mean):
         return 2 * share - 1
     return max(share, _LEAST_WEIGHT) if share else 0.0
 

@@ -14,7 +14,7 @@ from h2n.catalog import CatalogView
 from h2n.device import CPU, Array
 from h2n.history.affinity import FEWEST_HITS, HistoryModel
 from h2n.history.events import tastes_of
-from h2n.history.evidence import EVIDENCE, REPULSION, Index, Profile
+from h2n.history.evidence import EVIDENCE, REPULSION, Index, Lookup, Profile
 from h2n.history.neighbours import build_neighbours
 from h2n.learning.adam import Adam
 
@@ -38,8 +38,9 @@ _FIXED_WEIGHTS = {"similar_share": 1.0, "follows_share": 1.0, "category_share": 
 
 def fit_history(histories: Sequence[Array], catalog: CatalogView, random: np.random.Generator) -> HistoryModel:
     x, taken = _held_out_examples(histories, catalog, random)
-    if (hits := int(taken.sum())) < FEWEST_HITS:
+    if (hits := int(taken.astype(bool).sum())) < FEWEST_HITS:
         return HistoryModel(build_neighbours(histories, catalog), list(_FIXED_WEIGHTS), _fixed_network(), 0)
+    taken /= taken.max()
     weights = _train(torch.from_numpy(x), torch.from_numpy(taken), min(_MOST_STEPS, 2 * hits), random)
     del x
     return HistoryModel(build_neighbours(histories, catalog), _INPUTS, weights, hits)
@@ -48,7 +49,7 @@ def fit_history(histories: Sequence[Array], catalog: CatalogView, random: np.ran
 def _held_out_examples(
     histories: Sequence[Array], catalog: CatalogView, random: np.random.Generator
 ) -> tuple[Array, Array]:
-    """The evidence for each candidate, and whether its user went on to take it."""
+    """The evidence for each candidate, and how strongly its user went on to take it: a view is less than a sale."""
     users = random.permutation(len(histories))[:_MOST_HELD_OUT_USERS].tolist()
     cuts = {user: _cut(histories[user]) for user in users}
     pasts = [history[: cuts.get(user)] for user, history in enumerate(histories)]
@@ -85,8 +86,8 @@ def _examples(
     # What is sold out today was not then, so it still teaches.
     rows = np.unique(np.append(profile.proposals(lambda rows: rows != 0), drawn))
     evidence = profile.evidence(rows)
-    liked = catalog.items.rows(later.ids[later.weights > 0])
-    return np.array([evidence[name] for name in _INPUTS], np.float32).T, np.isin(rows, liked).astype(np.float32)
+    taken = np.append(later.weights.clip(0), np.float32(0))[Lookup(catalog.items.rows(later.ids))(rows)]
+    return np.array([evidence[name] for name in _INPUTS], np.float32).T, taken
 
 
 def _train(x: torch.Tensor, taken: torch.Tensor, steps: int, random: np.random.Generator) -> dict[str, Array]:

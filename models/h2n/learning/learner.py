@@ -196,8 +196,8 @@ class Learner:
         self._train_categories()
 
     def _adds_to_history(self, label: Label) -> bool:
-        """A bare purchase has told the neighbours all it can. As a label it would add its item's popularity again."""
-        is_bare = label.implicit and not label.context and label.user_id is not None
+        """A bare purchase or rating has told the neighbours all it can. As a label it would count a second time."""
+        is_bare = (label.implicit or label.is_rating) and not label.context and label.user_id is not None
         return not (is_bare and self.history is not None and self.history.is_fitted)
 
     def _quieten(self, arrays: dict[str, Array], history_signals: int) -> None:

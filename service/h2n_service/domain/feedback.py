@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -48,7 +48,7 @@ class FeedbackBatch:
         rounds: dict[str, RoundRow],
         rewards: RewardsByRound,
         claims: dict[str, RewardRow],
-        merged_into: Callable[[str], Collection[str]],
+        merged_into: Callable[[str], Mapping[str, float]],
         now: float,
     ) -> None:
         self.rounds, self._rewards, self._claims, self._now = rounds, rewards, claims, now
@@ -86,8 +86,7 @@ class FeedbackBatch:
 
     def _reward(self, reward: Reward, row: RoundRow) -> str:
         slot = slot_of(loads(row.item_ids), reward.item_id)
-        is_anothers = row.user_id is not None and reward.user_id not in (None, row.user_id)
-        if is_anothers and row.user_id not in self._merged_into(reward.user_id or ""):
+        if reward.user_id is not None and not self._may_reward(reward.user_id, row):
             raise InvalidInput("user_id", "is not the user of this round; leave it out when round_id is given")
         stored = {earlier.event: earlier for earlier in self._rewards[row.id] if earlier.slot == slot}
         event, claim, late = _event(reward, row), claim_of(reward), row.is_over(self._now)
@@ -110,6 +109,10 @@ class FeedbackBatch:
             return LATE
         self._see(row, {slot})
         return RECORDED
+
+    def _may_reward(self, user_id: str, row: RoundRow) -> bool:
+        """A former id speaks for what was shown until the sign-in. After that the device may be someone else's."""
+        return row.user_id in (None, user_id) or row.logged_at <= self._merged_into(user_id).get(row.user_id or "", 0)
 
     def _see(self, row: RoundRow, slots: set[int]) -> None:
         if row.seen is None or not (fresh := sorted(slots.difference(loads(row.seen)))):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from h2n.history.events import in_order, new_events, reward_weight
+from h2n.history.events import are_ratings, in_order, new_events, reward_weight
 from h2n_service.codec import digest
 from h2n_service.domain.bandits import BanditState
 
@@ -90,6 +90,10 @@ class Weighing:
             return 0.0
         mean = self.imported_mean if is_imported else self.live_mean
         return min(1.0, max(-1.0, reward_weight(reward, self.reward_range, mean)))
+
+
+def imports_ratings(state: BanditState) -> bool:
+    return are_ratings(state.settings.learning.reward_range, state.last_build.imported_mean)
 
 
 def enters_history(state: BanditState, reward: float) -> bool:

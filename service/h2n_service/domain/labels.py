@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from h2n.records import Label, Shown
 from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.history import imports_ratings
 from h2n_service.domain.rounds import IMPORTED, RewardRow, RewardsByRound, StoredRound, clip
 from h2n_service.domain.stats import StatsIncrement
 from h2n_service.domain.tasks import Kind, Task, round_ids
@@ -128,6 +129,6 @@ def to_label(row: LabelRow, round_: StoredRound, state: BanditState) -> Label | 
             return None
     reward = clip(row.reward, state.settings.learning.reward_range)
     head = record["context"], round_.known_as, round_.slots[row.slot].item, reward, created_at, "implicit" in record
-    return Label(
-        *head, round_.evidence(row.slot), round_.placement, None if round_.row.variant == IMPORTED else row.slot
-    )
+    if round_.row.variant == IMPORTED:
+        return Label(*head, round_.evidence(row.slot), round_.placement, is_rating=imports_ratings(state))
+    return Label(*head, round_.evidence(row.slot), round_.placement, row.slot)

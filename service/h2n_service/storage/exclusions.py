@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from sqlalchemy import ColumnElement, Connection, select, true
+from sqlalchemy import ColumnElement, Connection, func, select, true
 
 from h2n.history_rules import ANY, OFFERED, REWARDED, SHOWN, HistoryRule
 from h2n_service.codec import loads
@@ -60,8 +60,10 @@ def _slates(
         recent = recent.where(rounds.c.created_at >= since)
     rows = list(connection.execute(recent.order_by(rounds.c.closes_at.desc()).limit(_LATEST)).all())
     oldest = max(since, time.time() - state.settings.history_seconds)
+    # A bare test of the time would tempt Postgres to scan all users' rounds by age.
+    is_kept = func.coalesce(past_rounds.c.time, 0) >= oldest
     past = select(past_rounds.c.item_ids, past_rounds.c.seen).where(
-        past_rounds.c.bandit_id == state.id, past_rounds.c.user_id == user_id, past_rounds.c.time + 0 >= oldest
+        past_rounds.c.bandit_id == state.id, past_rounds.c.user_id == user_id, is_kept
     )
     rows += connection.execute(past.order_by(past_rounds.c.time.desc()).limit(_LATEST - len(rows))).all()
     return [(loads(item_ids), slots) for item_ids, slots in rows]

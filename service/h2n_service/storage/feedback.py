@@ -15,12 +15,14 @@ from h2n_service.domain.history import UserKey
 from h2n_service.domain.rounds import RewardRow
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import history, log, tasks, users
-from h2n_service.storage.database import insert_rows
+from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import rewards, rounds
 
 T = TypeVar("T")
 
-_CLAIMED = select(rewards).where(rewards.c.bandit_id == bindparam("bandit"), rewards.c.claim == bindparam("claimed"))
+_CLAIMED = select(rewards).where(
+    rewards.c.bandit_id == bindparam("bandit"), rewards.c.claim.in_(bindparam("claims", expanding=True))
+)
 _MARK_SEEN = update(rounds).where(rounds.c.bandit_id == bindparam("bandit"), rounds.c.id == bindparam("round"))
 
 
@@ -32,7 +34,7 @@ class Stored(NamedTuple, Generic[T]):
 
 
 def add_first_rewards(connection: Connection, batch: Sequence[tuple[Reward, int]]) -> Stored[bool]:
-    """The short path, for rewards (each with its slot) of cached rounds that have no window: no lock, and few reads.
+    """The short path, for rewards (each with its slot) of cached rounds that have no window. It reads little.
 
     Says which were new. The others need `apply`.
     """
@@ -46,7 +48,7 @@ def add_first_rewards(connection: Connection, batch: Sequence[tuple[Reward, int]
         tasks.add(connection, bandit_id, Kind.REWARDED, [(row.round_id, now, row.slot, row.reward) for row in own])
         # Whose round it is comes from SQL, as a merge may have changed that since it was cached.
         telling = [row for row in own if first[row[:3]].enters_history]
-        found = log.read_rounds(connection, bandit_id, [row.round_id for row in telling], log.TERMS)
+        found = log.read_rounds(connection, bandit_id, sorted(row.round_id for row in telling), log.TERMS, lock=True)
         entries = [history_entry(row, found[row.round_id]) for row in telling if found[row.round_id].user_id]
         history.add(connection, entries)
         touched.update(entry[:2] for entry in entries)
@@ -67,8 +69,7 @@ def apply(connection: Connection, batch: Sequence[Reward | Impression]) -> Store
 
 def _apply(connection: Connection, bandit_id: int, events: Sequence[Reward | Impression]) -> Stored[Receipt | H2NError]:
     """One bandit's share of a batch: read and lock its rounds, decide in memory, write once."""
-    claims: dict[str, RewardRow] = {}
-    targets = [_find_round(connection, event, claims) for event in events]
+    claims, targets = _find_rounds(connection, bandit_id, events)
     ids = sorted({round_id for round_id in targets if round_id is not None})
     locked = log.read_rounds(connection, bandit_id, ids, log.TERMS, lock=True)
     merged_into = partial(users.merged_into, connection, bandit_id)
@@ -90,20 +91,30 @@ def _apply(connection: Connection, bandit_id: int, events: Sequence[Reward | Imp
     return Stored(results, {(bandit_id, row.user_id) for row in telling if row and row.user_id})
 
 
-def _find_round(connection: Connection, event: Reward | Impression, claims: dict[str, RewardRow]) -> str | None:
-    """A retry goes to the round that took the first try, whose reward is then put in `claims`."""
-    if event.round_id is not None:
-        return event.round_id
-    assert isinstance(event, Reward)
-    assert event.user_id is not None
-    assert event.item_id is not None
-    if claim := claim_of(event):
-        earlier = connection.execute(_CLAIMED, {"bandit": event.bandit_id, "claimed": claim}).first()
-        if earlier is not None:
-            claims[claim] = RewardRow(*earlier)
-            return claims[claim].round_id
-    find = partial(log.find_open_round, connection, event.bandit_id, item_id=event.item_id)
-    if found := find(event.user_id):
+def _find_rounds(
+    connection: Connection, bandit_id: int, events: Sequence[Reward | Impression]
+) -> tuple[dict[str, RewardRow], list[str | None]]:
+    """The rewards that first tries stored, and each event's round. A retry goes to the round that took the first."""
+    unnamed = {at: event for at, event in enumerate(events) if isinstance(event, Reward) and event.round_id is None}
+    claimed = {at: claim for at, reward in unnamed.items() if (claim := claim_of(reward))}
+    pages = (connection.execute(_CLAIMED, {"bandit": bandit_id, "claims": c}) for c in chunks([*claimed.values()]))
+    claims = {row.claim: RewardRow(*row) for page in pages for row in page}
+    # Most events of a large call are of users who have no open round, and must not cost a query each.
+    searched = {reward.user_id or "" for reward in unnamed.values()}
+    if len(searched) > 1:
+        searched = log.may_have_open_rounds(connection, bandit_id, sorted(searched))
+    targets = [event.round_id for event in events]
+    for at, reward in unnamed.items():
+        if earlier := claims.get(claimed.get(at, "")):
+            targets[at] = earlier.round_id
+        elif reward.user_id in searched:
+            targets[at] = _find_open_round(connection, bandit_id, reward.user_id or "", reward.item_id or "")
+    return claims, targets
+
+
+def _find_open_round(connection: Connection, bandit_id: int, user_id: str, item_id: str) -> str | None:
+    if found := log.find_open_round(connection, bandit_id, user_id, item_id):
         return found
     # A page that was open during the sign-in still reports under the old id, whose rounds have moved.
-    return next(filter(None, map(find, users.merged_into(connection, event.bandit_id, event.user_id))), None)
+    targets = users.merged_into(connection, bandit_id, user_id).items()
+    return next(filter(None, (log.find_open_round(connection, bandit_id, to, item_id, at) for to, at in targets)), None)

@@ -15,7 +15,7 @@ from h2n_service.domain.rounds import NOT_STARTED, RewardRow, RewardsByRound, Ro
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import tasks
 from h2n_service.storage.database import chunks, insert_rows
-from h2n_service.storage.tables import rewards, rounds
+from h2n_service.storage.tables import merges, rewards, rounds
 
 T = TypeVar("T")
 
@@ -45,6 +45,7 @@ _RUNNING_OR_UNSEEN = union_all(
 _OPEN = (
     select(_RUNNING_OR_UNSEEN)
     .where(~_RUNNING_OR_UNSEEN.c.closed, _RUNNING_OR_UNSEEN.c.item_ids.contains(bindparam("pattern"), escape="\\"))
+    .where(_RUNNING_OR_UNSEEN.c.logged_at <= bindparam("until"))
     .order_by(_RUNNING_OR_UNSEEN.c.logged_at.desc())
     .limit(_ATTRIBUTION_ROUNDS)
 )
@@ -122,11 +123,27 @@ def read_page(
     return page, after
 
 
-def find_open_round(connection: Connection, bandit_id: int, user_id: str, item_id: str) -> str | None:
+def may_have_open_rounds(connection: Connection, bandit_id: int, user_ids: Sequence[str]) -> set[str]:
+    """Those of the users who have one, or who were merged into someone."""
+    queries = (
+        (rounds.c.user_id, [_OF_BANDIT, rounds.c.closes_at > time.time()]),
+        (merges.c.source, [merges.c.bandit_id == bindparam("bandit")]),
+    )
+    return {
+        user_id
+        for chunk in chunks(user_ids)
+        for user, terms in queries
+        for user_id in connection.scalars(select(user).where(user.in_(chunk), *terms).distinct(), {"bandit": bandit_id})
+    }
+
+
+def find_open_round(
+    connection: Connection, bandit_id: int, user_id: str, item_id: str, logged_until: float = NOT_STARTED
+) -> str | None:
     """The user's latest open round in which the item was seen, or else the latest that offered it."""
     quoted = dumps(item_id).decode()
     pattern = quoted.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_")
-    values = {"bandit": bandit_id, "user": user_id, "now": time.time(), "pattern": pattern}
+    values = {"bandit": bandit_id, "user": user_id, "now": time.time(), "pattern": pattern, "until": logged_until}
     offered = None
     for row in connection.execute(_OPEN, values).all():
         item_ids = loads(row.item_ids)

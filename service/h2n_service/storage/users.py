@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import ColumnElement, Connection, Table, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Delete, Table, Update, select, tuple_, update
 
 from h2n_service.codec import digest
 from h2n_service.domain.tasks import Kind
@@ -36,13 +36,11 @@ def merge_some(connection: Connection, bandit_id: int, source: str, target: str)
     """Rounds move too, so that what was shown before the sign-in takes its rewards after it."""
     done = Progress(round_ids=_some_rounds(connection, bandit_id, source))
     connection.execute(update(rounds).where(*_these_rounds(bandit_id, done.round_ids)).values(user_id=target))
-    done.events, past = (
-        connection.execute(
-            update(table).where(*_oldest(connection, table, bandit_id, source)).values(user_id=target)
-        ).rowcount
+    (done.events, more_events), (_, more_past) = (
+        _apply_to_oldest(connection, update(table).values(user_id=target), table, bandit_id, source)
         for table in (events, past_rounds)
     )
-    done.users = int(max(len(done.round_ids), done.events, past) < _PAGE)
+    done.users = int(not (more_events or more_past or len(done.round_ids) == _PAGE))
     now, earlier = time.time(), _sources(connection, bandit_id, [source]) - {target}
     rows = [(bandit_id, each, digest(target), target, now) for each in sorted({source, *earlier})]
     insert_rows(connection, merges, rows, _MERGED_AGAIN)
@@ -50,10 +48,11 @@ def merge_some(connection: Connection, bandit_id: int, source: str, target: str)
     return done
 
 
-def merged_into(connection: Connection, bandit_id: int, source: str) -> list[str]:
-    """The latest first. A shared device may have been merged into several."""
-    query = select(merges.c.target).where(merges.c.bandit_id == bandit_id, merges.c.source == source)
-    return list(connection.scalars(query.order_by((merges.c.merged_at + 0).desc()).limit(_MOST_TARGETS)))
+def merged_into(connection: Connection, bandit_id: int, source: str) -> dict[str, float]:
+    """Into whom and when, the latest first. A shared device may have been merged into several."""
+    own = merges.c.bandit_id == bandit_id, merges.c.source == source
+    query = select(merges.c.target, merges.c.merged_at).where(*own).order_by((merges.c.merged_at + 0).desc())
+    return dict(connection.execute(query.limit(_MOST_TARGETS)).tuples().all())
 
 
 def with_former_ids(connection: Connection, bandit_id: int, user_ids: Sequence[str]) -> list[str]:
@@ -69,13 +68,12 @@ def erase_some(connection: Connection, bandit_id: int, user_ids: Sequence[str]) 
         done.round_ids += ids
         done.rewards += sum(map(len, log.read_rewards(connection, bandit_id, ids).values()))
         connection.execute(rounds.delete().where(*_these_rounds(bandit_id, ids)))
-        entries, past = (
-            connection.execute(table.delete().where(*_oldest(connection, table, bandit_id, user_id))).rowcount
-            for table in (events, past_rounds)
+        (entries, more_events), (past, more_past) = (
+            _apply_to_oldest(connection, table.delete(), table, bandit_id, user_id) for table in (events, past_rounds)
         )
         done.events += entries
         done.rows += len(ids) + entries + past
-        if max(len(ids), entries, past) == _PAGE:
+        if more_events or more_past or len(ids) == _PAGE:
             break
         for column in (merges.c.source, merges.c.target):
             connection.execute(merges.delete().where(merges.c.bandit_id == bandit_id, column == user_id))
@@ -106,8 +104,11 @@ def _these_rounds(bandit_id: int, ids: Sequence[str]) -> list[ColumnElement[bool
     return [rounds.c.bandit_id == bandit_id, rounds.c.id.in_(ids)]
 
 
-def _oldest(connection: Connection, table: Table, bandit_id: int, user_id: str) -> list[ColumnElement[bool]]:
-    """A page of the user's rows, as a stretch of the primary key."""
+def _apply_to_oldest(
+    connection: Connection, change: Update | Delete, table: Table, bandit_id: int, user_id: str
+) -> tuple[int, bool]:
+    """Changes a page of the user's rows. Says how many, and whether more may follow, which a rival makes differ."""
     own, place = [table.c.bandit_id == bandit_id, table.c.user_id == user_id], (table.c.time, table.c.serial)
     last = connection.execute(select(*place).where(*own).order_by(*place).offset(_PAGE - 1).limit(1)).first()
-    return own if last is None else [*own, tuple_(*place) <= tuple_(*last)]
+    page = own if last is None else [*own, tuple_(*place) <= tuple_(*last)]
+    return connection.execute(change.where(*page)).rowcount, last is not None

@@ -14,6 +14,7 @@ from h2n.learning import Learner
 from h2n.records import Label
 from h2n_service import metrics
 from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.history import imports_ratings
 from h2n_service.domain.labels import TrainingBatch, to_label
 from h2n_service.domain.neighbours import newest_version
 from h2n_service.domain.rounds import StoredRound
@@ -88,8 +89,10 @@ class BanditTrainer:
         learner = self._take_learner(state)
         had_fitted = _has_fitted_history(learner)
         self._use_newest_neighbours(state, learner)
-        # Purchases that were learned as labels would now count twice, which halves the reward. A rebuild drops them.
-        if _has_fitted_history(learner) and not had_fitted and learner.counts.totals.implicit_labels:
+        # Imports that were learned as labels would now count twice, which halves the reward. A rebuild drops them.
+        totals = learner.counts.totals
+        has_imports = totals.implicit_labels or (totals.labels and imports_ratings(state))
+        if _has_fitted_history(learner) and not had_fitted and has_imports:
             learner = self._fit_log(state)
         self._publish(state, learner, TrainingBatch(state, []), rebuilt=False)
 

@@ -28,6 +28,8 @@ _PROCESS = f"{__package__}.neighbours_process"
 _QUIET_SECONDS, _MOST_WAITING_SECONDS = 1.0, 20.0
 # The process is kept for a while, since starting one takes longer than a small build.
 _IDLE_SECONDS = 60.0
+# A build shows no progress until it ends, so it gets several times as long as a step of training.
+_STALLS_PER_BUILD = 6
 
 
 class _Waiting(NamedTuple):
@@ -43,11 +45,13 @@ class NeighbourBuilder:
         self._running: Future[None] | None = None
         self._child: subprocess.Popen[bytes] | None = None
         self._waiting: dict[int, _Waiting] = {}
-        self._used_at = 0.0
+        self._used_at = self._started_at = 0.0
 
     def tick(self, led: Mapping[int, BanditState]) -> None:
         now = time.monotonic()
         if self._running is not None:
+            if self._child and now > self._started_at + _STALLS_PER_BUILD * self._config.stall_seconds:
+                self._child.kill()  # the build then ends as one that failed
             # Even when it is done: these states may have been read before it was.
             self._running, self._used_at = None if self._running.done() else self._running, now
             return
@@ -64,7 +68,7 @@ class NeighbourBuilder:
             self._stop_child()
         if ready and self._child:
             del self._waiting[bandit_id := min(ready)[1]]
-            self._running = self._thread.submit(self._build, led[bandit_id], self._child)
+            self._running, self._started_at = self._thread.submit(self._build, led[bandit_id], self._child), now
 
     def close(self) -> None:
         self._stop_child()
