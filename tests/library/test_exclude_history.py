@@ -35,7 +35,6 @@ def saved(tmp_path_factory):
         ({"event": "purchase", "within_seconds": 3600}, set()),
         ([{"event": "purchase"}, {"event": "view", "at_least": 2}], {"bought long ago", "viewed twice"}),
     ],
-    ids=str,
 )
 def test_a_rule_leaves_out_what_it_names_also_after_loading(saved, rules, left_out):
     for bandit in (met(), Bandit.load(saved, device="cpu")):
