@@ -1,6 +1,6 @@
 """What can be recommended."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,8 @@ class Item:
 
     `categories` are paths such as "Food > Bakery". `features` is a list of numbers or a dict of raw values.
     `active=None` keeps the stored value, and means active for a new item. `expires_at` is in Unix seconds.
-    `vector` is an embedding beside a dict of `features`.
+    `vector` is an embedding beside a dict of `features`. `attributes` are for rules and display, and are never learned:
+    None keeps the stored ones, and `{}` clears them.
     """
 
     id: str
@@ -22,6 +23,7 @@ class Item:
     active: bool | None = None
     expires_at: float | None = None
     vector: Any = None
+    attributes: Mapping[str, Any] | None = None
 
 
 def embedding_of(item: Item) -> Any:
