@@ -1,10 +1,12 @@
 """A slate as its caller and the log get it: each item with its figures and its reasons."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from h2n.catalog import CatalogView
 from h2n.device import Array
 from h2n.items import Item
 from h2n.model.logged import plain_header, prior_header
@@ -55,6 +57,9 @@ def answer(scorer: Scorer, query: Query, ranked: Sequence[Ranked], slate: Slate)
     if request.explain:
         for choice, reasons in zip(choices, _reasons(scorer, query, ranked[0], slate), strict=True):
             choice.because = reasons
+    if request.return_attributes not in (None, False):
+        for choice, row in zip(choices, slate.rows, strict=True):
+            choice.attributes = _attributes(query.pool.catalog, row, request.return_attributes)
     debug = None
     if request.debug:
         bonuses = [{"id": choice.id, "bonus": each.bonus} for choice, each in zip(choices, figures, strict=True)]
@@ -69,7 +74,7 @@ def answer(scorer: Scorer, query: Query, ranked: Sequence[Ranked], slate: Slate)
         _selected_categories(kept, choices),
         snapshot.version,
         len(scored),
-        query.pool.count,
+        query.pool.count if request.baseline is None else len(choices),
         debug,
         trace,
         0 if request.history is None else len(set(request.history["token"].tolist())),
@@ -122,9 +127,16 @@ def _reasons(scorer: Scorer, query: Query, ranked: Ranked, slate: Slate) -> list
 def _items(query: Query, slate: Slate) -> list[Item]:
     store = query.pool.catalog.items
     if query.request.candidates is None:
-        return [store.item(row) for row in slate.rows]
+        return [store.learned_item(row) for row in slate.rows]
     given = {item.id: item for item in query.request.candidates}
-    return [given[store.ids[row]] for row in slate.rows]
+    items = [given[store.ids[row]] for row in slate.rows]
+    return [item if item.attributes is None else replace(item, attributes=None) for item in items]
+
+
+def _attributes(catalog: CatalogView, row: int, keys: list[str] | bool | None) -> dict[str, Any]:
+    if not isinstance(keys, list):
+        return catalog.attributes.of(row) or {}
+    return {key: value for key in keys if (value := catalog.matcher.value(row, key)) is not None}
 
 
 def _selected_categories(kept: list[str] | None, choices: Sequence[Choice]) -> list[str]:

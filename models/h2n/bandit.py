@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from h2n.checks import (
+    check_attributes,
     check_base_scores,
     check_category,
     check_context,
@@ -27,6 +28,7 @@ from h2n.interactions import as_reward, read_events, read_interactions
 from h2n.items import Item
 from h2n.model import Snapshot
 from h2n.records import Decision, Label, Request, Shown
+from h2n.rules import check_return_attributes, check_rules
 from h2n.saving import read_state, write_state
 from h2n.settings import Settings
 from h2n.state import State, check_size
@@ -87,6 +89,20 @@ class Bandit:
         self._state.fix_lengths(self._state.context_length, length)
         self._state.catalog.upsert(checked)
 
+    def update_attributes(self, changes: Mapping[Any, Mapping[str, Any]]) -> None:
+        """Merge attributes into the stored ones, by item id, all or nothing. It costs the model nothing.
+
+        None deletes a key. Unknown ids are ignored.
+        """
+        if not isinstance(changes, Mapping):
+            raise InvalidInput("changes", "must map item ids to their attributes")
+        self._state.catalog.update_attributes(
+            {
+                check_id(key, "changes (a key)"): check_attributes(attributes, f"changes.{key}") or {}
+                for key, attributes in changes.items()
+            }
+        )
+
     def remove(self, ids: Iterable[str | int]) -> None:
         """Delete items. Unknown ids are ignored, and a decision that showed one can still be learned."""
         self._state.catalog.remove(_check_ids(ids, "ids") or ())
@@ -107,6 +123,11 @@ class Bandit:
         relation: str = "similar",
         base_scores: Mapping[Any, float] | None = None,
         placement: str | None = None,
+        where: Mapping[str, Any] | None = None,
+        boost: Iterable[Mapping[str, Any]] | None = None,
+        max_per: Mapping[str, int] | None = None,
+        pinned_items: Iterable[Mapping[str, Any]] | None = None,
+        return_attributes: Iterable[str] | bool | None = None,
         explain: bool = False,
         debug: bool = False,
     ) -> Decision:
@@ -118,9 +139,11 @@ class Bandit:
         allowed, excluded = _check_ids(only, "only"), _check_ids(exclude, "exclude")
         if categories is not None:
             categories = [check_category(path, "categories") for path in check_list(categories, "categories")]
-        rules = check_history_rules(exclude_history, user, state.settings.weights_by_type)
-        if rules and user is not None:
-            excluded = state.encounters.excluded(user, state.histories.get(user), rules, time.time()) + (excluded or [])
+        unwanted = check_history_rules(exclude_history, user, state.settings.weights_by_type)
+        if unwanted and user is not None:
+            met = state.encounters.excluded(user, state.histories.get(user), unwanted, time.time())
+            excluded = met + (excluded or [])
+        rules, returned = check_rules(where, boost, max_per, pinned_items), check_return_attributes(return_attributes)
         seeds, relation = check_seed_items(seed_items), check_relation(relation)
         base_scores, placement = check_base_scores(base_scores), check_placement(placement)
         if explain not in (True, False):
@@ -156,6 +179,8 @@ class Bandit:
             placement=placement,
             explain=explain,
             uncounted_showings=None if user is None else state.uncounted.get(user),
+            rules=rules,
+            return_attributes=returned,
         )
         decision = state.policy.decide(state.snapshot, state.catalog.view(), [request])[0]
         items = [choice.item for choice in decision.items]
@@ -206,7 +231,7 @@ class Bandit:
         Rows with a user enter that user's history.
         """
         state = self._state
-        labels = read_interactions(rows, columns or {}, state.settings.reward_range, state.catalog.get)
+        labels = read_interactions(rows, columns or {}, state.settings.reward_range, state.catalog.get_learned)
         context_length = state.context_length
         for index, label in enumerate(labels):
             context_length = check_context_length(label.context, context_length, f"rows[{index}].")

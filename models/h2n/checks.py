@@ -29,6 +29,7 @@ class Limits:
     seed_items: int = 100
     base_scores: int = 10_000
     history_rules: int = 10
+    attribute_members: int = 10_000
 
 
 DEFAULT_LIMITS = Limits()
@@ -37,7 +38,7 @@ DEFAULT_LIMITS = Limits()
 def check_text(value: object, field: str) -> str:
     """Refuse what a database cannot store as text."""
     if not isinstance(value, str):
-        raise InvalidInput(field, f"must be a string, not {_kind(value)}")
+        raise InvalidInput(field, f"must be a string, not {kind_of(value)}")
     if "\0" in value:
         raise InvalidInput(field, "must not contain a NUL character")
     if not value.isascii():
@@ -54,7 +55,7 @@ def check_id(value: object, field: str, limits: Limits = DEFAULT_LIMITS) -> str:
         return value
     if not isinstance(value, str):
         if not isinstance(value, Integral) or isinstance(value, bool):
-            raise InvalidInput(field, f"must be a string or an integer, not {_kind(value)}")
+            raise InvalidInput(field, f"must be a string or an integer, not {kind_of(value)}")
         value = str(value)
     text = check_text(value, field)
     if not text:
@@ -69,10 +70,10 @@ def check_list(value: Any, field: str, most: int | None = None) -> list[Any]:
     if type(value) in _PLAIN_LISTS:
         listed = list(value)
     elif isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
-        raise InvalidInput(field, f"must be a list, not {_kind(value)}")
+        raise InvalidInput(field, f"must be a list, not {kind_of(value)}")
     else:
         # A set of strings has another order in every process, and the same seed must give the same decisions.
-        listed = sorted(value, key=str) if isinstance(value, set | frozenset) else list(_plain(value))
+        listed = sorted(value, key=str) if isinstance(value, set | frozenset) else list(as_plain(value))
     if most is not None and len(listed) > most:
         raise InvalidInput(field, f"has {len(listed)} entries; the limit is {most}")
     return listed
@@ -99,7 +100,7 @@ def check_base_scores(value: object, limits: Limits = DEFAULT_LIMITS) -> dict[st
     if value is None:
         return None
     if not isinstance(value, Mapping):
-        raise InvalidInput("base_scores", f"must be an object that maps item ids to numbers, not {_kind(value)}")
+        raise InvalidInput("base_scores", f"must be an object that maps item ids to numbers, not {kind_of(value)}")
     if len(value) > limits.base_scores:
         raise InvalidInput("base_scores", f"has {len(value)} entries; the limit is {limits.base_scores}")
     return {
@@ -125,9 +126,9 @@ def check_category(value: object, field: str, limits: Limits = DEFAULT_LIMITS) -
 
 
 def check_number(value: object, field: str) -> float:
-    value = _plain(value)
+    value = as_plain(value)
     if isinstance(value, bool) or not isinstance(value, Real | float | Decimal):
-        raise InvalidInput(field, f"must be a number, not {_kind(value)}")
+        raise InvalidInput(field, f"must be a number, not {kind_of(value)}")
     try:
         number = float(value)
     except OverflowError:
@@ -159,7 +160,7 @@ def check_time(value: object, field: str) -> float:
 
 def check_features(value: Any, field: str, limits: Limits = DEFAULT_LIMITS) -> list[float] | dict[str, Any] | None:
     """A list of numbers or an object of raw values. An empty list is no features."""
-    value = _plain(value)
+    value = as_plain(value)
     if value is None:
         return None
     if isinstance(value, _PLAIN_LISTS):
@@ -167,7 +168,7 @@ def check_features(value: Any, field: str, limits: Limits = DEFAULT_LIMITS) -> l
     if isinstance(value, Mapping):
         checked: dict[str, Any] = _check_raw(value, field, limits, depth=1)
         return checked
-    raise InvalidInput(field, f"must be a list of numbers or an object, not {_kind(value)}")
+    raise InvalidInput(field, f"must be a list of numbers or an object, not {kind_of(value)}")
 
 
 def check_context(context: Any, vector: Any, prefix: str = "", limits: Limits = DEFAULT_LIMITS) -> Any:
@@ -177,10 +178,10 @@ def check_context(context: Any, vector: Any, prefix: str = "", limits: Limits = 
 
 
 def check_vector_beside(features: Any, vector: Any, field: str, limits: Limits) -> list[float] | None:
-    if (vector := _plain(vector)) is None:
+    if (vector := as_plain(vector)) is None:
         return None
     if not isinstance(vector, _PLAIN_LISTS):
-        raise InvalidInput(field, f"must be a list of numbers, not {_kind(vector)}")
+        raise InvalidInput(field, f"must be a list of numbers, not {kind_of(vector)}")
     if isinstance(features, list):
         raise InvalidInput(field, "would be a second vector; it goes beside an object of raw values")
     return _check_vector(vector, field, limits) or None
@@ -208,9 +209,9 @@ def check_item(item: Item, field: str, limits: Limits = DEFAULT_LIMITS) -> Item:
     paths = (
         () if item.categories is None else check_list(item.categories, f"{field}.categories", limits.item_categories)
     )
-    active = _plain(item.active)
+    active = as_plain(item.active)
     if active is not None and not isinstance(active, bool):
-        raise InvalidInput(f"{field}.active", f"must be true or false, not {_kind(active)}")
+        raise InvalidInput(f"{field}.active", f"must be true or false, not {kind_of(active)}")
     features = check_features(item.features, f"{field}.features", limits)
     return Item(
         check_id(item.id, f"{field}.id", limits),
@@ -219,7 +220,48 @@ def check_item(item: Item, field: str, limits: Limits = DEFAULT_LIMITS) -> Item:
         active,
         None if item.expires_at is None else check_time(item.expires_at, f"{field}.expires_at"),
         check_vector_beside(features, item.vector, f"{field}.vector", limits),
+        None if item.attributes is None else check_attributes(item.attributes, f"{field}.attributes", limits),
     )
+
+
+def check_attributes(value: object, field: str, limits: Limits = DEFAULT_LIMITS) -> dict[str, Any] | None:
+    """Strings, numbers, booleans and lists of them. A null is kept, and means that the item lacks that key."""
+    if value is None:
+        return None
+    if not isinstance(value, dict | Mapping):
+        raise InvalidInput(field, f"must be an object, not {kind_of(value)}")
+    if len(value) > limits.object_keys:
+        raise InvalidInput(field, f"has {len(value)} keys; the limit is {limits.object_keys}")
+    checked = {}
+    for key, member in value.items():
+        name = check_id(key, f"{field} (a key)", limits)
+        if name.startswith("$"):
+            raise InvalidInput(f"{field}.{name}", "must not start with $, which marks an operator in a filter")
+        checked[name] = check_value(member, f"{field}.{name}", limits)
+    return checked
+
+
+def check_value(value: Any, field: str, limits: Limits) -> Any:
+    """What an attribute can be."""
+    if type(value) in _PLAIN_NUMBERS and abs(value) <= LARGEST_NUMBER:
+        return value
+    if type(value) is str:
+        return check_text(value, field)
+    if (value := as_plain(value)) is None:
+        return None
+    if isinstance(value, list | tuple | set | frozenset):
+        members = check_list(value, field, limits.attribute_members)
+        return [check_scalar(member, f"{field}[{index}]", limits) for index, member in enumerate(members)]
+    return check_scalar(value, field, limits)
+
+
+def check_scalar(value: object, field: str, limits: Limits) -> Any:
+    if type(value) is str:
+        return check_text(value, field)
+    value = as_plain(value)
+    if value is None or isinstance(value, Mapping | list | tuple):
+        raise InvalidInput(field, f"must be a string, a number or a boolean, not {kind_of(value)}")
+    return _check_raw(value, field, limits, depth=1)
 
 
 @lru_cache(maxsize=4096)
@@ -241,7 +283,7 @@ def _check_vector(values: list[Any] | tuple[Any, ...], field: str, limits: Limit
 
 
 def _check_raw(value: Any, field: str, limits: Limits, depth: int) -> Any:
-    value = _plain(value)
+    value = as_plain(value)
     if isinstance(value, str):
         return check_text(value, field)
     if value is None or isinstance(value, bool):
@@ -252,7 +294,7 @@ def _check_raw(value: Any, field: str, limits: Limits, depth: int) -> Any:
     if isinstance(value, date):
         return value.isoformat()
     if not isinstance(value, Mapping | list | tuple):
-        raise InvalidInput(field, f"must be a JSON value, not {_kind(value)}")
+        raise InvalidInput(field, f"must be a JSON value, not {kind_of(value)}")
     if depth > limits.nesting:
         raise InvalidInput(field, f"is nested more than {limits.nesting} deep")
     if not isinstance(value, Mapping):
@@ -265,12 +307,12 @@ def _check_raw(value: Any, field: str, limits: Limits, depth: int) -> Any:
     }
 
 
-def _plain(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
     """Turn numpy arrays, tensors and their scalars into Python values."""
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _kind(value: object) -> str:
+def kind_of(value: object) -> str:
     names: dict[type, str] = {
         type(None): "null",
         bool: "a boolean",

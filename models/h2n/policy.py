@@ -4,17 +4,16 @@ import time
 import weakref
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from h2n.answer import Slate, answer, no_answer
-from h2n.catalog import Catalog, CatalogView
+from h2n.catalog import CatalogView
 from h2n.device import Array
-from h2n.items import Item
 from h2n.model import Snapshot
 from h2n.model.kernel import KernelScorer, has_kernel
 from h2n.model.scorer import Scorer
@@ -23,6 +22,7 @@ from h2n.pipeline import Ranked, rank, read_profile
 from h2n.ranking.merits import weigh
 from h2n.ranking.slate import FixedOrder, Ranking, WithTrials, place_draw
 from h2n.records import Decision, Request
+from h2n.retrieval.baseline import baseline_request
 from h2n.retrieval.candidates import Query
 from h2n.retrieval.inline import inline_catalog
 from h2n.retrieval.pool import find_pool
@@ -90,30 +90,24 @@ class Policy:
         order = plan.fixed or self._order(plan, rank([(plan.scorer, plan.queries[0])], self._lap)[0].ranking)
         return order.probabilities((rows * pool.holds(rows)).tolist(), self.settings.epsilon, pool.count)
 
-    def expected_rewards(
-        self, snapshot: Snapshot, context: Any, user_id: str | None, items: Sequence[Item], placement: str | None = None
-    ) -> list[float]:
-        """Of items as they are given, in a catalogue or not."""
-        catalog = Catalog(snapshot.settings, snapshot.device)
-        catalog.upsert([replace(item, active=True, expires_at=None) for item in items])
-        view, ids = catalog.flat_view(), [item.id for item in items]
-        request = Request(context, user_id, len(ids), fixed_order=ids, placement=placement)
-        expected = {choice.id: choice.expected_reward for choice in self.decide(snapshot, view, [request])[0].items}
-        return [expected[identifier] for identifier in ids]
-
     def _plan(self, snapshot: Snapshot, catalog: CatalogView, request: Request, *, is_served: bool) -> _Plan:
+        if request.baseline is not None:
+            request = baseline_request(catalog, request)
         if request.candidates is not None:
             inline = inline_catalog(snapshot, catalog, request)
             catalog = inline.view() if self._filters(len(inline)) else inline.flat_view()
-        prepared, pool = self._prepare(snapshot, catalog), find_pool(catalog, request)
-        scorer, k = prepared.scorer, min(request.k, pool.count)
+        prepared, pool = self._prepare(snapshot, catalog.origin or catalog), find_pool(catalog, request)
+        scorer, k = prepared.scorer, min(request.k, pool.count) if request.baseline is None else len(request.baseline)
         if not k:
             return _Plan(request, scorer)
         profile = read_profile(snapshot, catalog, request)
         is_filtered = request.base_scores is None and self._filters(pool.count)
         prior = find_prior(request, pool, snapshot.history, profile)
         if request.fixed_order is not None:
-            fixed = FixedOrder.follow(request.fixed_order, pool, k, self.random)
+            if request.baseline is not None:
+                fixed = FixedOrder(catalog.items.rows(request.baseline).tolist(), k)
+            else:
+                fixed = FixedOrder.follow(request.fixed_order, pool, k, self.random)
             rows = np.sort(fixed.slate) if prior is None else np.union1d(fixed.slate, prior.proposals)
             return _Plan(request, scorer, [Query(request, pool, k, rows, profile, prior)], fixed=fixed)
         draw = None

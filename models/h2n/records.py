@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from h2n.items import Item
+from h2n.rules import Rules
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,10 @@ class Request:
     explain: bool = False
     # By item id, this user's unrewarded showings that the snapshot has yet to count.
     uncounted_showings: Mapping[str, int] | None = None
+    rules: Rules | None = None
+    return_attributes: list[str] | bool | None = None
+    # Serve these ids as they are given, known or not, whatever the filters and the rules say.
+    baseline: Sequence[str] | None = None
 
 
 @dataclass(slots=True)
@@ -37,7 +42,8 @@ class Choice:
     """One recommended item.
 
     `probability` is the true chance of this item in this slot. `explored` marks a uniform draw. `score` is the number
-    it was ordered by, in the units of rewards. `because` holds its reasons, if they were asked for.
+    it was ordered by, in the units of rewards. `because` holds its reasons, and `attributes` the item's, if they
+    were asked for. `item` is what gets learned, so it has no attributes.
     """
 
     id: str
@@ -47,6 +53,7 @@ class Choice:
     item: Item = field(repr=False, compare=False)
     score: float = 0.0
     because: list[dict[str, Any]] | None = None
+    attributes: dict[str, Any] | None = None
 
 
 @dataclass(slots=True)

@@ -25,7 +25,8 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
     document = {
         "lengths": [state.context_length, state.item_length],
         # Vectors go in an array, and `true` marks the items that have one.
-        "items": [_plain(store.item(row, in_place_of_vector=True)) for row in rows.tolist()],
+        "items": [_plain(store.learned_item(row, in_place_of_vector=True)) for row in rows.tolist()],
+        "attributes": {store.ids[row]: own for row in rows.tolist() if (own := store.attributes.of(row))},
         "newcomers": list(state.catalog.newcomers),
         "labelled": state.learner.top_items.ids,
         "sightings": [list(table.sightings.items()) for table in state.learner.tables],
@@ -77,6 +78,7 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
             for i, vector in zip(items, arrays["vectors"], strict=True)
         ]
     )
+    state.catalog.update_attributes(document.get("attributes", {}))
     state.catalog.mark_arrivals(document["newcomers"])
     state.catalog.marks_arrivals = bool(state.snapshot.labels_learned or document["labels"] or history)
     version, words, gaussian = document["random"]

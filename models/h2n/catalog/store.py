@@ -3,6 +3,7 @@
 import marshal
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy, deepcopy
+from dataclasses import replace
 from functools import lru_cache
 from itertools import repeat
 from typing import Any, Self
@@ -10,6 +11,8 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from h2n.catalog.attributes import Attributes, Fields, with_features
+from h2n.catalog.key_column import KeyColumn
 from h2n.catalog.terms import TermIndex, title_of
 from h2n.column import Column
 from h2n.device import Array
@@ -36,6 +39,9 @@ class ItemStore:
         self.category_sets: list[tuple[str, ...]] = [()]
         self.category_sets_with: dict[str, list[int]] = {}
         self._numbered: tuple[Array, Array] | None = None
+        # For filters, which fill it in. A new list of categories empties it.
+        self.category_columns: dict[str, KeyColumn] = {}
+        self.attributes = Attributes()
         self.inactive: set[int] = set()
         self.expiry: dict[int, float] = {}
         self._category_set_of: dict[tuple[str, ...], int] = {(): 0}
@@ -78,6 +84,7 @@ class ItemStore:
         for column, part in zip((self.vectors, self.tokens, self.values), block, strict=True):
             column.write(rows, part)
         self.category_set.write(rows, category_sets)
+        self._write_fields(row_list, [item.attributes for item in items], [item.features for item in items])
         for item, row, raw in zip(items, row_list, raws, strict=True):
             self._raw[row] = raw
             if item.active is not None:
@@ -89,13 +96,36 @@ class ItemStore:
         self._outdate_terms(rows[changed | is_new])
         return rows, changed
 
-    def delete(self, row: int) -> None:
-        del self.row_of[self.ids[row]]
-        self.ids[row], self._raw[row] = "", None
-        self.inactive.discard(row)
-        self.expiry.pop(row, None)
-        self._free_rows.append(row)
-        self._outdate_terms([row])
+    def holds_already(self, items: Sequence[Item]) -> bool:
+        """Whether writing these would change nothing but attributes."""
+        for item in items:
+            row = self.row_of.get(item.id)
+            if (
+                row is None
+                or item.active == (row in self.inactive)
+                or item.expires_at != self.expiry.get(row)
+                or tuple(item.categories) != self.categories(row)
+                or _freeze(item) != self._raw[row]
+            ):
+                return False
+        if not (embedded := [item for item in items if embedding_of(item) is not None]):
+            return True
+        vectors = np.array(list(map(embedding_of, embedded)), np.float32)
+        return np.array_equal(vectors, self.vectors.host[self.rows(item.id for item in embedded)])
+
+    def write_attributes(self, rows: Sequence[int], given: Sequence[Fields], *, merge: bool) -> None:
+        """For distinct rows."""
+        self._write_fields(rows, given, None, merge=merge)
+
+    def delete(self, rows: Sequence[int]) -> None:
+        self._write_fields(rows, [{}] * len(rows), [None] * len(rows))
+        for row in rows:
+            del self.row_of[self.ids[row]]
+            self.ids[row], self._raw[row] = "", None
+            self.inactive.discard(row)
+            self.expiry.pop(row, None)
+        self._free_rows += rows
+        self._outdate_terms(rows)
 
     def rows(self, ids: Iterable[str]) -> Array:
         """An unknown id gives row 0."""
@@ -122,9 +152,13 @@ class ItemStore:
         found: Array = tokens[sets[self.category_set.host[rows], 0]]
         return found
 
+    def raw_features(self, row: int) -> dict[str, Any] | None:
+        features: Any = marshal.loads(raw) if (raw := self._raw[row]) else None
+        found: dict[str, Any] | None = features[0] if type(features) is tuple else features
+        return found
+
     def title(self, row: int) -> str:
-        features = marshal.loads(raw) if (raw := self._raw[row]) else None
-        return title_of(features[0] if isinstance(features, tuple) else features, self._feature_types)
+        return title_of(self.raw_features(row), self._feature_types)
 
     def terms(self) -> TermIndex:
         """Built when it is first asked for, and brought up to date when it is next asked for."""
@@ -136,7 +170,12 @@ class ItemStore:
             terms = self._terms = terms.updated(rows, map(self.title, rows.tolist()), sets, self.category_sets)
         return terms
 
-    def item(self, row: int, in_place_of_vector: object = None) -> Item:
+    def item(self, row: int) -> Item:
+        item, attributes = self.learned_item(row), self.attributes.of(row)
+        return item if attributes is None else replace(item, attributes=attributes)
+
+    def learned_item(self, row: int, in_place_of_vector: object = None) -> Item:
+        """Without its attributes."""
         raw, vector = self._raw[row], None
         features = marshal.loads(raw) if raw else None
         if raw == _VECTOR or isinstance(features, tuple):
@@ -151,6 +190,19 @@ class ItemStore:
 
     def host_block(self, rows: Array) -> HostBlock:
         return HostBlock(*(column.host.take(rows, 0) for column in (self.vectors, self.tokens, self.values)))
+
+    def _write_fields(
+        self, rows: Sequence[int], given: Sequence[Fields | None], features: Sequence[Any] | None, merge: bool = False
+    ) -> None:
+        """Call it before the rows' `features` are stored. None keeps a row's attributes, or all rows' features."""
+        attributes, before, after = self.attributes, [], []
+        for place, (row, new) in enumerate(zip(rows, given, strict=True)):
+            own, raw = attributes.of(row), self.raw_features(row)
+            before.append(with_features(own, raw))
+            if new is not None:
+                own = attributes.put(row, {**own, **new} if merge and own else new)
+            after.append(with_features(own, raw if features is None else features[place]))
+        attributes.follow(rows, before, after)
 
     def _outdate_terms(self, rows: Sequence[int] | Array) -> None:
         if self._terms is not None and len(rows):
@@ -173,7 +225,7 @@ class ItemStore:
             self.category_sets.append(categories)
             for path in categories:
                 self.category_sets_with.setdefault(path, []).append(number)
-            self._numbered = None
+            self._numbered, self.category_columns = None, {}
         return number
 
 

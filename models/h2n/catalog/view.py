@@ -6,6 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from h2n.catalog.attributes import Attributes
+from h2n.catalog.matching import Matcher
 from h2n.catalog.store import ItemStore
 from h2n.catalog.tree import Tree
 from h2n.device import Array
@@ -34,11 +36,23 @@ class CatalogView:
     count: int
     # The eligible rows that came after learning had begun, ascending.
     arrivals: Array
+    # Readers take attributes from here, as those of `items` follow later writes.
+    attributes: Attributes
+    # Shared by the views that differ only in attributes, so that what a model has cached outlives a new price.
+    origin: "CatalogView | None" = None
     _scopes: dict[tuple[str, ...], Scope] = field(default_factory=dict)
 
     @cached_property
     def eligible_rows(self) -> Array:
         return np.flatnonzero(self.is_eligible)
+
+    @cached_property
+    def matcher(self) -> Matcher:
+        return Matcher(self.items, self.attributes, self.is_eligible)
+
+    def has_key(self, key: str) -> bool:
+        """Whether any item, eligible or not, has it among its attributes or the top-level keys of its features."""
+        return self.attributes.has_key(key)
 
     def scope(self, categories: Sequence[str]) -> Scope:
         """Shops ask for the same few category pages again and again, so their scopes are cached."""

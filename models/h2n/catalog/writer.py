@@ -4,13 +4,14 @@ import heapq
 import time
 import weakref
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import torch
 
+from h2n.catalog.attributes import Fields
 from h2n.catalog.store import ItemStore
 from h2n.catalog.tree import Tree
 from h2n.catalog.view import CatalogView
@@ -42,6 +43,7 @@ class Catalog:
         # Rows that have changed since the tree was brought up to date.
         self._pending: list[Array] = []
         self._view: CatalogView | None = None
+        self._origin: CatalogView | None = None
 
     def __len__(self) -> int:
         return self._count
@@ -50,8 +52,16 @@ class Catalog:
         """Add or replace items, all or nothing. Of two with one id, the later wins."""
         self.store.check_lengths(items)
         for start in range(0, len(items), _PAGE):
-            self._begin_write()
-            self._upsert_page(_last_of_each(items[start : start + _PAGE]))
+            page = _last_of_each(items[start : start + _PAGE])
+            if self.store.holds_already(page):
+                self._write_attributes({i.id: i.attributes for i in page if i.attributes is not None}, merge=False)
+            else:
+                self._begin_write()
+                self._upsert_page(page)
+
+    def update_attributes(self, changes: Mapping[str, Fields]) -> None:
+        """Merge checked attributes into the stored ones, by item id. A null deletes a key. Unknown ids are ignored."""
+        self._write_attributes(changes, merge=True)
 
     def mark_arrivals(self, ids: Iterable[str]) -> None:
         """Say that these items, oldest first, came after learning had begun. Unknown ids are ignored."""
@@ -65,7 +75,7 @@ class Catalog:
             self._set_eligible(np.array(rows), False)
             for row in rows:
                 self.newcomers.pop(self.store.ids[row], None)
-                self.store.delete(row)
+            self.store.delete(rows)
 
     def expire(self, now: float) -> None:
         due = set()
@@ -80,7 +90,7 @@ class Catalog:
     def view(self) -> CatalogView:
         """The catalogue as it is now. The tree catches up only here, which lets a bulk load be clustered as a whole."""
         self.expire(time.time())
-        if self._view is None:
+        if self._origin is None:
             is_eligible = self._is_eligible.host
             if self._tree is None:
                 self._tree = Tree(self.store, self._tuning, self._device)
@@ -89,7 +99,9 @@ class Catalog:
                 rows = np.unique(np.concatenate(self._pending))
                 self._tree.update(rows, is_eligible[rows])
                 self._pending = []
-            self._view = self._new_view(self._tree)
+            self._origin = self._new_view(self._tree)
+        if self._view is None:
+            self._view = replace(self._origin, attributes=self.store.attributes, origin=self._origin)
         return self._view
 
     def flat_view(self) -> CatalogView:
@@ -100,13 +112,20 @@ class Catalog:
         row = self.store.row_of.get(identifier)
         return None if row is None else self.store.item(row)
 
+    def get_learned(self, identifier: str) -> Item | None:
+        """Without its attributes."""
+        row = self.store.row_of.get(identifier)
+        return None if row is None else self.store.learned_item(row)
+
     def items(self) -> Iterator[Item]:
         """Every item, the ineligible too."""
         return map(self.store.item, self.store.row_of.values())
 
     def _new_view(self, tree: Tree) -> CatalogView:
         is_eligible, arrivals = self._is_eligible.host, np.sort(np.fromiter(self.newcomers.values(), np.int64))
-        return CatalogView(self.store, tree, is_eligible, self._count, arrivals[is_eligible[arrivals]])
+        return CatalogView(
+            self.store, tree, is_eligible, self._count, arrivals[is_eligible[arrivals]], self.store.attributes
+        )
 
     def _add_arrivals(self, ids: Iterable[str]) -> None:
         self.newcomers.update((identifier, self.store.row_of[identifier]) for identifier in ids)
@@ -115,10 +134,22 @@ class Catalog:
 
     def _begin_write(self) -> None:
         """Copy on write: a reader that still holds the last view keeps its arrays. Otherwise nothing is copied."""
+        if self._origin is not None:
+            last, self._origin, self._view = weakref.ref(self._origin), None, None
+            if last() is not None:
+                self.store, self._tree, self._is_eligible = deepcopy((self.store, self._tree, self._is_eligible))
+
+    def _write_attributes(self, changes: Mapping[str, Fields], *, merge: bool) -> None:
+        """The features, the tree and the views' origin stay as they are."""
+        if not (known := [identifier for identifier in changes if identifier in self.store.row_of]):
+            return
         if self._view is not None:
             last, self._view = weakref.ref(self._view), None
             if last() is not None:
-                self.store, self._tree, self._is_eligible = deepcopy((self.store, self._tree, self._is_eligible))
+                self.store.attributes = deepcopy(self.store.attributes)
+        for start in range(0, len(known), _PAGE):
+            page = known[start : start + _PAGE]
+            self.store.write_attributes(self.store.rows(page).tolist(), [changes[each] for each in page], merge=merge)
 
     def _upsert_page(self, items: Sequence[Item]) -> None:
         store, old_length = self.store, self.store.vectors.width
@@ -156,6 +187,8 @@ class Catalog:
 def _last_of_each(items: Sequence[Item]) -> list[Item]:
     latest: dict[str, Item] = {}
     for item in items:
-        earlier = latest.get(item.id)
-        latest[item.id] = replace(item, active=earlier.active) if earlier and item.active is None else item
+        if earlier := latest.get(item.id):
+            kept = {name: getattr(earlier, name) for name in ("active", "attributes") if getattr(item, name) is None}
+            item = replace(item, **kept)
+        latest[item.id] = item
     return list(latest.values())

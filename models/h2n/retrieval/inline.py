@@ -23,7 +23,7 @@ def inline_catalog(snapshot: Snapshot, stored: CatalogView, request: Request) ->
         return [row for row in np.sort(stored.items.rows(ids.difference(catalog.store.row_of))).tolist() if row]
 
     if seeds:
-        whole = map(stored.items.item, absent_rows(seeds))
+        whole = map(stored.items.learned_item, absent_rows(seeds))
         catalog.upsert([Item(i.id, i.categories, i.features, False, None, i.vector) for i in whole])
     if snapshot.history is not None and request.history is not None:
         past = absent_rows(set(request.history["id"].tolist()))

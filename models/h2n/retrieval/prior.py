@@ -31,7 +31,7 @@ def find_prior(
 ) -> Prior | None:
     """The caller's scores come before seeds. Seeds of which nothing is known are no prior."""
     if request.base_scores is not None:
-        return _of_scores(request.base_scores, pool)
+        return _of_scores(request.base_scores, pool) if pool.count else None
     if not request.seed_items:
         return None
     related = Related(request.seed_items, request.relation, history, pool.catalog, profile)
@@ -51,7 +51,8 @@ def _of_scores(scores: Mapping[str, float], pool: Pool) -> Prior:
     first = min(ids[index] for index in np.flatnonzero(ranks == 0).tolist())
 
     def of_rows(rows: Array) -> Array:
-        found: Array = strengths.take(pool.rows.searchsorted(rows))
+        # A baseline may hold items that the caller did not score.
+        found: Array = strengths.take(pool.rows.searchsorted(rows), mode="clip") * pool.holds(rows)
         return found
 
     return Prior(BASE_SCORES, id_token(first) % ANCHORS, of_rows, pool.rows)

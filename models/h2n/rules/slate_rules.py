@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from h2n.checks import DEFAULT_LIMITS, Limits, _kind, _plain, check_id, check_list, check_number
+from h2n.checks import DEFAULT_LIMITS, Limits, as_plain, check_id, check_list, check_number, kind_of
 from h2n.errors import InvalidInput
 from h2n.rules.attributes import CATEGORY, ID, check_key
 from h2n.rules.where import Where, WhereReader
@@ -100,7 +100,7 @@ def _check_boosts(value: object, limits: Limits) -> tuple[Boost, ...]:
 
 def _check_caps(value: object, limits: Limits) -> dict[str, int]:
     if not isinstance(value, Mapping):
-        raise InvalidInput("max_per", f"must be an object that maps keys to counts, not {_kind(value)}")
+        raise InvalidInput("max_per", f"must be an object that maps keys to counts, not {kind_of(value)}")
     if len(value) > MOST_CAPS:
         raise InvalidInput("max_per", f"has {len(value)} keys; the limit is {MOST_CAPS}")
     caps = {}
@@ -127,7 +127,7 @@ def _check_pins(value: object, limits: Limits) -> tuple[Pin, ...]:
 
 def _fields(entry: object, field: str, names: tuple[str, ...]) -> list[Any]:
     if not isinstance(entry, Mapping):
-        raise InvalidInput(field, f"must be an object with {' and '.join(names)}, not {_kind(entry)}")
+        raise InvalidInput(field, f"must be an object with {' and '.join(names)}, not {kind_of(entry)}")
     for key in entry:
         if key not in names:
             name = check_id(key, f"{field} (a key)")
@@ -139,6 +139,6 @@ def _fields(entry: object, field: str, names: tuple[str, ...]) -> list[Any]:
 
 
 def _check_count(value: object, field: str, least: int) -> int:
-    if type(value := _plain(value)) is not int or not least <= value <= LARGEST_COUNT:
+    if type(value := as_plain(value)) is not int or not least <= value <= LARGEST_COUNT:
         raise InvalidInput(field, f"must be a whole number from {least} to {LARGEST_COUNT}")
     return value

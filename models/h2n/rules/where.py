@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from h2n.checks import Limits, _kind, _plain, check_category, check_id, check_list
+from h2n.checks import Limits, as_plain, check_category, check_id, check_list, check_scalar, check_value, kind_of
 from h2n.errors import InvalidInput
-from h2n.rules.attributes import CATEGORY, ID, check_key, check_scalar, check_value
+from h2n.rules.attributes import CATEGORY, ID, check_key
 
 JUNCTIONS = ("$and", "$or")
 ORDERINGS = ("$lt", "$lte", "$gt", "$gte")
@@ -71,7 +71,7 @@ class WhereReader:
 
     def _filter(self, value: object, field: str, depth: int) -> tuple[dict[str, Any], Junction]:
         if not isinstance(value, Mapping):
-            raise InvalidInput(field, f"must be an object, not {_kind(value)}")
+            raise InvalidInput(field, f"must be an object, not {kind_of(value)}")
         if not value:
             self._count_condition(field)  # or a long list of empty ones would be free
         json: dict[str, Any] = {}
@@ -113,8 +113,8 @@ class WhereReader:
             raise InvalidInput(field, f"is not an operator; use one of {', '.join(OPERATORS)}")
         self._count_condition(field)
         if operator == "$exists":
-            if not isinstance(value := _plain(value), bool):
-                raise InvalidInput(field, f"must be true or false, not {_kind(value)}")
+            if not isinstance(value := as_plain(value), bool):
+                raise InvalidInput(field, f"must be true or false, not {kind_of(value)}")
             return value
         if operator in ORDERINGS:
             return check_scalar(value, field, self._limits)
@@ -127,7 +127,7 @@ class WhereReader:
         """Ids and paths are spelled as the catalogue spells them, so that 7 finds the item "7"."""
         if key in (ID, CATEGORY) and value is not None:
             return (check_id if key == ID else check_category)(value, field, self._limits)
-        if isinstance(value := _plain(value), list | tuple | set | frozenset):
+        if isinstance(value := as_plain(value), list | tuple | set | frozenset):
             value = self._listed(value, field)
         return check_value(value, field, self._limits)
 

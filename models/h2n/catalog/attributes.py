@@ -1,0 +1,86 @@
+"""Items' attributes by row, and a column for each key that a rule has used."""
+
+import marshal
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy, deepcopy
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+from h2n.catalog.key_column import KeyColumn
+
+Fields = Mapping[str, Any]
+_PAGE = 16_384
+
+
+def with_features(attributes: Fields | None, features: Any) -> Fields:
+    """What a rule sees of an item: its attributes, and behind them the top-level keys of its features."""
+    if not isinstance(features, dict):
+        return attributes or {}
+    return {**features, **attributes} if attributes else features
+
+
+class Attributes:
+    """Most keys are only for display, so a column is built when it is first asked for. It then follows the writes."""
+
+    def __init__(self) -> None:
+        # As bytes, for the reason that features are.
+        self._frozen: list[bytes | None] = []
+        self._items_with: Counter[str] = Counter()
+        self._columns: dict[str, KeyColumn] = {}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = copy(self)
+        twin._frozen, twin._items_with = self._frozen.copy(), self._items_with.copy()
+        twin._columns = deepcopy(self._columns)
+        return twin
+
+    def of(self, row: int) -> dict[str, Any] | None:
+        frozen = self._frozen[row] if row < len(self._frozen) else None
+        return None if frozen is None else marshal.loads(frozen)
+
+    def put(self, row: int, attributes: Fields) -> dict[str, Any]:
+        """Replaces the row's, and returns them as they are stored. `follow` must hear of it."""
+        if row >= len(self._frozen):
+            self._frozen += [None] * (row + 1 - len(self._frozen))
+        stored = {key: value for key, value in attributes.items() if value is not None}
+        self._frozen[row] = marshal.dumps(stored, 2) if stored else None
+        return stored
+
+    def follow(self, rows: Sequence[int], before: Sequence[Fields], after: Sequence[Fields]) -> None:
+        """Takes what rules saw of some distinct rows and what they see now. Only columns that differ are touched."""
+        self._items_with.update(chain.from_iterable(after))
+        for key, count in Counter(chain.from_iterable(before)).items():
+            self._items_with[key] -= count
+            if not self._items_with[key]:
+                del self._items_with[key]
+                self._columns.pop(key, None)
+        for key, column in self._columns.items():
+            pairs = enumerate(zip(before, after, strict=True))
+            if places := [place for place, (old, new) in pairs if _differ(old.get(key), new.get(key))]:
+                column.write(np.array([rows[place] for place in places]), [after[place].get(key) for place in places])
+
+    def has_key(self, key: str) -> bool:
+        return key in self._items_with
+
+    def columns(self, keys: Iterable[str], row_count: int, fields_of: Callable[[int], Fields]) -> dict[str, KeyColumn]:
+        """Of those keys that any item has, and perhaps of others. The missing ones are built in one pass."""
+        columns = self._columns
+        if missing := {key: KeyColumn() for key in keys if key not in columns and self.has_key(key)}:
+            for start in range(1, row_count, _PAGE):
+                rows = np.arange(start, min(start + _PAGE, row_count))
+                page = list(map(fields_of, rows.tolist()))
+                for key, column in missing.items():
+                    column.write(rows, [fields.get(key) for fields in page])
+            # A new dict, since other readers may be using the old one.
+            columns = self._columns = self._columns | missing
+        return columns
+
+
+def _differ(old: Any, new: Any) -> bool:
+    """Python takes 1 and True as equal, and a filter does not."""
+    if old is new:
+        return False
+    return bool(old != new or type(old) is not type(new) or (type(old) is list and repr(old) != repr(new)))
