@@ -1,14 +1,14 @@
-"""Adam over one flat buffer. These networks are small, so a step costs what its number of torch calls costs."""
+"""Torch's Adam over one flat buffer. These networks are small, so a step costs what its number of calls costs."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from h2n.device import Array
 
-_MOMENTUM = 0.9
 _SQUARES_MOMENTUM = 0.999
 # A resumed model has no optimiser state, and Adam's first steps would otherwise shake a trained network.
 _WARM_UP_STEPS = 20
@@ -22,17 +22,30 @@ class Adam:
         self.flat = torch.from_numpy(np.concatenate([array.ravel() for array in arrays.values()])).to(device)
         self.flat_gradient, self._momentum, self._squares = (torch.zeros_like(self.flat) for _ in range(3))
         self.values, self.gradients = _views(self.flat, arrays), _views(self.flat_gradient, arrays)
-        self._steps = 0
+        self._steps, self._steps_on_device = 0, torch.zeros((), dtype=torch.float32, device=device)
 
     def step(self, rate: float) -> None:
         self._steps += 1
-        rate *= min(1, self._steps / _WARM_UP_STEPS)
-        rate *= (1 - _SQUARES_MOMENTUM**self._steps) ** 0.5 / (1 - _MOMENTUM**self._steps)
         # Without it, a dead unit's state decays into subnormal numbers, which are many times slower.
-        gradient = self.flat_gradient.add_(_TINY)
-        self._momentum.lerp_(gradient, 1 - _MOMENTUM)
-        self._squares.lerp_(gradient.square_(), 1 - _SQUARES_MOMENTUM)
-        self.flat.addcdiv_(self._momentum, self._squares.sqrt().add_(1e-8), value=-rate)
+        self.flat_gradient.add_(_TINY)
+        # The function, since making a `torch.optim.Adam` imports torch's compiler, which takes 2 s.
+        adam(
+            [self.flat],
+            [self.flat_gradient],
+            [self._momentum],
+            [self._squares],
+            [],
+            [self._steps_on_device],
+            fused=True,
+            lr=rate * min(1, self._steps / _WARM_UP_STEPS),
+            beta1=0.9,
+            beta2=_SQUARES_MOMENTUM,
+            # Added before the correction for bias, as it was when the rates were tuned. Torch adds it after.
+            eps=1e-8 / (1 - _SQUARES_MOMENTUM**self._steps) ** 0.5,
+            weight_decay=0,
+            amsgrad=False,
+            maximize=False,
+        )
 
     def export(self) -> dict[str, Array]:
         return {name: value.cpu().numpy().copy() for name, value in self.values.items()}
