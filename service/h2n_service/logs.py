@@ -4,38 +4,42 @@ from __future__ import annotations
 
 import logging
 import sys
-from datetime import UTC, datetime
 from urllib.parse import unquote, urlsplit
 
-import orjson
+from pythonjsonlogger.core import RESERVED_ATTRS, LogData
+from pythonjsonlogger.orjson import OrjsonFormatter
 
 from h2n_service.config import Config
 
-_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+_NAMES = {"levelname": "level", "name": "logger", "exc_info": "exception"}
 _SHORTEST_SECRET = 6  # masking a password such as "h2n" wherever it occurs would garble the log, and give it away
 
 
-class _Formatter(logging.Formatter):
-    def __init__(self, as_json: bool, secrets: list[str]) -> None:
-        super().__init__()
-        self._as_json, self._secrets = as_json, secrets
+class _Json(OrjsonFormatter):
+    def __init__(self, secrets: list[str]) -> None:
+        unsaid = [*RESERVED_ATTRS, "color_message"]
+        super().__init__(
+            ["levelname", "name", "message"], rename_fields=_NAMES, reserved_attrs=unsaid, timestamp="time"
+        )
+        self._secrets = secrets
 
-    def format(self, record: logging.LogRecord) -> str:
-        fields = {name: value for name, value in vars(record).items() if name not in _STANDARD}
-        if record.exc_info:
-            fields["exception"] = self.formatException(record.exc_info)
-        fields = {name: self._mask(value) if isinstance(value, str) else value for name, value in fields.items()}
-        moment, message = datetime.fromtimestamp(record.created, UTC), self._mask(record.getMessage())
-        if self._as_json:
-            head = {"time": moment, "level": record.levelname.lower(), "logger": record.name, "message": message}
-            return orjson.dumps(head | fields, default=str).decode()
-        details = "".join(f" {name}={value}" for name, value in fields.items())
-        return f"{moment:%H:%M:%S} {record.levelname:<7} {message}{details}"
+    def process_log_record(self, log_data: LogData) -> LogData:
+        fields = {name: self._mask(value) if isinstance(value, str) else value for name, value in log_data.items()}
+        return {"time": fields.pop("time"), **fields, "level": fields["level"].lower()}
 
     def _mask(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return text.encode(errors="backslashreplace").decode()
+
+
+class _Text(_Json):
+    """The same fields, for a person."""
+
+    def jsonify_log_record(self, log_data: LogData) -> str:
+        moment, level, _, message = (log_data.pop(name) for name in ("time", "level", "logger", "message"))
+        details = "".join(f" {name}={value}" for name, value in log_data.items())
+        return f"{moment:%H:%M:%S} {level.upper():<7} {message}{details}"
 
 
 def configure_logging(config: Config) -> None:
@@ -52,7 +56,7 @@ def formatter(config: Config) -> logging.Formatter:
         if url:
             secrets += [url.get_secret_value(), *_passwords(url.get_secret_value())]
     as_json = config.log_format == "json" or (config.log_format == "auto" and not sys.stderr.isatty())
-    return _Formatter(as_json, [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET])
+    return (_Json if as_json else _Text)([secret for secret in secrets if len(secret) >= _SHORTEST_SECRET])
 
 
 def _passwords(url: str) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import Any, Self, TypeVar
 from uuid import uuid4
@@ -162,13 +163,15 @@ class Client:
         bodies = map(_batch_request, records_of(requests, "requests", "{'user_id': 'u7', 'k': 10}"))
         while waiting := dict(enumerate(islice(bodies, BATCH_REQUESTS))):
             batch: dict[int, Recommendation | Refused] = {}
-            for _ in self._transport.tries():
-                batch.update(zip(waiting, self._decide(waiting.values()), strict=True))
-                waiting = {place: body for place, body in waiting.items() if _is_passing(batch[place])}
-                if not waiting:
-                    break
+            self._transport.until(partial(self._settle, waiting, batch))
             answers += batch.values()
         return answers
+
+    def _settle(self, waiting: dict[int, Any], batch: dict[int, Recommendation | Refused]) -> bool:
+        """Sends the requests that have no final answer in `batch`, and says whether all have one now."""
+        places = [place for place in waiting if place not in batch or _is_passing(batch[place])]
+        batch.update(zip(places, self._decide(map(waiting.__getitem__, places)), strict=True))
+        return not any(map(_is_passing, batch.values()))
 
     def _decide(self, requests: Iterable[Mapping[str, Any]]) -> Iterator[Recommendation | Refused]:
         for body in batched_bodies("requests", requests):

@@ -2,15 +2,21 @@
 
 import json
 import math
-import random
-import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import quote
 
 import httpx
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception,
+    retry_if_result,
+    wait_exponential,
+    wait_random_exponential,
+)
 
 from h2n.errors import InvalidInput
 from h2n.items import Item
@@ -20,6 +26,8 @@ FIRST_BACKOFF_SECONDS = 0.05
 BATCH_ROWS = 1000
 BATCH_BYTES = 4 * 2**20
 
+# From half of the doubling pause to one and a half times it, so that clients which failed together part.
+_BACKOFF = wait_exponential(FIRST_BACKOFF_SECONDS / 2) + wait_random_exponential(FIRST_BACKOFF_SECONDS)
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.UnsupportedProtocol)
 PASSING_STATUSES = frozenset({408, 429, 502, 503, 504})
 
@@ -44,33 +52,30 @@ class Transport:
     ) -> httpx.Response:
         """The successful response. A refusal whose code is `final_code` is not retried if nothing was applied."""
         maybe_applied = False
-        waited = 0.0
-        attempt = 0
-        while True:
-            try:
-                return self._attempt(method, path, body, params)
-            except ClientError as error:
-                maybe_applied = error.maybe_applied = maybe_applied or error.maybe_applied
-                wait = _backoff(attempt)
-                if isinstance(error, Refused):
-                    if error.status not in PASSING_STATUSES or (error.code == final_code and not maybe_applied):
-                        raise
-                    wait += error.retry_after or 0.0
-                if attempt >= self._retries or waited + wait > self._max_wait or (maybe_applied and not idempotent):
-                    raise
-            time.sleep(wait)
-            waited += wait
-            attempt += 1
 
-    def tries(self) -> Iterator[None]:
-        """Yields for each try of a call that was answered, but refused in part, and pauses between them."""
-        yield
-        waited = 0.0
-        for wait in map(_backoff, range(self._retries)):
-            if (waited := waited + wait) > self._max_wait:
-                return
-            time.sleep(wait)
-            yield
+        def may_pass(error: BaseException) -> bool:
+            nonlocal maybe_applied
+            if not isinstance(error, ClientError):
+                return False
+            maybe_applied = error.maybe_applied = maybe_applied or error.maybe_applied
+            if isinstance(error, Refused) and (
+                error.status not in PASSING_STATUSES or (error.code == final_code and not maybe_applied)
+            ):
+                return False
+            return idempotent or not maybe_applied
+
+        return self._retrying(retry=retry_if_exception(may_pass))(self._attempt, method, path, body, params)
+
+    def until(self, is_done: Callable[[], bool]) -> None:
+        """Repeats a call that was answered, but refused in part, while there are tries left."""
+        self._retrying(retry=retry_if_result(lambda done: not done), retry_error_callback=lambda _: False)(is_done)
+
+    def _retrying(self, **when: Any) -> Retrying:
+        return Retrying(stop=self._is_spent, wait=_pause, reraise=True, **when)
+
+    def _is_spent(self, state: RetryCallState) -> bool:
+        """`max_wait` bounds the pauses alone, so that a call which timed out is still tried again."""
+        return state.attempt_number > self._retries or state.idle_for + state.upcoming_sleep > self._max_wait
 
     def _attempt(self, method: str, path: str, body: bytes | None, params: Mapping[str, Any] | None) -> httpx.Response:
         headers = None if body is None else {"Content-Type": "application/json"}
@@ -93,8 +98,9 @@ def refusal(status: int, problem: dict[str, Any], retry_after: float | None = No
     return failure
 
 
-def _backoff(attempt: int) -> float:
-    return FIRST_BACKOFF_SECONDS * 2.0**attempt * random.uniform(0.5, 1.5)
+def _pause(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return _BACKOFF(state) + ((error.retry_after or 0.0) if isinstance(error, Refused) else 0.0)
 
 
 def _problem(response: httpx.Response) -> dict[str, Any]:
