@@ -1,6 +1,6 @@
 """A slate as its caller and the log get it: each item with its figures and its reasons."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from h2n.model.logged import plain_header, prior_header
 from h2n.model.scorer import Scorer
 from h2n.model.trace import write_trace
 from h2n.pipeline import Ranked, rank, read_profile
+from h2n.ranking.boosts import boost_factors
 from h2n.reasons import MOST_REASONS, explain
 from h2n.records import Choice, Decision, Request
 from h2n.retrieval.candidates import Query
@@ -26,6 +27,7 @@ class Slate(NamedTuple):
     drawn_slot: int | None
     # Rows that are here as new items on trial.
     on_trial: Sequence[int]
+    pinned_slots: Collection[int]
 
 
 class _Figures(NamedTuple):
@@ -40,7 +42,7 @@ def no_answer(request: Request, version: int) -> Decision:
 
 
 def answer(scorer: Scorer, query: Query, ranked: Sequence[Ranked], slate: Slate) -> Decision:
-    """The first of `ranked` is that of `query`. The others hold the drawn rows that it did not score."""
+    """The first of `ranked` is that of `query`. The others hold the drawn and pinned rows that it did not score."""
     request, snapshot, levels, steps = query.request, scorer.snapshot, scorer.levels, ranked[0].scores.steps
     figures, (low, high) = [_figures(query, ranked, row) for row in slate.rows], snapshot.settings.reward_range
     choices = [
@@ -65,7 +67,7 @@ def answer(scorer: Scorer, query: Query, ranked: Sequence[Ranked], slate: Slate)
         bonuses = [{"id": choice.id, "bonus": each.bonus} for choice, each in zip(choices, figures, strict=True)]
         debug = {"items": bonuses, "categories": describe_steps(levels, steps)}
     trace = b""
-    if query.is_traced:
+    if query.is_traced or (query.is_filtered and slate.drawn_slot is not None):
         trace = write_trace([kept for each in ranked for kept in pseudo_rewards(levels, each.scores)])
     kept = [levels[0].names[leaf] for leaf in steps[0].kept.tolist()] if steps else None
     scored = ranked[0].scores.rows if len(ranked) == 1 else np.unique(np.concatenate([r.scores.rows for r in ranked]))
@@ -74,7 +76,7 @@ def answer(scorer: Scorer, query: Query, ranked: Sequence[Ranked], slate: Slate)
         _selected_categories(kept, choices),
         snapshot.version,
         len(scored),
-        query.pool.count if request.baseline is None else len(choices),
+        query.pool.count + len(slate.pinned_slots) if request.baseline is None else len(choices),
         debug,
         trace,
         0 if request.history is None else len(set(request.history["token"].tolist())),
@@ -99,16 +101,16 @@ def _figures(query: Query, ranked: Sequence[Ranked], row: int) -> _Figures:
 
 
 def _reasons(scorer: Scorer, query: Query, ranked: Ranked, slate: Slate) -> list[list[dict[str, Any]]]:
-    """A drawn item is here because it was drawn, whatever its score. A fixed order has no reasons of the model's."""
+    """A drawn or pinned item is here for that, whatever its score. A fixed order has no reasons of the model's."""
     if query.request.fixed_order is not None:
-        return [[] for _ in slate.rows]
+        return [[{"kind": "pinned"}] if slot in slate.pinned_slots else [] for slot in range(len(slate.rows))]
     snapshot, catalog, rows = scorer.snapshot, query.pool.catalog, np.sort(slate.rows)
 
     def rescore(changed: Request) -> Array:
         profile, prior = query.profile, query.prior
         if changed.history is not query.request.history:
             profile = read_profile(snapshot, catalog, changed)
-        if prior is not None:
+        if prior is not None and changed.base_scores is None:
             # The place and the yardstick stay, or the best item would score the same whatever was taken away.
             found = find_prior(changed, query.pool, snapshot.history, profile, proposes=False)
             prior = prior._replace(strengths=np.zeros_like if found is None else found.strengths)
@@ -116,11 +118,16 @@ def _reasons(scorer: Scorer, query: Query, ranked: Ranked, slate: Slate) -> list
         return rank([(scorer, again)], lambda _: None)[0].merits.score.take(rows.searchsorted(slate.rows))
 
     found = explain(query.request, slate.rows, catalog, snapshot, rescore)
+    factors = boost_factors(catalog, query.request, np.array(slate.rows))
     for slot, (row, reasons) in enumerate(zip(slate.rows, found, strict=True)):
-        if slot == slate.drawn_slot:
+        if slot in slate.pinned_slots:
+            reasons[:] = [{"kind": "pinned"}]
+        elif slot == slate.drawn_slot:
             reasons[:] = [{"kind": "explored"}]
         elif row in slate.on_trial:
             reasons[:] = [{"kind": "new"}, *reasons][:MOST_REASONS]
+        elif factors is not None and factors[slot] > 1:
+            reasons[:] = [{"kind": "boosted"}, *reasons][:MOST_REASONS]
     return found
 
 

@@ -13,7 +13,7 @@ from h2n.history.evidence import Profile
 from h2n.model import Snapshot
 from h2n.model.logged import NO_PRIOR
 from h2n.model.scorer import Scorer, Scores, Users
-from h2n.ranking.merits import Merits, weigh
+from h2n.ranking.merits import Merits, level_scores, weigh
 from h2n.ranking.slate import Ranking
 from h2n.records import Request
 from h2n.retrieval.candidates import Query, retrieve
@@ -40,11 +40,11 @@ def rank_batch(scorer: Scorer, queries: Sequence[Query], lap: Lap) -> list[Ranke
 
 def rank(work: Sequence[tuple[Scorer, Query]], lap: Lap) -> list[Ranked]:
     """Runs the pipeline on batches of queries that are alike."""
-    alike: defaultdict[tuple[Scorer, bool], list[int]] = defaultdict(list)
+    alike: defaultdict[tuple[Scorer, bool, int], list[int]] = defaultdict(list)
     for index, (scorer, query) in enumerate(work):
-        alike[scorer, query.is_filtered].append(index)
+        alike[scorer, query.is_filtered, query.reach].append(index)
     ranked: dict[int, Ranked] = {}
-    for (scorer, is_filtered), indices in alike.items():
+    for (scorer, is_filtered, _), indices in alike.items():
         size = scorer.batch_size(is_filtered=is_filtered)
         for start in range(0, len(indices), size):
             batch = indices[start : start + size]
@@ -73,6 +73,8 @@ def read_users(snapshot: Snapshot, queries: Sequence[Query]) -> Users:
 
 def _ranked(scorer: Scorer, query: Query, scores: Scores) -> Ranked:
     merits = weigh(scorer, query, scores)
+    if merits.factors is not None:
+        return Ranked(scores, merits, Ranking(scores.rows, level_scores(merits), query.k, tie=0))
     # A prior's scores are products, and may all be tiny, so they tie only by their ratio.
     order = merits.score if query.prior is None else np.log(merits.score)
     return Ranked(scores, merits, Ranking(scores.rows, order, query.k))

@@ -19,15 +19,20 @@ from h2n.model.kernel import KernelScorer, has_kernel
 from h2n.model.scorer import Scorer
 from h2n.model.torch_scorer import TorchScorer
 from h2n.pipeline import Ranked, rank, read_profile
+from h2n.ranking.capped_slate import CappedSlate
+from h2n.ranking.caps import Tally, find_tally
+from h2n.ranking.fixed_order import FixedOrder
 from h2n.ranking.merits import weigh
-from h2n.ranking.slate import FixedOrder, Ranking, WithTrials, place_draw
+from h2n.ranking.pins import Pins, find_pins, settle_pins, with_pins
+from h2n.ranking.slate import Drawn, Ranking, WithTrials, place_draw
 from h2n.records import Decision, Request
 from h2n.retrieval.baseline import baseline_request
-from h2n.retrieval.candidates import Query
+from h2n.retrieval.candidates import Query, filtered
 from h2n.retrieval.inline import inline_catalog
 from h2n.retrieval.pool import find_pool
 from h2n.retrieval.prior import find_prior
 from h2n.retrieval.shortlist import shortlist
+from h2n.searches import fill_under_caps, with_boosted
 from h2n.settings import Settings
 
 # The category networks need only so many examples, and traces are most of a logged round's size.
@@ -56,6 +61,13 @@ class _Plan(NamedTuple):
     queries: Sequence[Query] = ()
     draw: tuple[int, int] | None = None  # the slot, and the row
     fixed: FixedOrder | None = None
+    # The queries' pool and `k` are what the pins leave.
+    pins: Pins = {}  # noqa: RUF012
+    # Under caps. The draw then waits for the slate, which says what may be drawn.
+    tally: Tally | None = None
+
+
+_Order = Ranking | WithTrials | CappedSlate | FixedOrder
 
 
 class Policy:
@@ -85,75 +97,95 @@ class Policy:
         plan = self._plan(snapshot, catalog, request, is_served=False)
         if not plan.queries:
             return [0.0] * len(item_ids)
-        pool = plan.queries[0].pool
-        rows = pool.catalog.items.rows(item_ids)
-        order = plan.fixed or self._order(plan, rank([(plan.scorer, plan.queries[0])], self._lap)[0].ranking)
-        return order.probabilities((rows * pool.holds(rows)).tolist(), self.settings.epsilon, pool.count)
+        query = plan.queries[0]
+        order = plan.fixed or self._order(plan, rank([(plan.scorer, query)], self._lap))[0]
+        rows = query.pool.catalog.items.rows(item_ids)
+        if plan.request.baseline is None:
+            rows *= query.pool.holds(rows) | np.isin(rows, list(plan.pins.values()))
+        return self._chances(order, settle_pins(plan.pins, order.k), rows.tolist(), query.pool.count)
 
     def _plan(self, snapshot: Snapshot, catalog: CatalogView, request: Request, *, is_served: bool) -> _Plan:
+        tuning = self.settings.tuning
         if request.baseline is not None:
             request = baseline_request(catalog, request)
         if request.candidates is not None:
             inline = inline_catalog(snapshot, catalog, request)
-            catalog = inline.view() if self._filters(len(inline)) else inline.flat_view()
+            catalog = inline.view() if tuning.filters(len(inline)) else inline.flat_view()
         prepared, pool = self._prepare(snapshot, catalog.origin or catalog), find_pool(catalog, request)
         scorer, k = prepared.scorer, min(request.k, pool.count) if request.baseline is None else len(request.baseline)
         if not k:
             return _Plan(request, scorer)
         profile = read_profile(snapshot, catalog, request)
-        is_filtered = request.base_scores is None and self._filters(pool.count)
         prior = find_prior(request, pool, snapshot.history, profile)
-        if request.fixed_order is not None:
-            if request.baseline is not None:
-                fixed = FixedOrder(catalog.items.rows(request.baseline).tolist(), k)
-            else:
-                fixed = FixedOrder.follow(request.fixed_order, pool, k, self.random)
-            rows = np.sort(fixed.slate) if prior is None else np.union1d(fixed.slate, prior.proposals)
-            return _Plan(request, scorer, [Query(request, pool, k, rows, profile, prior)], fixed=fixed)
+        tally = find_tally(catalog, request, k)
+        if pins := find_pins(request, pool, tally):
+            pool, k = pool.without(np.array(list(pins.values()))), k - len(pins)
+
+        if request.fixed_order is not None or not k:
+            fixed = FixedOrder.follow(request, pool, k, tally, self.random)
+            rows = np.sort([*fixed.slate, *pins.values()])
+            rows = rows if prior is None else np.union1d(rows, prior.proposals)
+            query = Query(request, pool, fixed.k + len(pins), rows, profile, prior)
+            return _Plan(request, scorer, [query], fixed=fixed, pins=pins)
         draw = None
-        if is_served and self.random.random() < self.settings.epsilon:
+        if is_served and tally is None and self.random.random() < self.settings.epsilon:
             draw = self.random.randrange(k), pool.draw(self.random.random)
-        if not is_filtered:
-            return _Plan(request, scorer, [Query(request, pool, k, pool.rows, profile, prior)], draw)
-        # The paper's Eq. 4 is over candidates, so a category without any must stay closed.
-        open_leaves = pool.open_leaves(exact=snapshot.settings.tuning.inputs == "concatenated")
-        rows = prepared.shortlist if pool.scope is None else prepared.shortlist[pool.holds(prepared.shortlist)]
+        if request.base_scores is not None or not tuning.filters(pool.count):
+            return _Plan(request, scorer, [Query(request, pool, k, pool.rows, profile, prior)], draw, None, pins, tally)
+        rows = pool.keep(prepared.shortlist) if pool.scope or pool.matching else prepared.shortlist
         rows = rows if prior is None else np.append(rows, prior.proposals)
         is_traced = draw is not None or (is_served and self._picks_for_trace(prepared))
-        queries = [Query(request, pool, k, rows, profile, prior, None, True, open_leaves, is_traced=is_traced)]
-        if draw:
-            # The filter never sees the drawn item, so its leaves are scored apart. That also labels its category.
-            drawn = np.array([draw[1]])
-            queries.append(queries[0]._replace(k=1, rows=drawn, open_leaves=pool.leaves_of(drawn)))
-        return _Plan(request, scorer, queries, draw)
+        query = filtered(scorer, Query(request, pool, k, rows, profile, prior, is_traced=is_traced))
+        query = with_boosted(scorer, query, self._lap)
+        return _Plan(request, scorer, [query, _around(query, draw[1])] if draw else [query], draw, None, pins, tally)
 
-    def _order(self, plan: _Plan, ranking: Ranking) -> Ranking | WithTrials:
-        """New items are tried where they fit: beside seeds that propose them, and never in the caller's own order."""
-        rows, query = plan.scorer.new_rows, plan.queries[0]
-        if not len(rows) or plan.request.base_scores is not None:
-            return ranking
-        rows = query.pool.keep(rows) if query.prior is None else np.intersect1d(rows, query.prior.proposals)
-        return WithTrials(ranking, rows, self.settings.new_items["share"])
+    def _order(self, plan: _Plan, ranked: list[Ranked]) -> tuple[_Order, list[Ranked]]:
+        """Of the slots that no pin has. Caps may take more passes than `ranked`, so it gives them all."""
+        query, new_rows, share = plan.queries[0], _rows_to_try(plan), self.settings.new_items["share"]
+        if plan.tally is not None:
+            best, others, ranked = fill_under_caps(plan.scorer, query, ranked[0], plan.tally, self._lap)
+            return CappedSlate(best, plan.tally, others, new_rows, share, is_short=len(best) < query.k), ranked
+        return WithTrials(ranked[0].ranking, new_rows, share) if len(new_rows) else ranked[0].ranking, ranked
 
     def _decision(self, plan: _Plan, ranked: list[Ranked]) -> Decision:
         if not ranked:
             return no_answer(plan.request, plan.scorer.snapshot.version)
-        query, order = plan.queries[0], plan.fixed or self._order(plan, ranked[0].ranking)
+        query, (order, ranked) = plan.queries[0], (plan.fixed, ranked) if plan.fixed else self._order(plan, ranked)
+        rows, slot, on_trial = self._draw(plan, order)
+        if plan.tally is not None and slot is not None and query.is_filtered:
+            ranked += rank([(plan.scorer, _around(query, rows[slot]))], self._lap)
+        if pins := plan.pins and settle_pins(plan.pins, order.k):
+            slot = None if slot is None else [n for n in range(len(rows) + len(pins)) if n not in pins][slot]
+            rows = with_pins(pins, rows)
+        if on_trial or pins or len(ranked) > 1:
+            ranked = self._with_unscored(plan, ranked, [*on_trial, *pins.values()])
+        chances = self._chances(order, pins, rows, query.pool.count)
+        return answer(plan.scorer, query, ranked, Slate(rows, chances, slot, on_trial, pins))
+
+    def _draw(self, plan: _Plan, order: _Order) -> Drawn:
+        if isinstance(order, CappedSlate):
+            return order.draw(self.random, self.settings.epsilon)
         rows = order.sample(self.random)
         on_trial = [row for row in rows if order.tries(row)] if isinstance(order, WithTrials) else []
         if plan.draw:
             place_draw(rows, *plan.draw)
-        if on_trial or len(ranked) > 1:
-            ranked = self._with_drawn(plan, ranked, on_trial)
-        chances = order.probabilities(rows, self.settings.epsilon, query.pool.count)
-        return answer(plan.scorer, query, ranked, Slate(rows, chances, plan.draw[0] if plan.draw else None, on_trial))
+        return Drawn(rows, plan.draw[0] if plan.draw else None, on_trial)
 
-    def _with_drawn(self, plan: _Plan, ranked: list[Ranked], on_trial: list[int]) -> list[Ranked]:
-        """Scores the drawn rows that the filter passed over, by the yardstick of the others."""
+    def _chances(self, order: _Order, pins: Pins, rows: list[int], eligible: int) -> list[float]:
+        """`rows` are of the pool, pinned, or 0."""
+        if not pins:
+            return order.probabilities(rows, self.settings.epsilon, eligible)
+        pinned = set(pins.values())
+        free = [0 if row in pinned else row for slot, row in enumerate(rows) if slot not in pins]
+        chances = iter(order.probabilities(free, self.settings.epsilon, eligible))
+        return [float(row == pins[slot]) if slot in pins else next(chances) for slot, row in enumerate(rows)]
+
+    def _with_unscored(self, plan: _Plan, ranked: list[Ranked], rows: list[int]) -> list[Ranked]:
+        """Scores the drawn and pinned rows that the first pass left out, by the yardstick of the others."""
         first, *others = ranked
         query = plan.queries[0]._replace(yardstick=first.merits.yardstick, is_filtered=False, is_traced=False)
         others = [each._replace(merits=weigh(plan.scorer, query, each.scores)) for each in others]
-        if unscored := sorted(row for row in on_trial if row not in first.scores.rows):
+        if unscored := sorted(row for row in rows if row not in first.scores.rows):
             others += rank([(plan.scorer, query._replace(k=len(unscored), rows=np.array(unscored)))], self._lap)
         return [first, *others]
 
@@ -163,10 +195,6 @@ class Policy:
             kind = KernelScorer if has_kernel(snapshot) else TorchScorer
             found = self._prepared[catalog] = _Prepared(kind(self.settings, snapshot, weakref.proxy(catalog)))
         return found
-
-    def _filters(self, count: int) -> bool:
-        tuning = self.settings.tuning
-        return tuning.filter == "always" or (tuning.filter == "auto" and count > tuning.filter_above)
 
     def _picks_for_trace(self, prepared: _Prepared) -> bool:
         share = _LEAST_TRACED_SHARE
@@ -179,3 +207,17 @@ class Policy:
     def _lap(self, stage: str) -> None:
         started, self._lap_started = self._lap_started, time.perf_counter()
         self.stage_seconds[stage] += self._lap_started - started
+
+
+def _around(query: Query, drawn: int) -> Query:
+    """The filter never sees a drawn item, so its leaves are scored apart. That also labels its category."""
+    rows = np.array([drawn])
+    return query._replace(k=1, rows=rows, open_leaves=query.pool.leaves_of(rows), is_traced=True)
+
+
+def _rows_to_try(plan: _Plan) -> Array:
+    """New items are tried where they fit: beside seeds that propose them, and never in the caller's own order."""
+    rows, query = plan.scorer.new_rows, plan.queries[0]
+    if not len(rows) or plan.request.base_scores is not None:
+        return rows[:0]
+    return query.pool.keep(rows if query.prior is None else np.intersect1d(rows, query.prior.proposals))

@@ -59,6 +59,10 @@ class Tuning:
     recent_share: float = _number(0.5, 0, 1)
     replay_size: int = _number(50_000, 100, 10_000_000, whole=True)
 
+    def filters(self, count: int) -> bool:
+        """Whether a pool of so many items goes through the category filter."""
+        return self.filter == "always" or (self.filter == "auto" and count > self.filter_above)
+
     @property
     def network_shape(self) -> dict[str, object]:
         """What a trained model cannot change."""

@@ -33,11 +33,12 @@ class Matcher:
     def columns(self, keys: Iterable[str]) -> dict[str, KeyColumn]:
         return self._attributes.columns(keys, len(self._items.ids), self._fields)
 
-    def matching(self, where: Where) -> RowSet:
-        """Most requests bring one of a few filters, so the answers are kept."""
-        if (found := self._matches.get(text := repr(where.tree))) is None:
+    def matching(self, where: Where, under: Sequence[str] | None = None) -> RowSet:
+        """Within the categories `under`, if given. Most requests bring one of a few filters, so answers are kept."""
+        if (found := self._matches.get(text := repr((where.json, under)))) is None:
             self.columns(where.keys)
-            found = self._remember(text, self._match(where.tree))
+            found = self._match(where.tree)
+            found = self._remember(text, found if under is None else found & self.under(under))
         return found
 
     def under(self, paths: Sequence[str]) -> RowSet:

@@ -9,6 +9,7 @@ import torch
 from h2n.catalog.clustering import clustering_features, split_evenly
 from h2n.catalog.groups import Groups
 from h2n.catalog.level import Level
+from h2n.catalog.row_set import RowSet
 from h2n.catalog.store import ItemStore
 from h2n.column import Column
 from h2n.device import CPU, Array
@@ -23,6 +24,8 @@ _RECLUSTER_SHARE = 0.01
 _MANY_LEAVES = 16
 _FILL = 0.85
 _CHUNK = 65_536
+# From so many rows for each leaf on, a look at each leaf's first few items costs less than one at every row.
+_DENSE = 8
 _NO_LEAVES = np.zeros(0, np.int64)
 
 
@@ -49,6 +52,24 @@ class Tree:
 
     def leaves_of(self, paths: set[str]) -> Array:
         return np.sort(np.concatenate([_NO_LEAVES, *(self._leaves_of[path] for path in paths)]))
+
+    def leaves_holding(self, rows: Array) -> Array:
+        """A mask of those that hold any of `rows`."""
+        mask = np.zeros(len(self.leaves.names), np.bool_)
+        mask[self.homes.host.take(rows, 0).astype(np.intp)] = True
+        mask[0] = False
+        return mask
+
+    def leaves_with(self, rows: RowSet) -> Array:
+        """The same for a set, which may be most of the catalogue."""
+        count, children = len(self.leaves.names), self.leaves.children
+        if rows.count < _DENSE * count:
+            return self.leaves_holding(rows.rows())
+        mask, start, step = np.zeros(count, np.bool_), 0, 4
+        while start < children.width and len(unknown := np.flatnonzero(~mask)):
+            mask[unknown] = rows.holds(children.host[unknown, start : start + step]).any(1)
+            start, step = start + step, 3 * step
+        return mask
 
     def update(self, rows: Array, eligible: Array) -> None:
         """Take `rows` out of their leaves, and place those that are `eligible` anew."""

@@ -1,5 +1,6 @@
 """One state of a catalogue, as its readers see it. No later write changes it."""
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,7 @@ import numpy as np
 
 from h2n.catalog.attributes import Attributes
 from h2n.catalog.matching import Matcher
+from h2n.catalog.row_set import RowSet
 from h2n.catalog.store import ItemStore
 from h2n.catalog.tree import Tree
 from h2n.device import Array
@@ -19,6 +21,7 @@ _CACHED_SCOPES = 256
 class Scope:
     """The part of a catalogue that a `categories` filter matches."""
 
+    categories: tuple[str, ...]
     leaves: Array
     cumulative_sizes: Array
     has_leaf: Array
@@ -54,6 +57,16 @@ class CatalogView:
         """Whether any item, eligible or not, has it among its attributes or the top-level keys of its features."""
         return self.attributes.has_key(key)
 
+    def leaves_with(self, rows: RowSet) -> Array:
+        """A mask of the leaves that hold any of them. It is kept for as long as the set is."""
+        if (mask := self._leaves_with.get(rows)) is None:
+            mask = self._leaves_with[rows] = self.tree.leaves_with(rows)
+        return mask
+
+    @cached_property
+    def _leaves_with(self) -> weakref.WeakKeyDictionary[RowSet, Array]:
+        return weakref.WeakKeyDictionary()
+
     def scope(self, categories: Sequence[str]) -> Scope:
         """Shops ask for the same few category pages again and again, so their scopes are cached."""
         key = tuple(categories)
@@ -76,4 +89,4 @@ class CatalogView:
         for path in paths:
             has_set[self.items.category_sets_with[path]] = True
         count = int(self._category_set_sizes[has_set].sum())
-        return Scope(leaves, np.cumsum(self.tree.leaves.size.host[leaves]), has_leaf, has_set, count)
+        return Scope(categories, leaves, np.cumsum(self.tree.leaves.size.host[leaves]), has_leaf, has_set, count)

@@ -9,6 +9,8 @@ from h2n.device import Array
 from h2n.features.tokens import place_token
 from h2n.model.departures import lift_keys, lifts, sums_of
 from h2n.model.scorer import Scorer, Scores
+from h2n.ranking.boosts import boost_factors, boosted
+from h2n.ranking.ties import levelled
 from h2n.retrieval.candidates import Query
 from h2n.retrieval.prior import Prior
 
@@ -19,6 +21,8 @@ _FAVOURITES = 20
 _TIE_BREAK = 1e-3
 # The bonus is this many standard deviations of the lift for each unit of `alpha`: two by default.
 _DEVIATIONS_PER_ALPHA = 2 / 0.15
+# An untrained model without a bonus scores everything 0, and boosts should still order that.
+_NEARLY_NOTHING = 1e-12
 
 
 class Yardstick(NamedTuple):
@@ -29,7 +33,7 @@ class Yardstick(NamedTuple):
 
 
 class Merits(NamedTuple):
-    """For each arm. The rest are for a request with a prior; model/departures.py explains them."""
+    """For each arm. The three after `score` are for a request with a prior; model/departures.py explains them."""
 
     expected: Array
     bonus: Array
@@ -37,11 +41,29 @@ class Merits(NamedTuple):
     priors: Array | None = None
     opinions: Array | None = None
     yardstick: Yardstick | None = None
+    # For a request with boosts: what they multiplied each score by, and the score before that.
+    factors: Array | None = None
+    unboosted: Array | None = None
 
 
 def weigh(scorer: Scorer, query: Query, scores: Scores) -> Merits:
-    if query.prior is not None:
-        return _from_prior(scorer, query, query.prior, scores)
+    merits = _from_model(scorer, scores) if query.prior is None else _from_prior(scorer, query, query.prior, scores)
+    if (factors := boost_factors(query.pool.catalog, query.request, scores.rows)) is None:
+        return merits
+    return merits._replace(score=boosted(merits.score, factors), factors=factors, unboosted=merits.score)
+
+
+def level_scores(*parts: Merits) -> Array:
+    """For the arms of one request's passes, numbers in the order of their scores that are equal where those tie."""
+    scores = np.concatenate([each.score if each.unboosted is None else each.unboosted for each in parts])
+    # A prior's scores are products, and may all be tiny, so they tie only by their ratio.
+    level = levelled(scores) if parts[0].priors is None else np.exp(levelled(np.log(scores)))
+    if not (factors := [each.factors for each in parts if each.factors is not None]):
+        return level
+    return boosted(np.where(level == 0, _NEARLY_NOTHING, level), np.concatenate(factors))
+
+
+def _from_model(scorer: Scorer, scores: Scores) -> Merits:
     score = scores.expected + scores.bonus if scorer.settings.tuning.exploit else scores.bonus
     if scores.fades is not None:
         score = score - (1 - scores.fades) * np.abs(score)

@@ -6,34 +6,41 @@ A slate is made in three steps, and each step's chances follow from those of the
 2. `WithTrials` gives random slots to new items, and the rest move down.
 3. In a share `epsilon` of rounds one slot takes a uniform draw from all eligible items. If the draw is already on the
    slate, the two swap places.
+
+Under caps, capped_slate.py takes the place of all three.
 """
 
 from collections.abc import Sequence
 from math import comb
 from random import Random
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from h2n.device import Array
-from h2n.retrieval.pool import Pool
+from h2n.ranking.ties import TIE
 
-# Identical items can differ in the last bit, depending on where they stand in a matrix product.
-TIE = 1e-6
+
+class Drawn(NamedTuple):
+    """A slate, the slot that took a uniform draw, and the rows that are there as new items on trial."""
+
+    rows: list[int]
+    slot: int | None
+    on_trial: list[int]
 
 
 class Ranking:
     """The top `k` of `rows`, as groups of tied rows, best first. The last group may reach past slot k."""
 
-    def __init__(self, rows: Array, scores: Array, k: int) -> None:
+    def __init__(self, rows: Array, scores: Array, k: int, tie: float = TIE) -> None:
         self.k = k = min(k, len(rows))
         if k <= 1:
-            self._groups = [rows[scores >= scores[scores.argmax()] - TIE]] if k else []
+            self._groups = [rows[scores >= scores[scores.argmax()] - tie]] if k else []
             return
-        top = np.flatnonzero(scores >= np.partition(scores, -k)[-k] - TIE)
+        top = np.flatnonzero(scores >= np.partition(scores, -k)[-k] - tie)
         top = top[np.argsort(-scores[top], kind="stable")]
         losses = -scores[top]
-        ends = np.searchsorted(losses, losses[:k] + TIE, "right").tolist()
+        ends = np.searchsorted(losses, losses[:k] + tie, "right").tolist()
         self._groups = []
         start = 0
         while start < k:
@@ -75,7 +82,7 @@ class WithTrials:
     """A ranking in which `share` of the slots go to the ascending `new_rows`, less those that have a place on merit."""
 
     def __init__(self, ranking: Ranking, new_rows: Array, share: float) -> None:
-        self._ranking, self._k = ranking, ranking.k
+        self._ranking, self.k = ranking, ranking.k
         self._rows = np.delete(new_rows, _places_in(new_rows, ranking.rows))
         # A slate has the whole number of trials just below or just above its share, so none has many.
         fewer, chance = divmod(min(share * ranking.k, len(self._rows)), 1)
@@ -87,8 +94,8 @@ class WithTrials:
 
     def sample(self, random: Random) -> list[int]:
         count = self._counts[0 if random.random() < self._counts[0][1] else 1][0]
-        slate = self._ranking.sample(random)[: self._k - count]
-        slots, picks = sorted(random.sample(range(self._k), count)), random.sample(range(len(self._rows)), count)
+        slate = self._ranking.sample(random)[: self.k - count]
+        slots, picks = sorted(random.sample(range(self.k), count)), random.sample(range(len(self._rows)), count)
         for slot, pick in zip(slots, picks, strict=True):
             slate.insert(slot, self._rows.item(pick))
         return slate
@@ -97,50 +104,20 @@ class WithTrials:
         """As a `Ranking`'s."""
         tried = sum(count * chance for count, chance in self._counts) / max(1, len(self._rows))
         chances = [
-            (tried / self._k, tried) if self.tries(row) else self._on_merit(slot, *span)
+            (tried / self.k, tried) if self.tries(row) else self._on_merit(slot, *span)
             for slot, (row, span) in enumerate(zip(slate, self._ranking.spans(slate), strict=True))
         ]
-        return _after_uniform_draw(slate, chances, self._k, epsilon, eligible)
+        return _after_uniform_draw(slate, chances, self.k, epsilon, eligible)
 
     def _on_merit(self, slot: int, start: int, size: int) -> tuple[float, float]:
         """A row reaches `slot` if that is no trial's, and as many trials come before it as the row has moved down."""
-        k, here, on_slate = self._k, 0.0, 0.0
+        k, here, on_slate = self.k, 0.0, 0.0
         for count, chance in self._counts if slot < k else ():
             moves = range(max(0, slot - start - size + 1), min(count, slot - start) + 1)
             ways = sum(comb(slot, moved) * comb(k - 1 - slot, count - moved) for moved in moves)
             here += chance * (ways / comb(k, count)) / size
             on_slate += chance * max(0, min(start + size, k - count) - start) / size
         return here, on_slate
-
-
-class FixedOrder(NamedTuple):
-    """A slate whose first `named` rows follow a list, such as the holdout's. The rest were drawn uniformly."""
-
-    slate: list[int]
-    named: int
-
-    @classmethod
-    def follow(cls, ids: Sequence[str], pool: Pool, k: int, random: Random) -> Self:
-        rows = pool.catalog.items.rows(ids)
-        slate = list(dict.fromkeys(rows[pool.holds(rows)].tolist()))[:k]
-        named = len(slate)
-        while len(slate) < k:
-            if (row := pool.draw(random.random)) not in slate:
-                slate.append(row)
-        return cls(slate, named)
-
-    def sample(self, random: Random) -> list[int]:
-        return self.slate
-
-    def probabilities(self, slate: list[int], epsilon: float, eligible: int) -> list[float]:
-        """As a `Ranking`'s. A fixed order takes no uniform draw, whatever `epsilon` is."""
-        fixed = self.slate[: self.named]
-        return [
-            float(row == fixed[slot])
-            if slot < self.named
-            else (bool(row) and slot < len(self.slate) and row not in fixed) / max(1, eligible - self.named)
-            for slot, row in enumerate(slate)
-        ]
 
 
 def place_draw(slate: list[int], slot: int, row: int) -> None:

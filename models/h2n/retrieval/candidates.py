@@ -14,6 +14,7 @@ from h2n.retrieval.categories import descend, memberships, open_nodes
 from h2n.retrieval.pool import Pool
 from h2n.retrieval.prior import Prior
 
+_LONGEST_REACH = 32
 _END = np.array([np.iinfo(np.int64).max])
 
 
@@ -34,12 +35,25 @@ class Query(NamedTuple):
     widening: int = 1
     # Whether the round is logged with pseudo-rewards for the category networks.
     is_traced: bool = False
+    # Multiplies the number of leaves that supply items, where a `where` leaves few in each.
+    reach: int = 1
+
+
+def filtered(scorer: Scorer, query: Query) -> Query:
+    """The query with the category filter on, over the leaves that its pool has items in."""
+    # The paper's Eq. 4 is over candidates, so a category without any must stay closed.
+    pool, is_paper = query.pool, scorer.snapshot.settings.tuning.inputs == "concatenated"
+    open_leaves, reach = pool.open_leaves(exact=is_paper), 1
+    if pool.matching is not None and open_leaves is not None and not is_paper:
+        sparsity = int(pool.catalog.tree.leaves.size.host[: len(open_leaves)] @ open_leaves) // pool.count
+        reach = min(_LONGEST_REACH, 1 << max(0, sparsity.bit_length() - 1))  # a power of two, so that requests batch
+    return query._replace(is_filtered=True, open_leaves=open_leaves, reach=reach)
 
 
 def retrieve(scorer: Scorer, users: Users, queries: Sequence[Query]) -> Candidates:
-    """The queries agree in `is_filtered` and `widening`. No shape depends on a score, so a GPU need not wait."""
+    """The queries agree in `is_filtered`, `widening` and `reach`. No shape depends on a score, for a GPU's sake."""
     pools, is_traced = [query.pool for query in queries], [query.is_traced for query in queries]
-    top = [query.k if scorer.settings.tuning.exploit and not query.request.debug else None for query in queries]
+    top = [query.k if scorer.settings.tuning.exploit and _takes_the_top(query.request) else None for query in queries]
     sizes, proposals = [pool.count for pool in pools], [query.rows for query in queries]
     viewers = _viewers(scorer, users, queries)
     if not queries[0].is_filtered:
@@ -52,7 +66,9 @@ def retrieve(scorer: Scorer, users: Users, queries: Sequence[Query]) -> Candidat
     members = memberships(pools) if scorer.snapshot.settings.tuning.inputs == "concatenated" else ()
     arrays = [np.arange(len(pools))[:, None], scorer.top_nodes, _padded(proposals), *masks, *_listings(pools)]
     batch, (each, top_nodes, proposed, *rest) = scorer.load(users, sizes, arrays, members)
-    steps, found = descend(scorer, batch, each, top_nodes, rest[: len(masks)], queries[0].widening)
+    steps, found = descend(scorer, batch, each, top_nodes, rest[: len(masks)], queries[0].widening, queries[0].reach)
+    if any(pool.matching is not None for pool in pools):
+        found = _matching(scorer, found, pools, steps[0].kept.shape[1] * scorer.levels[0].children.width)
 
     xp = scorer.arrays
     rows = _sorted(xp.concatenate([found, proposed], 1))
@@ -70,6 +86,18 @@ def retrieve(scorer: Scorer, users: Users, queries: Sequence[Query]) -> Candidat
         homes, kept = scorer.grid(scorer.catalog.tree.homes).T[:, rows], steps[0].kept[:, :, None]
         in_leaf = (homes[:, :, None] == xp.where(kept == 0, -1, kept)).any(0)
     return Candidates(batch, rows, top, is_traced, scorer.evidence(users.profiles, rows), in_leaf, steps, viewers)
+
+
+def _takes_the_top(request: Request) -> bool:
+    """Whether only the model's best `k` matter. Boosts and caps may reach any arm."""
+    return not (request.debug or (request.rules is not None and (request.rules.boost or request.rules.max_per)))
+
+
+def _matching(scorer: Scorer, found: Grid, pools: Sequence[Pool], most: int) -> Grid:
+    """The first `most` of each request's rows that match. The sets are on the host, so a GPU has to wait for this."""
+    pairs = zip(scorer.fetch([found])[0], pools, strict=True)
+    kept = [(rows if pool.matching is None else rows[pool.matching.holds(rows)])[:most] for rows, pool in pairs]
+    return scorer.arrays.asarray(_padded(kept), device=found.device)
 
 
 def _viewers(scorer: Scorer, users: Users, queries: Sequence[Query]) -> dict[int, Viewer]:

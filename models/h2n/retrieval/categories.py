@@ -13,9 +13,12 @@ from h2n.retrieval.pool import Pool
 
 
 def descend(
-    scorer: Scorer, batch: Batch, each: Grid, top_nodes: Grid, masks: Sequence[Grid], widening: int
+    scorer: Scorer, batch: Batch, each: Grid, top_nodes: Grid, masks: Sequence[Grid], widening: int, reach: int
 ) -> tuple[list[Step], Grid]:
-    """Lines 5 to 7 of Algorithm 1: the steps from the leaves up, and the rows in the kept leaves. `each` is [R, 1]."""
+    """Lines 5 to 7 of Algorithm 1: the steps from the leaves up, and the rows in the kept leaves. `each` is [R, 1].
+
+    The rows are those of `reach` times as many leaves as are kept, the best leaf's first.
+    """
     settings, nodes, steps = scorer.settings, top_nodes + 0 * each, []
     for depth, level in reversed(list(enumerate(scorer.levels))):
         beam = settings.top_categories
@@ -28,7 +31,8 @@ def descend(
         kept = nodes[each, order[:, : beam * widening]]
         summaries = batch.summaries[depth][each, kept] if batch.summaries else expected[:, :0]
         steps.append(Step(nodes, expected, gain, kept, summaries))
-        nodes = scorer.grid(level.children)[kept].reshape(len(kept), -1)
+        opened = kept if depth or reach == 1 else nodes[each, order[:, : beam * widening * reach]]
+        nodes = scorer.grid(level.children)[opened].reshape(len(kept), -1)
     return steps[::-1], nodes
 
 

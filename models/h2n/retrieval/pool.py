@@ -1,12 +1,14 @@
 """What one request may be shown, at a cost that follows its filters and not the size of the catalogue."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from typing import Self
 
 import numpy as np
 
+from h2n.catalog.row_set import RowSet
 from h2n.catalog.view import CatalogView, Scope
 from h2n.device import Array
 from h2n.records import Request
@@ -23,19 +25,42 @@ class Pool:
     listed: Array  # ascending
     is_allowlist: bool
     count: int
+    # Under a `where`: the eligible items in scope that match. An allowlist has been narrowed by it, and has none.
+    matching: RowSet | None = None
 
     @cached_property
     def rows(self) -> Array:
         """All of them, ascending. Only for a pool that will be scored whole."""
         if self.is_allowlist:
             return self.listed
-        rows = self.catalog.eligible_rows
-        if self.scope is not None:
+        if self.matching is not None:
+            rows = self.matching.rows()
+        elif self.scope is not None:
             rows = _distinct(self.catalog.tree.leaves.children.host[self.scope.leaves].ravel())
+        else:
+            rows = self.catalog.eligible_rows
         return rows[~_among(rows, self.listed)] if len(self.listed) else rows
 
+    @cached_property
+    def as_set(self) -> RowSet:
+        matcher = self.catalog.matcher
+        if self.is_allowlist:
+            return RowSet.of_rows(self.listed, matcher.eligible.room)
+        rows = self.matching or (matcher.eligible if self.scope is None else matcher.under(self.scope.categories))
+        return rows - RowSet.of_rows(self.listed, rows.room) if len(self.listed) else rows
+
+    def narrowed(self, part: RowSet) -> Self:
+        """To a part of `as_set`."""
+        return replace(self, listed=_NO_ROWS, is_allowlist=False, count=part.count, matching=part)
+
+    def without(self, rows: Array) -> Self:
+        """Less some distinct rows that it holds."""
+        listed = np.setdiff1d(self.listed, rows) if self.is_allowlist else np.union1d(self.listed, rows)
+        return replace(self, listed=listed, count=self.count - len(rows))
+
     def holds(self, rows: Array) -> Array:
-        mask: Array = _in_scope(self.catalog, self.scope, rows) & (_among(rows, self.listed) == self.is_allowlist)
+        mask = _in_scope(self.catalog, self.scope, self.matching, rows)
+        mask &= _among(rows, self.listed) == self.is_allowlist
         return mask
 
     def keep(self, rows: Array) -> Array:
@@ -54,18 +79,20 @@ class Pool:
     def open_leaves(self, *, exact: bool) -> Array | None:
         """A mask of the leaves worth scoring, or None for all. Unless `exact`, a few exclusions close no leaf."""
         if not self.is_allowlist and len(self.listed) <= (0 if exact else self.count):
-            return None if self.scope is None else self.scope.has_leaf
+            if self.matching is None:
+                return None if self.scope is None else self.scope.has_leaf
+            mask = self.catalog.leaves_with(self.matching)
+            return mask if self.scope is None else mask & self.scope.has_leaf
         return self.leaves_of(self.rows)
 
     def leaves_of(self, rows: Array) -> Array:
         """A mask of the leaves in scope that hold any of `rows`."""
-        tree = self.catalog.tree
-        mask = np.zeros(len(tree.leaves.names), np.bool_)
-        mask[tree.homes.host[rows]] = True
-        mask[0] = False
+        mask = self.catalog.tree.leaves_holding(rows)
         return mask if self.scope is None else mask & self.scope.has_leaf
 
     def _propose(self, random: Callable[[], float]) -> int:
+        if self.matching is not None:
+            return self.matching.nth(int(random() * self.matching.count))
         if self.scope is None:
             return int(self.catalog.eligible_rows[int(random() * self.catalog.count)])
         tree, sizes = self.catalog.tree, self.scope.cumulative_sizes
@@ -78,21 +105,25 @@ class Pool:
 def find_pool(catalog: CatalogView, request: Request) -> Pool:
     """Inline candidates were narrowed to the request's categories when they became a catalogue."""
     scope = None if request.categories is None or request.candidates is not None else catalog.scope(request.categories)
-    excluded, allowed = _NO_ROWS, request.only
+    excluded, allowed, matching = _NO_ROWS, request.only, None
+    if request.rules is not None and request.rules.where is not None:
+        matching = catalog.matcher.matching(request.rules.where, None if scope is None else scope.categories)
     if request.base_scores is not None:
         allowed = list(request.base_scores if allowed is None else request.base_scores.keys() & allowed)
     if request.exclude or request.seed_items:
         excluded = catalog.items.rows(chain(request.exclude or (), request.seed_items or ()))
-        excluded = _distinct(excluded[_in_scope(catalog, scope, excluded)])
+        excluded = _distinct(excluded[_in_scope(catalog, scope, matching, excluded)])
     if allowed is None:
-        return Pool(catalog, scope, excluded, False, (catalog.count if scope is None else scope.count) - len(excluded))
+        return Pool(catalog, scope, excluded, False, (matching or scope or catalog).count - len(excluded), matching)
     only = catalog.items.rows(allowed)
-    only = _distinct(only[_in_scope(catalog, scope, only)])
+    only = _distinct(only[_in_scope(catalog, scope, matching, only)])
     only = only[~_among(only, excluded)] if len(excluded) else only
     return Pool(catalog, scope, only, True, len(only))
 
 
-def _in_scope(catalog: CatalogView, scope: Scope | None, rows: Array) -> Array:
+def _in_scope(catalog: CatalogView, scope: Scope | None, matching: RowSet | None, rows: Array) -> Array:
+    if matching is not None:
+        return matching.holds(rows)
     mask: Array = catalog.is_eligible.take(rows)
     return mask if scope is None else mask & scope.has_category_set.take(catalog.items.category_set.host.take(rows))
 
