@@ -1,4 +1,4 @@
-"""Users' histories, item neighbours and sums by placement. The stored log becomes history."""
+"""Users' histories, item neighbours and placements. The stored log becomes history."""
 
 import json
 from typing import Any
@@ -75,6 +75,8 @@ def upgrade() -> None:
         sa.Column("target", KEY, nullable=False),
         sa.Column("merged_at", sa.Double(), nullable=False),
     )
+    op.add_column("bandits", sa.Column("placements_version", sa.BigInteger(), nullable=False, server_default="0"))
+    op.create_table("placements", *keys(name=KEY), sa.Column("body", sa.LargeBinary(), nullable=False))
     op.create_table("erasures", *keys(digest=KEY), sa.Column("erased_at", sa.Double(), nullable=False))
     op.create_table(
         "cache_epoch",

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 
 from h2n.errors import H2NError
 from h2n_service import dashboard, metrics
-from h2n_service.api import bandits, models, stats
+from h2n_service.api import bandits, models, placements, stats
 from h2n_service.api.fields import ProblemDocument, Status
 from h2n_service.api.gate import Gate
 from h2n_service.api.items import routes as items
@@ -79,7 +79,16 @@ def create_app(replica: Replica) -> ASGIApp:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.replica = replica
-    keyed = loop.router, items.router, users.router, log.router, stats.router, bandits.router, models.router
+    keyed = (
+        loop.router,
+        items.router,
+        users.router,
+        placements.router,
+        log.router,
+        stats.router,
+        bandits.router,
+        models.router,
+    )
     public = probes, dashboard.router
     for router in keyed:
         app.include_router(router, dependencies=[Depends(check_query)])

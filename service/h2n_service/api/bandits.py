@@ -15,6 +15,7 @@ from h2n_service.api.fields import Body, Deleted, Number, example
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import ThisReplica
 from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.settings import LONGEST_WINDOW
 from h2n_service.errors import Problem
 from h2n_service.storage import bandits
 
@@ -49,7 +50,7 @@ class SettingsBody(Body):
     top_categories: int | None = None
     reward_range: Annotated[list[Number], Field(min_length=2, max_length=2)] | None = None
     default_reward: Number | None = None
-    reward_window_seconds: Annotated[Number, Field(gt=0, le=366 * 86400)] | None = None
+    reward_window_seconds: Annotated[Number, Field(gt=0, le=LONGEST_WINDOW)] | None = None
     reward_aggregation: Aggregation | None = None
     feature_types: dict[str, Literal["number", "label", "text", "ignore"]] | None = None
     holdout: Holdout | None = None

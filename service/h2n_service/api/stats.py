@@ -108,4 +108,8 @@ async def get_stats(
     state = await replica.sql.read(bandits.read, bandit.state.id)
     named = check_placement(placement, replica.config.limits) or EVERYWHERE
     report = await replica.sql.read(summaries.read_report, state, window_seconds, named)
+    report["warnings"] += [
+        f"A rule names the key {key!r}, which no item has, so it matches as absent."
+        for key in await bandit.unknown_keys()
+    ]
     return report | {"serving_version": bandit.model.snapshot.version}

@@ -25,6 +25,7 @@ from h2n_service.client._results import (
     Model,
     Moved,
     Page,
+    Placement,
     Recommendation,
     Recorded,
     Result,
@@ -103,7 +104,7 @@ class Client:
         context: Iterable[float] | Mapping[str, Any] | None = None,
         *,
         user_id: Id | None = None,
-        k: int = 1,
+        k: int | None = None,
         candidates: Iterable[ItemLike] | None = None,
         only: Iterable[Id] | None = None,
         exclude: Iterable[Id] | None = None,
@@ -114,34 +115,49 @@ class Client:
         base_scores: Mapping[Any, float] | None = None,
         placement: str | None = None,
         context_vector: Iterable[float] | None = None,
+        where: Mapping[str, Any] | None = None,
+        boost: Iterable[Mapping[str, Any]] | None = None,
+        max_per: Mapping[str, int] | None = None,
+        pinned_items: Iterable[Mapping[str, Any]] | None = None,
+        baseline: Iterable[Id] | None = None,
+        return_attributes: Iterable[str] | bool | None = None,
         explain: bool = False,
         defer: bool = False,
         round_id: str | None = None,
         preview: bool = False,
         debug: bool = False,
     ) -> Recommendation:
-        """Choose items and open a round. Without a `round_id` one is made up, so that a retry opens no second round."""
+        """Choose items and open a round. Without a `round_id` one is made up, so that a retry opens no second round.
+
+        Without `k` you get as many as the saved placement says, or else as `baseline` has, or else one.
+        """
         fields = {
             "context": context,
             "user_id": user_id,
             "k": k,
-            "candidates": _reusable(candidates),
-            "only": _reusable(only),
-            "exclude": _reusable(exclude),
-            "categories": _reusable(categories),
-            "exclude_history": _reusable(exclude_history),
-            "seed_items": _reusable(seed_items),
+            "candidates": candidates,
+            "only": only,
+            "exclude": exclude,
+            "categories": categories,
+            "exclude_history": exclude_history,
+            "seed_items": seed_items,
             "relation": relation,
             "base_scores": _with_text_keys(base_scores),
             "placement": placement,
-            "context_vector": _reusable(context_vector),
+            "context_vector": context_vector,
+            "where": where,
+            "boost": boost,
+            "max_per": max_per,
+            "pinned_items": pinned_items,
+            "baseline": baseline,
+            "return_attributes": return_attributes,
             "explain": explain or None,
             "defer": defer or None,
             "round_id": round_id,
             "preview": preview or None,
             "debug": debug or None,
         }
-        body = given(fields)
+        body = given({name: _reusable(value) for name, value in fields.items()})
         if round_id is not None or preview:
             return _read(Recommendation, self._send("POST", "/recommend", encode(body)))
         try:
@@ -310,6 +326,21 @@ class Client:
         """The whole catalogue, inactive items included, fetched a page at a time."""
         return map(_item, self._pages(StoredItem, "/items", "items", {}))
 
+    # Saved placements
+
+    def save_placement(self, name: str, **defaults: Any) -> Placement:
+        """Replace what is saved under `name`: `k`, `relation`, filters, rules and `reward_window_seconds`."""
+        return _read(Placement, self._send("PUT", f"/placements/{segment(name)}", encode(defaults)))
+
+    def placement(self, name: str) -> Placement:
+        return _read(Placement, self._send("GET", f"/placements/{segment(name)}"))
+
+    def placements(self) -> list[Placement]:
+        return list(self._pages(Placement, "/placements", "placements", None))
+
+    def delete_placement(self, name: str) -> None:
+        self._delete(f"/placements/{segment(name)}")
+
     # The log
 
     def round(self, round_id: Recommendation | str) -> Round:
@@ -415,7 +446,8 @@ def _not_understood(response: httpx.Response) -> NoAnswer:
 
 
 def _item(stored: StoredItem) -> Item:
-    return Item(stored.id, tuple(stored.categories), stored.features, stored.active, stored.expires_at, stored.vector)
+    fields = stored.features, stored.active, stored.expires_at, stored.vector, stored.attributes
+    return Item(stored.id, tuple(stored.categories), *fields)
 
 
 def _round_id(source: Recommendation | str) -> str:
@@ -425,7 +457,7 @@ def _round_id(source: Recommendation | str) -> str:
     return round_id
 
 
-def _reusable(values: Iterable[object] | None) -> Iterable[object] | None:
+def _reusable(values: object) -> object:
     """A request may be encoded twice, and a generator would be empty the second time."""
     return list(values) if isinstance(values, Iterator) else values
 

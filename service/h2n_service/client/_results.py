@@ -34,6 +34,8 @@ class Recommended(Result):
     """The number it was ordered by."""
     because: list[Reason] | None = None
     """Only with `explain`."""
+    attributes: dict[str, Any] | None = None
+    """Only with `return_attributes`."""
 
 
 class Recommendation(Result):
@@ -126,6 +128,25 @@ class StoredItem(Result):
     active: bool
     expires_at: float | None
     vector: list[float] | None = None
+    attributes: dict[str, Any] | None = None
+
+
+class Ruled(Result):
+    where: dict[str, Any] | None = None
+    boost: list[dict[str, Any]] | None = None
+    max_per: dict[str, int] | None = None
+    pinned_items: list[dict[str, Any]] | None = None
+
+
+class Placement(Ruled):
+    name: str
+    k: int | None = None
+    relation: str | None = None
+    only: list[str] | None = None
+    exclude: list[str] | None = None
+    categories: list[str] | None = None
+    exclude_history: dict[str, Any] | list[dict[str, Any]] | None = None
+    reward_window_seconds: float | None = None
 
 
 class RoundItem(Result):
@@ -142,7 +163,7 @@ class RoundItem(Result):
     vector: list[float] | None = None
 
 
-class Round(Result):
+class Round(Ruled):
     round_id: str
     created_at: float
     items: list[RoundItem]
@@ -164,6 +185,7 @@ class Round(Result):
     seed_items: list[str] | None = None
     relation: str | None = None
     base_scores: dict[str, float] | None = None
+    baseline: list[str] | None = None
 
 
 class Lift(Result):

@@ -43,6 +43,7 @@ class BanditState:
     pinned_version: int | None
     rebuilds_requested: int
     excluded: TimeRanges
+    placements_version: int
     owner: str | None
     epoch: int
     lease_until: float

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,6 +24,9 @@ class RecommendCall:
     defer: bool
     preview: bool
     started: float  # by perf_counter
+    baseline: Sequence[str] | None = None
+    given: Collection[str] = ()  # the fields that the caller set, and that a saved placement therefore does not
+    window_seconds: float | None = None
 
 
 class Serving(NamedTuple):
@@ -32,6 +35,7 @@ class Serving(NamedTuple):
     round_id: str
     time: float
     variant: str
+    stage: str | None
     fingerprint: str | None
     known_as: str | None
     catalog_version: int
@@ -44,13 +48,15 @@ def fingerprint_of(call: RecommendCall) -> str:
     """
     request = call.request
     candidates = None if request.candidates is None else list(map(_described, request.candidates))
-    later = _place(request) | ({"explain": True} if request.explain else {})
+    asked = {"explain": request.explain, "return_attributes": request.return_attributes}
+    later = _place(request) | {name: value for name, value in asked.items() if value}
     first = request.context, request.user_id, request.k, candidates, _filters(call), call.defer, request.debug
     return digest(*first, later) if later else digest(*first)
 
 
 def round_row(state: BanditState, call: RecommendCall, serving: Serving, decision: Decision) -> RoundRow:
     settings, request, now = state.settings, call.request, serving.time
+    window = call.window_seconds or settings.reward_window_seconds
     candidates = request.candidates and [
         item
         for item in request.candidates
@@ -65,20 +71,20 @@ def round_row(state: BanditState, call: RecommendCall, serving: Serving, decisio
         variant=serving.variant,
         aggregation=settings.reward_aggregation,
         default_reward=settings.learning.default_reward,
-        window_seconds=settings.reward_window_seconds,
-        closes_at=NOT_STARTED if call.defer else now + settings.reward_window_seconds,
+        window_seconds=window,
+        closes_at=NOT_STARTED if call.defer else now + window,
         closed=False,
         seen=b"[]" if call.defer else None,
         item_ids=dumps([choice.id for choice in decision.items]).decode(),
         fingerprint=serving.fingerprint,
-        record=dumps(_record(state, request, serving, decision)),
+        record=dumps(_record(request, serving, decision)),
         trace=decision.trace,
         evidence=pack_evidence(decision),
         pool=pack_pool(_filters(call), candidates),
     )
 
 
-def _record(state: BanditState, request: Request, serving: Serving, decision: Decision) -> dict[str, Any]:
+def _record(request: Request, serving: Serving, decision: Decision) -> dict[str, Any]:
     choices = decision.items
     record = {
         "context": request.context,
@@ -92,8 +98,8 @@ def _record(state: BanditState, request: Request, serving: Serving, decision: De
         **_place(request),
         **record_vectors([choice.item for choice in choices]),
     }
-    if state.settings.holdout_fraction:
-        record["split"] = True
+    if serving.stage is not None:
+        record["split"] = serving.stage
     if decision.history_items:
         record["history_items"] = decision.history_items
     if serving.known_as != request.user_id:
@@ -103,6 +109,8 @@ def _record(state: BanditState, request: Request, serving: Serving, decision: De
         record["debug"] = decision.debug
     if serving.fingerprint is not None and request.explain:
         record["because"] = [choice.because for choice in choices]
+    if serving.fingerprint is not None and request.return_attributes:
+        record["attributes"] = [choice.attributes for choice in choices]
     return record
 
 
@@ -120,10 +128,12 @@ def _filters(call: RecommendCall) -> dict[str, Any]:
         "categories": request.categories,
         "exclude_history": rules[0] if len(rules) == 1 else rules or None,
         "base_scores": request.base_scores,
+        "baseline": call.baseline,
+        **({} if request.rules is None else request.rules.as_json()),
     }
     return {name: value for name, value in named.items() if value is not None}
 
 
 def _described(item: Item) -> tuple[object, ...]:
     fields = item.id, item.categories, item.features, item.active, item.expires_at
-    return fields if item.vector is None else (*fields, item.vector)
+    return (*fields, item.vector, item.attributes) if item.vector or item.attributes else fields

@@ -27,8 +27,8 @@ class RoundRow(NamedTuple):
 
     `record` is JSON: `context`, `k`, `model_version`, `catalog_version`, `selected_categories`, `eligible` and
     `items`, each [categories, features, probability, explored, expected reward]. These appear only when set: `split`
-    (a holdout was on), `implicit`, `debug`, `history_items`, `known_as` (the user's id for the models), `placement`,
-    `seed_items` and `relation`, and with an entry for each item, `scores`, `vectors` and `because`.
+    (the holdout's stage), `implicit`, `debug`, `history_items`, `known_as` (the user's id for the models), `placement`,
+    `seed_items` and `relation`, and with an entry for each item, `scores`, `vectors`, `because` and `attributes`.
     `evidence` is a float16 row for each item: what was known of it when it was chosen.
     """
 
@@ -124,9 +124,10 @@ class StoredRound:
 
     def decision(self) -> Decision:
         """The decision of a round that was served, as it was answered."""
+        extras = zip(self.each("scores"), self.each("because"), self.each("attributes"), strict=True)
         choices = [
-            Choice(s.item.id, s.expected_reward or 0.0, s.probability or 0.0, s.explored, s.item, score or 0.0, because)
-            for s, score, because in zip(self.slots, self.each("scores"), self.each("because"), strict=True)
+            Choice(s.item.id, s.expected_reward or 0.0, s.probability or 0.0, s.explored, s.item, score or 0.0, *asked)
+            for s, (score, *asked) in zip(self.slots, extras, strict=True)
         ]
         record = self.record
         head = choices, record["selected_categories"], record["model_version"], 0, record["eligible"]
@@ -185,11 +186,7 @@ def pack_pool(filters: dict[str, Any], candidates: Sequence[Item] | None) -> byt
     vectors: list[list[float]] = []
     if candidates is not None:
         vectors = [vector for vector in map(embedding_of, candidates) if vector is not None]
-        described = [
-            # `true` marks the field that the vector came in.
-            (i.id, i.categories, True if isinstance(i.features, list) else i.features, *([True] if i.vector else []))
-            for i in candidates
-        ]
+        described = list(map(_packed, candidates))
     head = zlib.compress(dumps([filters, described, len(vectors)]), 1)
     return head + np.array(vectors, "<f4").tobytes() if vectors else head
 
@@ -202,12 +199,17 @@ def unpack_pool(pool: bytes | None) -> tuple[dict[str, Any], list[dict[str, Any]
     if described is None:
         return filters, None
     vectors = iter(np.frombuffer(stream.unused_data, "<f4").reshape(count, -1).tolist() if count else [])
-    return filters, [
-        {
-            "id": item_id,
-            "categories": categories,
-            "features": next(vectors) if features is True else features,
-            **({"vector": next(vectors)} if has_vector else {}),
-        }
-        for item_id, categories, features, *has_vector in described
+    unpacked = [
+        {"id": item_id, "categories": categories, "features": features, **(rarer[0] if rarer else {})}
+        for item_id, categories, features, *rarer in described
     ]
+    for item in unpacked:
+        item.update({name: next(vectors) for name in ("features", "vector") if item.get(name) is True})
+    return filters, unpacked
+
+
+def _packed(item: Item) -> tuple[Any, ...]:
+    """`true` stands in the field that the vector came in."""
+    fields = item.id, item.categories, True if isinstance(item.features, list) else item.features
+    rarer = {name: value for name, value in (("vector", bool(item.vector)), ("attributes", item.attributes)) if value}
+    return (*fields, rarer) if rarer else fields

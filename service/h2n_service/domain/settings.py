@@ -11,6 +11,7 @@ from h2n.history.events import check_type
 from h2n.settings import Settings
 
 DAY = 86_400
+LONGEST_WINDOW = 366 * DAY
 POPULAR, BUY_AGAIN, CALLER = "popular", "buy_again", "caller"  # what a holdout is served
 _SERVICE_FIELDS = (
     "reward_window_seconds",

@@ -15,12 +15,10 @@ from h2n.records import Choice, Decision, Request
 from h2n_service import metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.calls import RecommendCall, Serving, fingerprint_of, round_row
-from h2n_service.domain.rounds import (
-    BANDIT,
-    HOLDOUT,
-    StoredRound,
-    new_round_id,
-)
+from h2n_service.domain.history import UserHistory
+from h2n_service.domain.holdouts import as_held_out, side_of
+from h2n_service.domain.rounds import BANDIT, HOLDOUT, StoredRound, new_round_id
+from h2n_service.domain.settings import CALLER
 from h2n_service.errors import DatabaseUnavailable, Problem
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
@@ -31,34 +29,40 @@ _AT_ONCE = 32
 
 
 async def recommend(replica: Replica, bandit: ServedBandit, call: RecommendCall) -> dict[str, Any]:
-    request, named = call.request, call.round_id
+    named = call.round_id
+    # Of the call as it was sent, so that a retry is recognised after its placement has changed.
     fingerprint = None if named is None else fingerprint_of(call)
-    lengths = _vector_lengths(request, bandit.state)
-    if request.candidates is None and not len(bandit.copy.catalog) and await _has_no_items(replica, bandit):
-        if named is not None and (answer := await _first_answer(replica, bandit.state, named, fingerprint)):
+    if saved := bandit.placements.get(call.request.placement or ""):
+        call = saved.apply(call)
+    state, request, round_id = bandit.state, call.request, named or new_round_id(time.time())
+    side, lengths = side_of(state, call, round_id), _vector_lengths(request, state)
+    # The caller's own slate needs no catalogue and obeys no filter, so nothing of those may fail it.
+    chooses = side.policy != CALLER
+    if chooses and request.candidates is None and not len(bandit.copy.catalog) and await _has_no_items(replica, bandit):
+        if named is not None and (answer := await _first_answer(replica, state, named, fingerprint)):
             return answer
         raise Problem("empty_catalog", 'The catalogue is empty. Add items with PUT /items, or send "candidates".')
-    if lengths != (bandit.state.context_length, bandit.state.item_length) and not call.preview:
-        _vector_lengths(
-            request, await replica.sql.write(bandits.fix_lengths, bandit.state.id, *lengths, replica.check_size)
-        )
+    if lengths != (state.context_length, state.item_length) and not call.preview:
+        _vector_lengths(request, await replica.sql.write(bandits.fix_lengths, state.id, *lengths, replica.check_size))
         await replica.poll()
-    if request.user_id is not None:
-        if call.exclude_history:
-            found = await _read_exclusions(replica, bandit.state, request.user_id, call.exclude_history)
+    if request.rules is not None and request.candidates is None:
+        bandit.note_keys(request.rules.keys)
+    history = None
+    if (user_id := request.user_id) is not None:
+        if chooses and call.exclude_history:
+            found = await _read_exclusions(replica, state, user_id, call.exclude_history)
             call.request = replace(request, exclude=sorted(found.union(request.exclude or ())))
-        request = await _with_history(replica, bandit.state, call.request, request.user_id)
+        history = await replica.histories.read(state, user_id)
+        request = _with_history(state, call.request, user_id, history)
+    if side.policy is not None:
+        request = as_held_out(request, call, side.policy, history, bandit.bestsellers)
 
-    state, now = bandit.state, time.time()
-    round_id = named or new_round_id(now)
-    if state.holds_out(call.request.user_id or round_id):
-        request = replace(request, fixed_order=bandit.bestsellers)
-    variant = BANDIT if request.fixed_order is None else HOLDOUT
+    variant = BANDIT if side.policy is None else HOLDOUT
     decision = await replica.worker.decide(bandit.model, request)
     if call.preview:
         return _answer(None, variant, decision)
 
-    serving = Serving(round_id, now, variant, fingerprint, request.user_id, bandit.copy.version)
+    serving = Serving(round_id, time.time(), variant, side.stage, fingerprint, request.user_id, bandit.copy.version)
     row = round_row(state, call, serving, decision)
     if not await replica.journal.add_round(row, time.perf_counter() - call.started):
         if answer := await _first_answer(replica, state, round_id, fingerprint):
@@ -123,8 +127,7 @@ async def _read_exclusions(
         raise
 
 
-async def _with_history(replica: Replica, state: BanditState, request: Request, user_id: str) -> Request:
-    found = await replica.histories.read(state, user_id)
+def _with_history(state: BanditState, request: Request, user_id: str, found: UserHistory | None) -> Request:
     if found is None:
         # This may be a user who was erased, and the model may still know their id.
         return replace(request, user_id=None) if state.has_erasures else request
@@ -152,7 +155,11 @@ def _item(choice: Choice) -> dict[str, Any]:
         "probability": choice.probability,
         "explored": choice.explored,
     }
-    return item if choice.because is None else item | {"because": choice.because}
+    if choice.because is not None:
+        item["because"] = choice.because
+    if choice.attributes is not None:
+        item["attributes"] = choice.attributes
+    return item
 
 
 async def _first_answer(

@@ -148,6 +148,8 @@ class Replica:
                 self._spawn(bandit.sync_catalog)
             elif bandit.catalog_has_settled:
                 self._spawn(bandit.build_tree)
+            if bandit.placements_are_behind:
+                self._spawn(bandit.sync_placements)
             if bandit.model_is_behind:
                 self._spawn(bandit.sync_model)
 

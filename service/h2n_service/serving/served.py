@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,15 +16,17 @@ from h2n.policy import Policy
 from h2n_service import metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.feedback import DUPLICATE, LATE, RECORDED, UNMATCHED
+from h2n_service.domain.holdouts import RANKED, rank_bestsellers
+from h2n_service.domain.placements import Placement
 from h2n_service.serving.sql import Sql
 from h2n_service.serving.worker import ModelWorker, ServedModel
-from h2n_service.storage import catalog, summaries
+from h2n_service.storage import catalog, placements, summaries
 from h2n_service.storage.catalog_copy import CatalogCopy
 from h2n_service.storage.snapshots import SnapshotLoader
 
 _SYNC_PAGE = 2000  # small enough that decisions are not held up for long behind a bulk load
 _SETTLING_SECONDS = 3.0
-_RANKED = 2000
+_MOST_NAMED_KEYS, _NAMED_SECONDS = 200, 3600
 _RANKING_SECONDS = 1.0
 
 
@@ -45,7 +48,10 @@ class ServedBandit:
         self.state = state
         self.loaded = False
         self.bestsellers: list[str] = []
+        self.placements: dict[str, Placement] = {}
         self.published_at = state.created_at
+        self._placements_lock, self._placements_version = asyncio.Lock(), 0
+        self._named_keys: dict[str, float] = {}
         self._resources = resources
         self._catalog_lock, self._model_lock = asyncio.Lock(), asyncio.Lock()
         self._followed: tuple[object, ...] = ()
@@ -60,6 +66,10 @@ class ServedBandit:
     @property
     def catalog_is_behind(self) -> bool:
         return self.loaded and self._synced_version < self.state.catalog_version
+
+    @property
+    def placements_are_behind(self) -> bool:
+        return self._placements_version != self.state.placements_version
 
     @property
     def model_is_behind(self) -> bool:
@@ -87,12 +97,38 @@ class ServedBandit:
     async def sync_model(self) -> None:
         async with self._model_lock:
             state = self.state
-            if self._bestsellers_are_stale:
-                self.bestsellers = await self._resources.sql.read(summaries.read_ranking, state.id, _RANKED)
-                self._ranked_version, self._ranked_at = state.model_version, time.monotonic()
+            if not self.loaded:
+                await self.sync_placements()
             if self._followed != _model_inputs(state):
                 await self._follow(state)
                 self._followed, self._wanted_version = _model_inputs(state), state.serving_version
+            if self._bestsellers_are_stale:
+                rewards = await self._resources.sql.read(summaries.read_most_rewarded, state.id, RANKED)
+                self.bestsellers = rank_bestsellers(rewards, self.model.snapshot.history)
+                self._ranked_version, self._ranked_at = state.model_version, time.monotonic()
+
+    async def sync_placements(self) -> None:
+        async with self._placements_lock:
+            if self.placements_are_behind:
+                polled = self.state.placements_version
+                stored = await self._resources.sql.read(placements.read_all, self.state.id)
+                self.placements = {name: Placement.from_stored(fields) for name, fields in stored.items()}
+                self._placements_version = polled
+
+    def note_keys(self, keys: Iterable[str]) -> None:
+        """Remembers the attributes that requests have named lately."""
+        for key in keys:
+            self._named_keys.pop(key, None)
+            self._named_keys[key] = time.monotonic()
+        while len(self._named_keys) > _MOST_NAMED_KEYS:
+            del self._named_keys[next(iter(self._named_keys))]
+
+    async def unknown_keys(self) -> list[str]:
+        """Those of them, and of the saved placements, that no item has."""
+        keys = {key for key, named_at in self._named_keys.items() if time.monotonic() < named_at + _NAMED_SECONDS}
+        keys.update(*(each.rules.keys for each in self.placements.values() if each.rules))
+        items = self.copy.catalog
+        return await self._resources.worker.call(lambda: sorted(key for key in keys if not items.view().has_key(key)))
 
     @property
     def _bestsellers_are_stale(self) -> bool:

@@ -64,6 +64,8 @@ def write(
         item = revise(index, before)
         if item.active is None:
             item = replace(item, active=before is None or before.active)
+        if item.attributes is None and before is not None:
+            item = replace(item, attributes=before.attributes)
         length = check_item_length(item, length, f"items[{index}]")
         if state.model_version and item.active and not (before and before.active):
             arrived_at = arrived_at or now
@@ -130,13 +132,14 @@ def _read_bodies(connection: Connection, bandit_id: int, ids: Sequence[str]) -> 
 
 def _encode(item: Item, arrived_at: float | None) -> bytes:
     """The fields that every item has, and then an object of the rarer ones if it has any."""
-    rarer = {name: value for name, value in (("vector", item.vector), ("arrived_at", arrived_at)) if value}
+    optional = {"vector": item.vector, "arrived_at": arrived_at, "attributes": item.attributes}
+    rarer = {name: value for name, value in optional.items() if value}
     return dumps([item.categories, item.features, item.active, item.expires_at, *([rarer] if rarer else [])])
 
 
 def _decode(item_id: str, body: bytes) -> _Body:
     categories, features, active, expires_at, *rest = loads(body)
     rarer = rest[0] if rest else {}
-    return _Body(
-        Item(item_id, tuple(categories), features, active, expires_at, rarer.get("vector")), rarer.get("arrived_at")
-    )
+    # Empty and not None, which would let a copy keep the attributes that it has.
+    fields = tuple(categories), features, active, expires_at, rarer.get("vector"), rarer.get("attributes", {})
+    return _Body(Item(item_id, *fields), rarer.get("arrived_at"))

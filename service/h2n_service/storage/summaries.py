@@ -78,10 +78,8 @@ def read_mean_reward(connection: Connection, state: BanditState) -> float | None
     return stats.mean_reward(_read_periods(connection, state.id, COARSEST, 0))
 
 
-def read_ranking(connection: Connection, bandit_id: int, limit: int) -> list[str]:
-    rewarded = (tallies.c.bandit_id == bandit_id, tallies.c.kind == ITEM, tallies.c.reward > 0)
-    query = select(tallies.c.name).where(*rewarded).order_by(tallies.c.reward.desc()).limit(limit)
-    return list(connection.scalars(query).all())
+def read_most_rewarded(connection: Connection, bandit_id: int, limit: int) -> dict[str, float]:
+    return {row.name: row.reward for row in _read_top(connection, bandit_id, ITEM, limit) if row.reward > 0}
 
 
 def read_counts(connection: Connection, bandit_id: int) -> dict[str, int]:

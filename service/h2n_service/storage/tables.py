@@ -71,6 +71,7 @@ bandits = Table(
     Column("pinned_version", BigInteger),
     _required("rebuilds_requested", BigInteger),
     _required("excluded", LargeBinary),  # time ranges that are not learned
+    Column("placements_version", BigInteger, nullable=False, server_default="0"),
     Index("bandits_by_name", "name", unique=True),
 )
 
@@ -105,6 +106,10 @@ items = Table(
     _required("body", LargeBinary),
     _ordering_index("items_by_version", "bandit_id", "version"),
     _partial_index("items_deleted", "bandit_id", "deleted_at"),
+)
+
+placements = Table(
+    "placements", metadata, _key("bandit_id", BigInteger), _key("name", Key), _required("body", LargeBinary)
 )
 
 rounds = Table(
@@ -291,7 +296,20 @@ tallies = Table(
 )
 
 # Parents before children. Rewards and labels are deleted with their rounds.
-OWNED = (items, rounds, tasks, models, neighbours, events, past_rounds, merges, erasures, summaries, tallies)
+OWNED = (
+    items,
+    placements,
+    rounds,
+    tasks,
+    models,
+    neighbours,
+    events,
+    past_rounds,
+    merges,
+    erasures,
+    summaries,
+    tallies,
+)
 BANDIT_DATA = (*OWNED, rewards, labels)
 
 

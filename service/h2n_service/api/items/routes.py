@@ -10,6 +10,7 @@ from fastapi import APIRouter, Response
 
 from h2n.checks import check_features, check_text, check_vector_beside
 from h2n.items import Item
+from h2n.rules import check_attributes
 from h2n_service.api.fields import Deleted, checked_ids
 from h2n_service.api.items.schemas import ItemIdsBody, ItemPage, ItemsBody, ItemsWritten, StoredItem, checked_items
 from h2n_service.api.problems import documented
@@ -25,14 +26,14 @@ _OF_ITEM = documented("unknown_bandit", "unknown_item")
 
 @router.put("/items")
 async def put_items(body: ItemsBody, replica: ThisReplica, bandit: NamedBandit) -> ItemsWritten:
-    """Add or replace items, all or nothing. An omitted `active` keeps its stored value."""
+    """Add or replace items, all or nothing. `active` and `attributes` keep their stored values if left out."""
     items = await asyncio.to_thread(checked_items, body.items, "items", replica.config)
     return await _write(replica, bandit, items, lambda index, _: items[index])
 
 
 @router.patch("/items", responses=_OF_ITEM)
 async def patch_items(body: ItemsBody, replica: ThisReplica, bandit: NamedBandit) -> ItemsWritten:
-    """Change only the fields given, all or nothing. Feature objects merge key by key, and a null removes a key."""
+    """Change only the fields given, all or nothing. Objects merge key by key, and a null removes a key."""
     patches = await asyncio.to_thread(checked_items, body.items, "items", replica.config)
 
     def revise(index: int, stored: Item | None) -> Item:
@@ -40,6 +41,7 @@ async def patch_items(body: ItemsBody, replica: ThisReplica, bandit: NamedBandit
         if stored is None:
             raise catalog.unknown_item(patch.id, f"items[{index}].id")
         features = _merge(stored.features, patch.features) if "features" in given else stored.features
+        attributes = _merge(stored.attributes, body.items[index].attributes) or {} if "attributes" in given else None
         at, limits = f"items[{index}]", replica.config.limits
         return Item(
             patch.id,
@@ -48,6 +50,7 @@ async def patch_items(body: ItemsBody, replica: ThisReplica, bandit: NamedBandit
             patch.active,
             (patch if "expires_at" in given else stored).expires_at,
             check_vector_beside(features, (patch if "vector" in given else stored).vector, f"{at}.vector", limits),
+            check_attributes(attributes, f"{at}.attributes", limits),
         )
 
     return await _write(replica, bandit, patches, revise)
@@ -118,4 +121,5 @@ def _merge(stored: Any, patch: Any) -> Any:
 
 
 def _view(item: Item) -> dict[str, Any]:
-    return {name: getattr(item, name) for name in StoredItem.model_fields if name != "vector" or item.vector}
+    fields = {name: getattr(item, name) for name in StoredItem.model_fields}
+    return {name: value for name, value in fields.items() if value or name not in ("vector", "attributes")}

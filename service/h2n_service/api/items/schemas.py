@@ -6,12 +6,14 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
+from typing import Any
 
 from pydantic import BaseModel, Field
 
 from h2n.checks import Limits, check_features, check_item, check_vector_beside
 from h2n.errors import InvalidInput
 from h2n.items import Item
+from h2n.rules import check_attributes
 from h2n_service.api.fields import Body, Features, Id, Many, Time, Vector, check_count, checked_ids, example
 from h2n_service.config import Config
 
@@ -21,6 +23,7 @@ class ItemBody(Body):
     categories: Many[str] | None = Field(None, description="Paths, with ` > ` between their levels.")
     features: Features = None
     vector: Vector = None
+    attributes: dict[str, Any] | None = Field(None, description="For rules and display. Left out, they are kept.")
     active: bool | None = Field(None, description="Left out, it keeps its stored value. A new item is active.")
     expires_at: Time | None = None
 
@@ -49,6 +52,7 @@ class StoredItem(BaseModel):
     categories: list[str]
     features: Features
     vector: Vector = Field(None, description="Only if it has one.")
+    attributes: dict[str, Any] | None = Field(None, description="Only if it has any.")
     active: bool
     expires_at: float | None
 
@@ -65,11 +69,8 @@ class ItemsWritten(BaseModel):
 
 
 def checked_item(body: ItemBody, field: str, limits: Limits) -> Item:
-    return check_item(
-        Item(str(body.id), body.categories or (), body.features, body.active, body.expires_at, body.vector),
-        field,
-        limits,
-    )
+    fields = body.categories or (), body.features, body.active, body.expires_at, body.vector, body.attributes
+    return check_item(Item(str(body.id), *fields), field, limits)
 
 
 def checked_items(bodies: Sequence[ItemBody], field: str, config: Config) -> list[Item]:
@@ -98,8 +99,8 @@ def _checked_in_bulk(bodies: Sequence[ItemBody], config: Config) -> list[Item]:
         (body.features or None) if type(body.features) is list else check_features(body.features, "", limits)
         for body in bodies
     )
-    beside = partial(check_vector_beside, field="", limits=limits)
+    beside, attributes = (partial(check, field="", limits=limits) for check in (check_vector_beside, check_attributes))
     return [
-        Item(item_id, paths[listed], checked, body.active, body.expires_at, beside(checked, body.vector))
-        for item_id, listed, checked, body in zip(ids, given, features, bodies, strict=True)
+        Item(item_id, paths[listed], own, b.active, b.expires_at, beside(own, b.vector), attributes(b.attributes))
+        for item_id, listed, own, b in zip(ids, given, features, bodies, strict=True)
     ]

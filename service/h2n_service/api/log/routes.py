@@ -23,6 +23,7 @@ from h2n_service.codec import decode_cursor, encode_cursor
 from h2n_service.config import Config
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.feedback import unknown_round
+from h2n_service.domain.placements import RULE_FIELDS
 from h2n_service.domain.rounds import (
     IMPORT_PREFIX,
     IMPORTED,
@@ -108,7 +109,7 @@ async def _views(replica: Replica, state: BanditState, rows: Sequence[RoundRow])
 def _view(round_: StoredRound, rewards: list[RewardRow], reward_range: tuple[float, float]) -> dict[str, Any]:
     row, record = round_.row, round_.record
     filters, candidates = unpack_pool(row.pool)
-    base_scores, (context, context_vector) = filters.pop("base_scores", None), split_context(record["context"])
+    context, context_vector = split_context(record["context"])
     final = not row.windowed or row.is_over(time.time())
     late = {reward.slot: reward.reward for reward in sorted(rewards, key=lambda r: r.created_at) if reward.late}
     return {
@@ -117,10 +118,10 @@ def _view(round_: StoredRound, rewards: list[RewardRow], reward_range: tuple[flo
         "context": context,
         "context_vector": context_vector,
         **{name: record.get(name) for name in ("placement", "seed_items", "relation")},
-        "base_scores": base_scores,
+        **{name: filters.get(name) for name in ("base_scores", "baseline", *RULE_FIELDS)},
         "user_id": row.user_id,
         "k": record.get("k", 1),
-        "filters": dict.fromkeys(schemas.RoundFilters.model_fields) | filters,
+        "filters": {name: filters.get(name) for name in schemas.RoundFilters.model_fields},
         "candidates": candidates,
         "variant": row.variant,
         "model_version": record.get("model_version"),

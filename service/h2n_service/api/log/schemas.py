@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from h2n_service.api.choosing import Boost, HistoryFilter, MaxPer, PinnedItems, Where
 from h2n_service.api.fields import Body, Features, Id, Many, Number, Time, Vector, example
 from h2n_service.api.items.schemas import ItemBody
-from h2n_service.api.loop.schemas import HistoryFilter
 
 
 class LoggedItem(BaseModel):
@@ -16,6 +16,10 @@ class LoggedItem(BaseModel):
     categories: list[str]
     features: Features
     vector: Vector = Field(None, description="Only if it had one.")
+
+
+class Candidate(LoggedItem):
+    attributes: dict[str, Any] | None = Field(None, description="Only if it had any.")
 
 
 class RoundItem(LoggedItem):
@@ -45,10 +49,15 @@ class Round(BaseModel):
     seed_items: list[str] | None
     relation: str | None
     base_scores: dict[str, float] | None
+    baseline: list[str] | None
+    where: Where
+    boost: Boost
+    max_per: MaxPer
+    pinned_items: PinnedItems
     user_id: str | None
     k: int
     filters: RoundFilters
-    candidates: list[LoggedItem] | None
+    candidates: list[Candidate] | None
     variant: str = Field(description="`bandit`, `holdout` or `imported`.")
     model_version: int | None
     catalog_version: int | None

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import time
-from typing import Annotated, Any, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Discriminator, Field, SkipValidation, Tag
+from h2n.rules import check_return_attributes
+from pydantic import BaseModel, Field, SkipValidation, WithJsonSchema
 
 from h2n.checks import (
     check_base_scores,
-    check_category,
     check_context,
+    check_list,
     check_placement,
     check_relation,
     check_seed_items,
 )
 from h2n.errors import InvalidInput
-from h2n.history_rules import check_history_rules
 from h2n.records import Request
 from h2n.settings import Settings
+from h2n_service.api.choosing import ChoosingBody, check_k, checked_choosing
 from h2n_service.api.fields import (
-    LAST_TIME,
     Body,
     Features,
     Id,
@@ -28,49 +29,39 @@ from h2n_service.api.fields import (
     Number,
     ProblemDocument,
     Vector,
-    check_count,
     checked_ids,
     example,
     optional_id,
 )
 from h2n_service.api.items.schemas import ItemBody, checked_items
-from h2n_service.api.problems import ONE, SEVERAL
 from h2n_service.config import Config
 from h2n_service.domain.calls import RecommendCall
 
 MOST_REQUESTS = 1000
-
-
-class HistoryFilter(Body):
-    event: str = Field("shown", description="`shown`, `offered`, `rewarded`, `any`, or a type of event.")
-    within_seconds: Annotated[Number, Field(gt=0, le=LAST_TIME)] | None = Field(
-        None, description="Left out, all that is kept counts."
-    )
-    at_least: int = Field(1, ge=1, description="How many times it takes.")
-
-
-HistoryFilters = Annotated[
-    Annotated[HistoryFilter, Tag(ONE)] | Annotated[Many[HistoryFilter], Tag(SEVERAL)],
-    Discriminator(lambda value: SEVERAL if isinstance(value, list) else ONE),
+ReturnAttributes = Annotated[
+    Any,
+    WithJsonSchema(
+        {
+            "anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "boolean"}, {"type": "null"}],
+            "description": "These keys, or true for all. Each item then has `attributes`.",
+        }
+    ),
 ]
 
 
-class RecommendBody(Body):
+class RecommendBody(ChoosingBody):
     model_config = example({"user_id": "u7", "context": {"device": "phone"}, "k": 2})
 
     context: Features = None
     context_vector: Vector = None
     user_id: Id | None = None
-    k: int = Field(1, ge=1)
+    k: int = Field(1, ge=1, description="Left out: the saved placement's, else the length of `baseline`, else 1.")
     candidates: Many[ItemBody] | None = Field(None, description="Choose among these instead of the catalogue.")
-    only: Many[Id] | None = None
-    exclude: Many[Id] | None = None
-    categories: Many[str] | None = Field(None, description="Each matches a full path and all below it.")
-    exclude_history: HistoryFilters | None = None
     seed_items: Many[Id] | None = Field(None, description="Up to 100: the product on the page, or the cart.")
-    relation: Literal["similar", "together"] | None = Field(None, description="To the seeds. Default: `similar`.")
     base_scores: dict[str, Number] | None = Field(None, description="From your own ranker. Only these are eligible.")
     placement: str | None = Field(None, description="A name such as `home` or `cart`.")
+    baseline: Many[Id] | None = Field(None, description="What your present system would show, for its holdout.")
+    return_attributes: ReturnAttributes = None
     explain: bool = Field(False, description="Gives each item `because`.")
     defer: bool = Field(False, description="Learn only from items reported seen, or rewarded.")
     round_id: Id | None = Field(None, description="Makes the call idempotent.")
@@ -91,6 +82,7 @@ class RecommendedItem(BaseModel):
     probability: float
     explored: bool
     because: list[Reason] | None = Field(None, description="Only with `explain`. The strongest comes first.")
+    attributes: dict[str, Any] | None = Field(None, description="Only with `return_attributes`.")
 
 
 class Recommendation(BaseModel):
@@ -137,27 +129,35 @@ class Receipt(BaseModel):
 
 def checked_call(body: RecommendBody, settings: Settings, config: Config) -> RecommendCall:
     started, limits = time.perf_counter(), config.limits
-    if body.k > config.max_k:
-        raise InvalidInput("k", f"is {body.k}; the limit is {config.max_k}")
     context = check_context(body.context, body.context_vector, "", limits)
     user_id = optional_id(body.user_id, "user_id", limits)
-    candidates = None if body.candidates is None else checked_items(body.candidates, "candidates", config)
-    only = None if body.only is None else checked_ids(body.only, "only", config)
-    exclude = None if body.exclude is None else checked_ids(body.exclude, "exclude", config)
-    categories = None
-    if body.categories is not None:
-        check_count(body.categories, "categories", config)
-        categories = [check_category(path, f"categories[{i}]", limits) for i, path in enumerate(body.categories)]
+    only, exclude, categories, history, rules = checked_choosing(body, user_id, settings.weights_by_type, config)
+    baseline = None if body.baseline is None else _checked_baseline(body.baseline, config)
     request = Request(
-        *(context, user_id, body.k, candidates, only, exclude, categories, body.debug),
+        context,
+        user_id,
+        len(baseline) if baseline and "k" not in body.model_fields_set else check_k(body.k, config),
+        None if body.candidates is None else checked_items(body.candidates, "candidates", config),
+        only,
+        exclude,
+        categories,
+        body.debug,
         seed_items=check_seed_items(body.seed_items, limits),
         relation=check_relation(body.relation),
         base_scores=check_base_scores(body.base_scores, limits),
         placement=check_placement(body.placement, limits),
         explain=body.explain,
+        rules=rules,
+        return_attributes=check_return_attributes(body.return_attributes, limits),
     )
-    given = body.exclude_history
-    spelled = [dict(rule) for rule in given] if isinstance(given, list) else given and dict(given)
-    rules = check_history_rules(spelled, user_id, settings.weights_by_type, limits)
     round_id = optional_id(body.round_id, "round_id", limits)
-    return RecommendCall(request, round_id, rules, body.defer, body.preview, started)
+    given = body.model_fields_set - {"relation"} if body.relation is None else body.model_fields_set
+    return RecommendCall(request, round_id, history, body.defer, body.preview, started, baseline, given)
+
+
+def _checked_baseline(given: Sequence[str | int], config: Config) -> list[str]:
+    ids = checked_ids(check_list(given, "baseline", config.max_k), "baseline", config)
+    for index, item_id in enumerate(ids):
+        if item_id in ids[:index]:
+            raise InvalidInput(f"baseline[{index}]", f"repeats {item_id!r}, so its feedback would have no one slot")
+    return ids

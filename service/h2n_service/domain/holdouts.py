@@ -1,0 +1,60 @@
+"""The control group: who is in it, and what each of its policies serves."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from h2n.history.affinity import HistoryModel
+from h2n.history.events import tastes_of
+from h2n.records import Request
+from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.calls import RecommendCall
+from h2n_service.domain.history import UserHistory
+from h2n_service.domain.settings import BUY_AGAIN, CALLER
+
+RANKED = 2000
+
+
+class Side(NamedTuple):
+    """`stage` is POLICY:FRACTION for a round that takes part in the comparison, on either side."""
+
+    stage: str | None = None
+    policy: str | None = None  # if it is held out
+
+
+def side_of(state: BanditState, call: RecommendCall, round_id: str) -> Side:
+    policy, fraction = state.settings.holdout_policy, state.settings.holdout_fraction
+    if not fraction or (policy == CALLER and call.baseline is None):
+        return Side()
+    return Side(f"{policy}:{fraction:g}", policy if state.holds_out(call.request.user_id or round_id) else None)
+
+
+def as_held_out(
+    request: Request, call: RecommendCall, policy: str, history: UserHistory | None, bestsellers: Sequence[str]
+) -> Request:
+    if policy == CALLER:
+        return replace(request, baseline=call.baseline)
+    if policy == BUY_AGAIN and history is not None:
+        return replace(request, fixed_order=[*_most_taken(history, call.request.user_id or ""), *bestsellers])
+    return replace(request, fixed_order=bestsellers)
+
+
+def rank_bestsellers(rewards: Mapping[str, float], history: HistoryModel | None) -> list[str]:
+    """By total reward, or by the users who took an item if they are more: events earn no reward, and a control that
+    did not know them would flatter the lift."""
+    earned = Counter(rewards)
+    if history is not None:
+        neighbours = history.index.neighbours
+        earned |= Counter(dict(zip(neighbours.ids[:RANKED], neighbours.figures[0, :RANKED].tolist(), strict=True)))
+    return [item_id for item_id, _ in earned.most_common(RANKED)]
+
+
+def _most_taken(history: UserHistory, user_id: str) -> list[str]:
+    """Purchases come before views, however many; then the more often and the more lately, the sooner."""
+    tastes, counts = tastes_of(history.events(user_id)), Counter(zip(history.item_ids, history.weights, strict=True))
+    weights = dict(sorted(counts, key=lambda pair: pair[1]))
+    liked = reversed(tastes.ids[tastes.weights > 0].tolist())
+    return sorted(liked, key=lambda item_id: (-weights[item_id], -counts[item_id, weights[item_id]]))

@@ -1,0 +1,68 @@
+"""A saved placement, and how it joins a call: the call's own field wins, but both sides' filters apply."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from h2n.rules import Rules, check_rules
+
+from h2n.history_rules import HistoryRule
+from h2n_service.domain.calls import RecommendCall
+
+RULE_FIELDS = "where", "boost", "max_per", "pinned_items"
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    k: int | None
+    relation: str | None
+    reward_window_seconds: float | None
+    only: frozenset[str] | None
+    exclude: Sequence[str]
+    exclude_history: Sequence[HistoryRule]
+    categories: Sequence[str] | None
+    rules: Rules | None
+
+    @classmethod
+    def from_stored(cls, fields: Mapping[str, Any]) -> Self:
+        """They were checked when they were saved."""
+        only, history = fields.get("only"), fields.get("exclude_history") or []
+        return cls(
+            fields.get("k"),
+            fields.get("relation"),
+            fields.get("reward_window_seconds"),
+            None if only is None else frozenset(only),
+            fields.get("exclude") or (),
+            [HistoryRule(**rule) for rule in ([history] if isinstance(history, dict) else history)],
+            fields.get("categories"),
+            check_rules(*map(fields.get, RULE_FIELDS)),
+        )
+
+    def apply(self, call: RecommendCall) -> RecommendCall:
+        request, rules = call.request, self.rules
+        only, categories = request.only, request.categories
+        if self.only is not None:
+            only = sorted(self.only if only is None else self.only.intersection(only))
+        if categories is None:
+            categories = self.categories
+        elif self.categories is not None:
+            # An item may meet the two lists by different paths, so they cannot be made one.
+            rules = _narrowed(check_rules({"$category": {"$in": list(self.categories)}}, None, None, None), rules)
+        joined = replace(
+            request,
+            k=request.k if "k" in call.given else self.k or request.k,
+            relation=request.relation if "relation" in call.given else self.relation or request.relation,
+            only=only,
+            exclude=[*self.exclude, *(request.exclude or ())] if self.exclude else request.exclude,
+            categories=categories,
+            rules=_narrowed(request.rules, rules),
+        )
+        # A visitor without an id has no history to leave out.
+        history = [*call.exclude_history, *(() if request.user_id is None else self.exclude_history)]
+        return replace(call, request=joined, exclude_history=history, window_seconds=self.reward_window_seconds)
+
+
+def _narrowed(own: Rules | None, other: Rules | None) -> Rules | None:
+    return other if own is None else own.narrowed(other)
