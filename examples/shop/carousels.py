@@ -1,4 +1,4 @@
-"""Serves carousels of ten to simulated shoppers, and reads the lift over the bestseller list."""
+"""Serves carousels of ten to simulated shoppers, and reads the lift over the bandit's holdout."""
 
 import argparse
 import os
@@ -12,6 +12,12 @@ from h2n_service.demo.shop import Shop, Visit  # stands in for your shoppers; no
 SLOTS = 10
 SLOTS_ON_SCREEN = 3
 CHANCE_TO_SCROLL = 0.3
+HOLDOUTS = {"popular": "Bestsellers", "buy_again": "Buy again", "caller": "Best rated"}
+
+
+def best_rated(shop: Shop) -> list[str]:
+    """The system that this shop already has."""
+    return sorted(shop.products, key=lambda sku: -shop.products[sku].stars)[:SLOTS]
 
 
 def serve_visit(client: Client, shop: Shop, visit: Visit, rng: random.Random, tally: Counter[str]) -> None:
@@ -23,6 +29,7 @@ def serve_visit(client: Client, shop: Shop, visit: Visit, rng: random.Random, ta
         k=SLOTS,
         defer=True,
         exclude_history={"event": "rewarded", "within_seconds": 86400},
+        baseline=best_rated(shop),  # used only under the holdout policy `caller`
     )
 
     # The page tells the backend what came into view.
@@ -54,7 +61,8 @@ def in_words(lift: Lift) -> str:
 
 
 def run(client: Client, visits: int, seed: int) -> None:
-    if client.info().reward_window_seconds > 60:
+    settings = client.info()
+    if settings.reward_window_seconds > 60:
         raise SystemExit("This bandit's reward window is too long to wait for. Set it up as docs/shop.md shows.")
     shop, rng = Shop(), random.Random(seed)
     tally: Counter[str] = Counter()
@@ -67,9 +75,10 @@ def run(client: Client, visits: int, seed: int) -> None:
 
     events = ("visits", "seen", "clicks", "purchases")
     print(f"{'':12}" + "".join(f"{event:>10}" for event in events))
-    for variant, name in (("bandit", "H2N"), ("holdout", "Bestsellers")):
+    holdout = HOLDOUTS[(settings.holdout or {}).get("policy", "popular")]
+    for variant, name in (("bandit", "H2N"), ("holdout", holdout)):
         print(f"{name:12}" + "".join(f"{tally[f'{variant} {event}']:>10}" for event in events))
-    print(f"Lift over bestsellers: {in_words(client.stats().lift_vs_holdout)}")
+    print(f"Lift over {holdout.lower()}: {in_words(client.stats(placement='home').lift_vs_holdout)}")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def follow(embedded_server, tmp_path):
         return result.stdout
 
     yield run
-    for name in ("store", "shop", "films"):
+    for name in ("store", "shop", "rollout", "films"):
         embedded_server.api().request("DELETE", f"/bandits/{name}")
 
 
@@ -61,6 +61,18 @@ def test_a_short_run_of_the_shop_example_serves_five_places_and_beats_the_bestse
     seen = sum(int(line.split()[2]) for line in output.splitlines() if line.startswith(("H2N ", "Bestsellers ")))
     assert stats["rounds"] == 400 + 5 + 2
     assert stats["learned"] - stats["imported"] == seen < 400 * 10
+
+
+def test_the_rollout_goes_from_shadowing_to_a_measured_lift_to_full_traffic(follow, embedded_server):
+    script = "".join(blocks("rollout.md", "bash"))
+    output = follow(script.replace("--visits 10000", "--visits 3000").replace("--visits 1000", "--visits 150"))
+    assert_shown("rollout.md", output)
+    served = list(map(int, re.findall(r"^H2N +(\d+)", output, re.MULTILINE)))
+    assert 0 == served[0] < served[1] < served[2] < served[3] == 150
+    assert float(re.findall(r"interval ([-+]\d+)%", output)[-1]) > 0
+    last = embedded_server.api("rollout").call("GET", "/log", limit=10_000)["rounds"][-1]
+    assert last["max_per"] == {"brand": 2}
+    assert max(item["features"]["price"] for item in last["items"]) < 200
 
 
 def test_the_examples_on_the_client_page_run(follow):

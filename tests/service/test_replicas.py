@@ -68,6 +68,16 @@ def test_the_same_feedback_fifty_times_over_two_replicas_is_learned_once(pair, s
     assert (stats["rewards"], stats["learned"]) == (1, 1)
 
 
+def test_a_saved_placement_and_attributes_reach_the_other_replica(pair):
+    first, second = pair([{"id": name, "attributes": {"price": price}} for price, name in enumerate(ABC)])
+    first.call("PUT", "/placements/home", {"k": 3, "where": {"price": {"$gte": 2}}})
+    wait_for(lambda: second.ids(placement="home") == ["c"])
+    first.put_items([{"id": "c", "attributes": {}}, {"id": "a", "attributes": {"price": 5}}])
+    wait_for(lambda: second.ids(placement="home") == ["a"])
+    first.call("DELETE", "/placements/home")
+    wait_for(lambda: len(second.ids(placement="home", k=3)) == 3)
+
+
 def test_catalogue_settings_and_pins_reach_the_other_replica(pair):
     first, second = pair()
     play(second, 8, PAYS)

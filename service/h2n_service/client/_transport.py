@@ -142,7 +142,7 @@ def encode(value: object) -> bytes:
 
 def _plain(value: object) -> object:
     if isinstance(value, Item):
-        fields = ("id", "categories", "features", "active", "expires_at", "vector")
+        fields = ("id", "categories", "features", "active", "expires_at", "vector", "attributes")
         return given({name: getattr(value, name) for name in fields})
     if isinstance(value, datetime):
         return unix_seconds(value)

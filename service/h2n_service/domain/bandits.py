@@ -73,8 +73,10 @@ class BanditState:
         return 0.0 if self.next_due is None else max(0.0, time.time() - self.next_due)
 
     def holds_out(self, unit: str) -> bool:
-        """A user stays on one side for good, and raising the fraction only adds users."""
-        if self.settings.holdout is None:
-            return False
-        hashed = hashlib.blake2b(f"{self.name}\0{unit}".encode(), digest_size=8, person=b"h2n-holdout").digest()
-        return int.from_bytes(hashed) < self.settings.holdout_fraction * 2**64
+        return self.settings.holdout is not None and is_held_out(self.name, unit, self.settings.holdout_fraction)
+
+
+def is_held_out(bandit: str, unit: str, fraction: float) -> bool:
+    """A user stays on one side for good, and raising the fraction only adds users."""
+    hashed = hashlib.blake2b(f"{bandit}\0{unit}".encode(), digest_size=8, person=b"h2n-holdout").digest()
+    return int.from_bytes(hashed) < fraction * 2**64

@@ -38,7 +38,7 @@ def as_held_out(
     if policy == CALLER:
         return replace(request, baseline=call.baseline)
     if policy == BUY_AGAIN and history is not None:
-        return replace(request, fixed_order=[*_most_taken(history, call.request.user_id or ""), *bestsellers])
+        return replace(request, fixed_order=[*most_taken(history, call.request.user_id or ""), *bestsellers])
     return replace(request, fixed_order=bestsellers)
 
 
@@ -52,7 +52,7 @@ def rank_bestsellers(rewards: Mapping[str, float], history: HistoryModel | None)
     return [item_id for item_id, _ in earned.most_common(RANKED)]
 
 
-def _most_taken(history: UserHistory, user_id: str) -> list[str]:
+def most_taken(history: UserHistory, user_id: str) -> list[str]:
     """Purchases come before views, however many; then the more often and the more lately, the sooner."""
     tastes, counts = tastes_of(history.events(user_id)), Counter(zip(history.item_ids, history.weights, strict=True))
     weights = dict(sorted(counts, key=lambda pair: pair[1]))

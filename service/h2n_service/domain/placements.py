@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from h2n.rules import Rules, check_rules
-
 from h2n.history_rules import HistoryRule
+from h2n.rules import Rules, check_rules
 from h2n_service.domain.calls import RecommendCall
 
 RULE_FIELDS = "where", "boost", "max_per", "pinned_items"
@@ -37,7 +36,7 @@ class Placement:
             fields.get("exclude") or (),
             [HistoryRule(**rule) for rule in ([history] if isinstance(history, dict) else history)],
             fields.get("categories"),
-            check_rules(*map(fields.get, RULE_FIELDS)),
+            check_rules(**{name: fields[name] for name in RULE_FIELDS if name in fields}),
         )
 
     def apply(self, call: RecommendCall) -> RecommendCall:
@@ -49,7 +48,7 @@ class Placement:
             categories = self.categories
         elif self.categories is not None:
             # An item may meet the two lists by different paths, so they cannot be made one.
-            rules = _narrowed(check_rules({"$category": {"$in": list(self.categories)}}, None, None, None), rules)
+            rules = _narrowed(check_rules({"$category": {"$in": list(self.categories)}}), rules)
         joined = replace(
             request,
             k=request.k if "k" in call.given else self.k or request.k,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -99,8 +98,15 @@ def _checked_in_bulk(bodies: Sequence[ItemBody], config: Config) -> list[Item]:
         (body.features or None) if type(body.features) is list else check_features(body.features, "", limits)
         for body in bodies
     )
-    beside, attributes = (partial(check, field="", limits=limits) for check in (check_vector_beside, check_attributes))
     return [
-        Item(item_id, paths[listed], own, b.active, b.expires_at, beside(own, b.vector), attributes(b.attributes))
-        for item_id, listed, own, b in zip(ids, given, features, bodies, strict=True)
+        Item(
+            item_id,
+            paths[listed],
+            checked,
+            body.active,
+            body.expires_at,
+            check_vector_beside(checked, body.vector, "", limits),
+            check_attributes(body.attributes, "", limits),
+        )
+        for item_id, listed, checked, body in zip(ids, given, features, bodies, strict=True)
     ]

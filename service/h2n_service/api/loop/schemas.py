@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from h2n.rules import check_return_attributes
 from pydantic import BaseModel, Field, SkipValidation, WithJsonSchema
 
 from h2n.checks import (
@@ -19,6 +18,7 @@ from h2n.checks import (
 )
 from h2n.errors import InvalidInput
 from h2n.records import Request
+from h2n.rules import check_return_attributes
 from h2n.settings import Settings
 from h2n_service.api.choosing import ChoosingBody, check_k, checked_choosing
 from h2n_service.api.fields import (
