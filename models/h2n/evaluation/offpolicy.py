@@ -13,6 +13,7 @@ from h2n.items import Item
 from h2n.records import Request
 
 TOLERATED_SHARE = 0.2
+TOLERATED_DRIFT = 0.05
 
 
 class Slot(NamedTuple):
@@ -42,6 +43,15 @@ class LoggedRound:
         if any(slot.probability is None for slot in self.slots):
             return "without probabilities"
         return None
+
+    @property
+    def has_caps(self) -> bool:
+        rules = self.request.rules
+        return rules is not None and any(cap < self.request.k for cap in (rules.max_per or {}).values())
+
+    def differs_from(self, eligible: int) -> bool:
+        """Whether it had a number of eligible items that is far from this one."""
+        return self.eligible is not None and abs(eligible - self.eligible) > TOLERATED_DRIFT * self.eligible
 
 
 class Answer(NamedTuple):
@@ -95,7 +105,7 @@ def evaluate(
     rows, changed = [], 0
     for number, (logged, unit) in enumerate(zip(scored, _units(scored), strict=True)):
         answer = target.answer(logged)
-        changed += logged.eligible is not None and abs(answer.eligible - logged.eligible) > 0.05 * logged.eligible
+        changed += logged.differs_from(answer.eligible)
         columns = zip(logged.slots, answer.chances, answer.predictions, answer.own_predictions, strict=True)
         rows += [(slot.label, slot.probability, *rest, unit) for slot, *rest in columns if slot.label is not None]
         if progress is not None:
@@ -104,7 +114,7 @@ def evaluate(
     found = estimate(
         rewards, probabilities, chances, predictions=predictions, target_predictions=own_predictions, units=units
     )
-    warnings = [*found.warnings, *target.warnings, *_silence_warning(log)]
+    warnings = [*found.warnings, *target.warnings, *_silence_warning(log), *_caps_warning(scored)]
     if familiar_count := sum(map(target.was_trained_on, scored)):
         warnings.append(f"The model was trained on {familiar_count:,} of these rounds, so the estimates flatter it.")
     if changed > TOLERATED_SHARE * len(scored):
@@ -121,6 +131,15 @@ def _units(rounds: Sequence[LoggedRound]) -> list[int]:
     numbers: dict[str | int, int] = {}
     keys = ((by_user and logged.request.user_id) or number for number, logged in enumerate(rounds))
     return [numbers.setdefault(key, len(numbers)) for key in keys]
+
+
+def _caps_warning(scored: Sequence[LoggedRound]) -> list[str]:
+    if not (capped := sum(logged.has_caps for logged in scored)):
+        return []
+    return [
+        f"{capped:,} of these rounds ran under max_per, where a slot draws only among the items that fit beside the "
+        "others. The log says nothing of a policy's other choices, so check that the mean weight is near 1."
+    ]
 
 
 def _silence_warning(log: Sequence[LoggedRound]) -> list[str]:

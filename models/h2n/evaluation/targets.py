@@ -12,6 +12,7 @@ from h2n.catalog import Catalog, CatalogView
 from h2n.errors import H2NError
 from h2n.evaluation.histories import PastHistories
 from h2n.evaluation.offpolicy import Answer, LoggedRound, Target
+from h2n.evaluation.past_rules import rules_flaw
 from h2n.history.events import MOST_EVENTS
 from h2n.items import Item
 from h2n.learning import Learner
@@ -62,6 +63,8 @@ class Model(Target):
         return self._trained_until is not None and (logged.time is None or logged.time <= self._trained_until)
 
     def flaw(self, logged: LoggedRound) -> str | None:
+        if flaw := rules_flaw(logged, self._catalog):
+            return flaw
         if self._histories is None or logged.request.user_id is None:
             return None
         if logged.time is None:
@@ -77,9 +80,8 @@ class Model(Target):
         # One draw from the policy is an unbiased stand-in for its expectation.
         own = policy.decide(snapshot, self._catalog, [request])[0]
         # The logged items as they were then, which the catalogue may no longer have.
-        shown = [replace(slot.item, active=True, expires_at=None) for slot in logged.slots]
-        unfiltered = replace(request, only=None, exclude=None, categories=None)
-        as_logged = replace(unfiltered, k=len(shown), candidates=shown, fixed_order=_ids(logged))
+        shown = [slot.item for slot in logged.slots]
+        as_logged = replace(request, k=len(shown), candidates=shown, baseline=_ids(logged))
         rewards = {c.id: c.expected_reward for c in policy.decide(snapshot, self._catalog, [as_logged])[0].items}
         expected = [rewards[item.id] for item in shown]
         chances = policy.probabilities(snapshot, self._catalog, request, _ids(logged))
@@ -133,6 +135,11 @@ class Rule(Target):
     def was_trained_on(self, logged: LoggedRound) -> bool:
         return False
 
+    def flaw(self, logged: LoggedRound) -> str | None:
+        if not self._popular and logged.has_caps:
+            return "under max_per, where a uniform slate has no exact probabilities"
+        return rules_flaw(logged, self._catalog) if self._popular or logged.eligible is None else None
+
     def answer(self, logged: LoggedRound) -> Answer:
         answer = self._rank(logged) if self._popular or logged.eligible is None else self._draw(logged, logged.eligible)
         self._count(logged)
@@ -140,9 +147,12 @@ class Rule(Target):
 
     def _draw(self, logged: LoggedRound, eligible: int) -> Answer:
         """The log says how many items there were, so this is exact however the catalogue has changed since."""
-        size = len(logged.slots)
-        means = [self._total / max(1, self._labels)] * size
-        return Answer([1 / eligible] * size, means, means, eligible)
+        rules = logged.request.rules
+        pins = {pin.id for pin in rules.pinned_items or () if pin.slot < logged.request.k} if rules else set()
+        # A pin that was not eligible is not on the slate.
+        ids, mean = _ids(logged), self._total / max(1, self._labels)
+        chances = [1.0 if each in pins else 1 / (eligible - len(pins.intersection(ids))) for each in ids]
+        return Answer(chances, [mean] * len(ids), [mean] * len(ids), eligible)
 
     def _rank(self, logged: LoggedRound) -> Answer:
         request = replace(logged.request, context=None, fixed_order=self._ranking)

@@ -13,6 +13,7 @@ from h2n.errors import H2NError, InvalidInput
 from h2n.evaluation.offpolicy import LoggedRound, Slot
 from h2n.items import Item
 from h2n.records import Request
+from h2n.rules import check_rules
 from h2n_service.cli.report import BAD_ROWS_SHOWN, say
 from h2n_service.client import Round
 from h2n_service.files import BadRow, ItemColumns, ItemReader, LogColumns, LogReader, LogRow, Row, open_table
@@ -25,6 +26,7 @@ from h2n_service.files.rows import counted
 
 T = TypeVar("T")
 _REQUEST_FIELDS = ("k", "only", "exclude", "categories", "seed_items", "relation", "base_scores", "placement")
+_RULE_FIELDS = ("where", "boost", "max_per", "pinned_items")
 
 
 def good_rows(path: Path, entries: Iterable[T | BadRow], skip_bad_rows: bool) -> Iterator[T]:
@@ -131,7 +133,9 @@ def _file_round(rows: list[tuple[LogRow, Mapping[str, Any]]], catalogue: Mapping
 
 
 def _request(context: Any, user_id: str | None, asked: Mapping[str, Any]) -> Request:
+    """Without its `baseline`: a round that was served one is the holdout's, and in any other it played no part."""
     listed = asked.get("candidates")
     candidates = None if listed is None else [item_from(item, "candidates") for item in listed]
     fields = {name: asked[name] for name in _REQUEST_FIELDS if asked.get(name) is not None}
-    return Request(context, user_id, candidates=candidates, **fields)
+    rules = check_rules(**{name: asked[name] for name in _RULE_FIELDS if name in asked})
+    return Request(context, user_id, candidates=candidates, rules=rules, **fields)
