@@ -9,7 +9,10 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for page in ("README.md", "docs/library.md", "docs/history.md", "docs/related.md"):
+    for page in (
+        "README.md",
+        *(f"docs/{name}.md" for name in ("library", "history", "related", "placements", "rules")),
+    ):
         names = {}
         for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
             exec(block, names)
