@@ -75,7 +75,7 @@ def run(client: Client, visits: int, seed: int) -> None:
 
     events = ("visits", "seen", "clicks", "purchases")
     print(f"{'':12}" + "".join(f"{event:>10}" for event in events))
-    holdout = HOLDOUTS[(settings.holdout or {}).get("policy", "popular")]
+    holdout = HOLDOUTS[settings.holdout["policy"]] if settings.holdout else "The holdout"
     for variant, name in (("bandit", "H2N"), ("holdout", holdout)):
         print(f"{name:12}" + "".join(f"{tally[f'{variant} {event}']:>10}" for event in events))
     print(f"Lift over {holdout.lower()}: {in_words(client.stats(placement='home').lift_vs_holdout)}")

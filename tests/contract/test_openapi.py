@@ -19,9 +19,10 @@ include-path = ["/items/delete", "/rounds/{id}/impressions", "/users/delete", "/
 checks.allow_header_conformance.enabled = false
 checks.unsupported_method.enabled = false
 
-# A bad request in a batch is answered in its place.
+# A bad request in a batch is answered in its place. Its fields are those that /recommend has covered.
 [[operations]]
 include-path = "/recommend/batch"
+phases.coverage.enabled = false
 checks.negative_data_rejection.enabled = false
 
 # No generated id would name a real round, and these routes would only ever answer 404.

@@ -72,9 +72,8 @@ def test_an_export_gives_back_a_rounds_rules_and_its_candidates_attributes(tmp_p
     asked = CAPPED | {"k": 1, "baseline": ["i3"], "candidates": [{"id": "i0", "attributes": {"price": 2}}]}
     row = {"item_id": "i0", "reward": 1, "probability": 1, "round_id": "r", "slot": 0, "variant": "bandit"}
     row |= {"item": {"categories": []}, "model_version": 0, "explored": False, "seen": True, "request": asked}
-    (tmp_path / "log.jsonl").write_text(
-        json.dumps(row | {"user_id": "u", "time": 1, "context": None, "implicit": False})
-    )
+    row |= {"key": "r:0", "user_id": "u", "time": 1, "context": None, "implicit": False}
+    (tmp_path / "log.jsonl").write_text(json.dumps(row))
     (logged,) = read_log(tmp_path, LogColumns(), [], skip_bad_rows=False)
     assert (logged.request.rules.as_json(), logged.request.baseline) == (CAPPED, None)
     assert logged.request.candidates[0].attributes == {"price": 2}

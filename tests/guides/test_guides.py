@@ -65,10 +65,12 @@ def test_a_short_run_of_the_shop_example_serves_five_places_and_beats_the_bestse
 
 def test_the_rollout_goes_from_shadowing_to_a_measured_lift_to_full_traffic(follow, embedded_server):
     script = "".join(blocks("rollout.md", "bash"))
-    output = follow(script.replace("--visits 10000", "--visits 3000").replace("--visits 1000", "--visits 150"))
+    script = re.sub(r"--visits 1000(?= --seed [14])", "--visits 30", script)
+    output = follow(script.replace("--visits 10000", "--visits 3000").replace("--visits 1000", "--visits 300"))
     assert_shown("rollout.md", output)
     served = list(map(int, re.findall(r"^H2N +(\d+)", output, re.MULTILINE)))
-    assert 0 == served[0] < served[1] < served[2] < served[3] == 150
+    assert (served[0], served[3]) == (0, 30)
+    assert 0 < served[1] < served[2] < 300
     assert float(re.findall(r"interval ([-+]\d+)%", output)[-1]) > 0
     last = embedded_server.api("rollout").call("GET", "/log", limit=10_000)["rounds"][-1]
     assert last["max_per"] == {"brand": 2}

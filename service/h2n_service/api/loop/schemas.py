@@ -42,7 +42,11 @@ ReturnAttributes = Annotated[
     Any,
     WithJsonSchema(
         {
-            "anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "boolean"}, {"type": "null"}],
+            "anyOf": [
+                {"type": "array", "items": {"type": ["string", "integer"]}},
+                {"type": "boolean"},
+                {"type": "null"},
+            ],
             "description": "These keys, or true for all. Each item then has `attributes`.",
         }
     ),
