@@ -9,6 +9,7 @@ ITEM_NAMES = (
     "itemid item",
     "productid movieid articleid contentid listingid offerid videoid bookid songid trackid businessid newsid adid",
     "sku asin productcode stockcode articlenumber artikelnummer",
+    "lineitemsku itemsku productsku itemcode itemnumber",
 )
 USER_NAMES = (
     "userid user",
@@ -37,8 +38,17 @@ BASKET_NAMES = (
     "invoiceid invoicenumber invoiceno invoice transactionid receiptid",
     "cartid",
 )
+QUANTITY_NAMES = ("quantity qty lineitemquantity itemquantity productquantity quantityordered qtyordered units menge",)
+TITLE_NAMES = "title name producttitle productname itemtitle itemname displayname movietitle posttitle titel titre"
+
+# RecBole writes a type after each name, and Google Merchant's feeds a namespace before it.
+_MARKS = re.compile(r"^g:|:(token|float)(_seq)?$")
+
+
+def untyped(name: str) -> str:
+    return _MARKS.sub("", name)
 
 
 def fold(name: str) -> str:
-    """A column's name without case, spaces or punctuation: `Item ID`, `itemId` and `item_id` are one."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+    """A column's name without case, spaces or punctuation: `Item ID`, `itemId` and `item_id:token` are one."""
+    return re.sub(r"[\W_]+", "", untyped(name.casefold()))

@@ -1,5 +1,6 @@
 """What can be recommended."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +30,16 @@ class Item:
 def embedding_of(item: Item) -> Any:
     """The item's vector, in whichever field it came, or None."""
     return item.vector if item.features is None or isinstance(item.features, dict) else item.features
+
+
+def spaced(path: str, mark: str = ">") -> str:
+    """Puts spaces around each mark between levels. A mark needs text on both sides, so ">100 cm" is a name."""
+    return PATH_SEPARATOR.join(filter(None, re.split(rf"(?<=\S)\s*{re.escape(mark)}\s*(?=\S)", path)))
+
+
+def in_both_spellings(paths: Sequence[str]) -> list[str]:
+    """For a filter: an import stores "Food>Bakery" with spaces, and a caller may ask for it as the file has it."""
+    return [*paths, *(spaced(path) for path in paths if ">" in path.replace(PATH_SEPARATOR, ""))]
 
 
 def ancestry(path: str) -> Iterator[str]:

@@ -33,8 +33,9 @@ texts = st.one_of(
     st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1, max_size=8),
 )
 numbers = st.one_of(st.integers(-(10**20), 10**20), st.floats(-1e20, 1e20))
+scalars = st.one_of(st.booleans(), numbers, texts)
 values = st.recursive(
-    st.one_of(st.none(), st.booleans(), numbers, texts),
+    st.none() | scalars,
     lambda inner: st.one_of(st.lists(inner, max_size=2), st.dictionaries(texts, inner, max_size=2)),
     max_leaves=4,
 )
@@ -48,10 +49,18 @@ items = st.builds(
         st.none(), st.lists(numbers, min_size=2, max_size=2), st.dictionaries(texts, values, max_size=3)
     ),
     active=st.booleans(),
+    attributes=st.dictionaries(
+        texts.filter(lambda key: key[0] != "$"), scalars | st.lists(scalars, max_size=2), max_size=2
+    ),
     expires_at=st.one_of(st.none(), st.integers(10**12, 4 * 10**12).map(lambda milliseconds: milliseconds / 1000)),
 )
 items |= st.builds(
-    Item, texts, features=st.just({"n": 1}), active=st.just(True), vector=st.lists(numbers, min_size=3, max_size=3)
+    Item,
+    texts,
+    features=st.just({"n": 1}),
+    active=st.just(True),
+    attributes=st.just({}),
+    vector=st.lists(numbers, min_size=3, max_size=3),
 )
 
 

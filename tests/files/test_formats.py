@@ -12,7 +12,9 @@ import pyarrow.parquet
 import pytest
 
 from h2n import Item
-from h2n_service.files import UnreadableFile, json_rows, open_table
+from h2n_service.files import Dialect, UnreadableFile
+from h2n_service.files.source import Source
+from h2n_service.files.table import open_table
 from tests.files.reading import read_items, saved
 
 CLEAN = 'id,title,category,price\n007,"Café, noir",Food > Drinks,3.5\na2,Crème brûlée,Food|Sale,1234.25\n'
@@ -98,7 +100,6 @@ def test_lines_that_are_passed_over_are_mentioned(tmp_path, spelling, note):
         ('id,price\na,"1,234"\n', "1234 or 1.234.*--decimal"),
         ("id,expires\na,01/02/2031\n", "Line 2.*--dates day-first"),
         ("id,title\na,Привет мир\n".encode("cp1251"), "--encoding"),
-        ("id,title\na,Café\n".encode("mac-roman"), "--encoding"),
         (b"PK\x03\x04rest", "Excel"),
         (bytes(100), "not text"),
         ("<!doctype html>\n<p>Sign in</p>", "markup"),
@@ -106,7 +107,7 @@ def test_lines_that_are_passed_over_are_mentioned(tmp_path, spelling, note):
         (CLEAN.encode("utf-16")[:-1], "cut short"),
         (SPELLINGS["Parquet"][:-20], "cut short"),
         ('[\n{"id": "a"},\n{"id": "b"}\n', "cut short"),
-        ('[\n{"id": "a"},\n{"id": b}\n]', "Line 3 is not valid JSON"),
+        ('[\n{"id": "a"},\n{"id": b}\n]', "not valid JSON.*offset 22"),
         ('{"items": [{"id": 1}], "errors": [{"id": 2}]}', "Both 'items' and 'errors'"),
         ('{\n"a": {"title": "x"}\n}', "no list of objects"),
     ],
@@ -136,7 +137,7 @@ def test_a_flag_or_another_column_settles_what_is_ambiguous(tmp_path, content, d
 def test_a_missing_file_and_a_folder_are_named(tmp_path):
     for path in (tmp_path / "absent.csv", tmp_path):
         with pytest.raises(UnreadableFile, match=f"Cannot read {path}"):
-            open_table(path)
+            read_items(path)
 
 
 @pytest.mark.parametrize(
@@ -184,16 +185,13 @@ def test_tab_separated_files_need_no_quoting(tmp_path):
     assert [item.features["name"] for item in result.rows] == ['"Weird Al" Yankovic', '12" vinyl']
 
 
+def test_the_report_shows_a_word_of_a_file_that_passes_for_windows_1252(tmp_path):
+    assert "'CafŽ'. Is that wrong?" in read_items(saved(tmp_path, "id,title\na,Café\n".encode("mac-roman"))).notes
+
+
 def test_an_accent_on_the_last_line_decides_the_encoding(tmp_path):
     content = "id,title\n" + "".join(f"{n},{'plain' * 200}\n" for n in range(1100)) + "last,Café\n"
     assert read_items(saved(tmp_path, content.encode("cp1252"))).rows[-1].features == {"title": "Café"}
-
-
-@pytest.mark.parametrize("chunk", [1, 2, 3, 7, 50])
-def test_json_reads_alike_wherever_its_chunks_end(tmp_path, monkeypatch, chunk):
-    monkeypatch.setattr(json_rows, "CHUNK_BYTES", chunk)
-    content = '{\n"total": 12345.5e+3,\n"items": [\n' + ",\n".join(map(json.dumps, RECORDS)) + "\n]}"
-    assert list(open_table(saved(tmp_path, content))) == [(4, RECORDS[0]), (5, RECORDS[1])]
 
 
 @pytest.mark.parametrize("kind", ["csv", "json"])
@@ -203,7 +201,7 @@ def test_memory_does_not_follow_the_size_of_the_file(tmp_path, kind):
     path = saved(tmp_path, "id,t\n" + "".join(rows) if kind == "csv" else f"[{''.join(rows)[:-2]}]")
     tracemalloc.start()
     try:
-        count = sum(1 for _ in open_table(path))
+        count = sum(len(batch.lines) for batch in open_table(Source(path), Dialect(), "id".__eq__))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

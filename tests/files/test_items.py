@@ -111,7 +111,7 @@ def test_the_report_covers_every_column_and_counts_cells_read_as_empty(tmp_path)
     result = read_items(path, ignore=["secret"])
     assert result.readings == {
         "id": "the item's id",
-        "Unit Price": "feature unit_price: a number; 1 cell with a mark for no value",
+        "Unit Price": "feature unit_price: a number; also attribute price; 1 cell with a mark for no value",
         "size": "feature size: text",
         "notes": "not used: it is empty",
         "secret": "not used: --ignore",
@@ -128,7 +128,7 @@ def test_flags_override_the_reading_of_features(tmp_path):
 def test_an_empty_active_cell_keeps_the_stored_value(tmp_path):
     result = read_items(saved(tmp_path, "id,active\na,0\nb,\nc,Yes\nd,maybe\n"))
     assert [item.active for item in result.rows] == [False, None, True]
-    assert result.bad == ["line 5: 'active': 'maybe' is not true or false"]
+    assert result.bad == ["line 5: 'active': 'maybe' is not true or false; say which with --active-map 'maybe=no'"]
 
 
 def test_a_json_key_that_first_appears_in_the_last_row_is_read(tmp_path):
@@ -138,8 +138,7 @@ def test_a_json_key_that_first_appears_in_the_last_row_is_read(tmp_path):
 
 def test_a_vector_stands_alone_and_keeps_one_length(tmp_path):
     result = read_items(saved(tmp_path, 'id,title,embedding\na,x,"[0.1, 0.2]"\nb,y,"[0.1]"\n'))
-    assert result.rows == [Item("a", (), [0.1, 0.2])]
-    assert result.readings["title"].startswith("not used")
+    assert result.rows == [Item("a", (), [0.1, 0.2], attributes={"title": "x"})]
     assert result.bad == ["line 3: 'embedding': has 1 numbers, and the first vector has 2"]
 
 

@@ -153,7 +153,7 @@ def test_a_log_of_successes_only_is_marked_implicit(tmp_path, content, options, 
     assert [(row["reward"], row["implicit"]) for row in rows] == expected
 
 
-@pytest.mark.parametrize("column", ["opened\nu,a,0\nu,b,1", "event\nu,a,view\nu,b,buy", "seconds\nu,a,3.5\nu,b,80"])
+@pytest.mark.parametrize("column", ["opened\nu,a,0\nu,b,1", "event\nu,a,buy\nu,b,buy", "seconds\nu,a,3.5\nu,b,80"])
 def test_a_reward_under_an_unusual_name_is_not_mistaken_for_a_log_of_successes(tmp_path, column):
     path = saved(tmp_path, f"user,item,{column}\n")
     with pytest.raises(UnreadableFile, match=r"--reward COLUMN, or --positives"):

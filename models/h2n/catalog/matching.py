@@ -10,7 +10,7 @@ from h2n.catalog.key_column import KeyColumn, identity, is_any_of
 from h2n.catalog.row_set import RowSet, room_for
 from h2n.catalog.store import ItemStore
 from h2n.device import Array
-from h2n.items import ancestry
+from h2n.items import ancestry, in_both_spellings
 from h2n.rules.attributes import CATEGORY, ID
 from h2n.rules.slate_rules import FIRST_PATH
 from h2n.rules.where import ORDERINGS, Condition, Junction, Where
@@ -84,7 +84,7 @@ class Matcher:
     def _among(self, key: str, values: Sequence[Any]) -> RowSet:
         if key == ID:
             return self.eligible & RowSet.of_rows(self._items.rows(values), self._room)
-        return self._ask(key, "among", values)
+        return self._ask(key, "among", in_both_spellings(values) if key == CATEGORY else values)
 
     def _ask(self, key: str, question: str, *arguments: Any) -> RowSet:
         """Puts one of `KeyColumn`'s questions to the column of `key`."""

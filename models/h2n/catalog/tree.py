@@ -14,7 +14,7 @@ from h2n.catalog.store import ItemStore
 from h2n.column import Column
 from h2n.device import CPU, Array
 from h2n.features.block import sketch
-from h2n.items import ancestry
+from h2n.items import ancestry, in_both_spellings
 from h2n.tuning import Tuning
 
 UNCATEGORISED = ""
@@ -48,7 +48,7 @@ class Tree:
         return self._groups.levels
 
     def paths_under(self, prefixes: tuple[str, ...]) -> set[str]:
-        return set().union(*(self._paths_under.get(prefix, ()) for prefix in prefixes))
+        return set().union(*(self._paths_under.get(prefix, ()) for prefix in in_both_spellings(prefixes)))
 
     def leaves_of(self, paths: set[str]) -> Array:
         return np.sort(np.concatenate([_NO_LEAVES, *(self._leaves_of[path] for path in paths)]))

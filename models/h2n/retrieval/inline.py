@@ -3,7 +3,7 @@
 import numpy as np
 
 from h2n.catalog import Catalog, CatalogView
-from h2n.items import Item, ancestry
+from h2n.items import Item, ancestry, in_both_spellings
 from h2n.model import Snapshot
 from h2n.records import Request
 
@@ -12,7 +12,7 @@ def inline_catalog(snapshot: Snapshot, stored: CatalogView, request: Request) ->
     """The seeds and the user's items come along out of service, as others are weighed by their likeness to them."""
     candidates, seeds = request.candidates or [], set(request.seed_items or ())
     if request.categories is not None:
-        wanted = set(request.categories)
+        wanted = set(in_both_spellings(request.categories))
         candidates = [
             c for c in candidates if c.id in seeds or any(not wanted.isdisjoint(ancestry(p)) for p in c.categories)
         ]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
 
 import typer
@@ -9,6 +10,7 @@ import typer
 from h2n_service.cli.remote import DEFAULT_URL, AdminKey, BanditName, Url
 
 T = TypeVar("T")
+_FORM = "How the file is written (detected if left out)"
 
 app = typer.Typer(help="Load a catalogue, events or an old log into a running server.", no_args_is_help=True)
 
@@ -18,7 +20,7 @@ def _column(help_text: str, *flag: str, metavar: str = "COLUMN") -> Any:
 
 
 def _spelling(help_text: str, **more: Any) -> Any:
-    return typer.Option(help=help_text, rich_help_panel="How the file is written (detected if left out)", **more)
+    return typer.Option(help=help_text, rich_help_panel=_FORM, **more)
 
 
 def _rewards(help_text: str, *flag: str, **more: Any) -> Any:
@@ -37,14 +39,19 @@ ItemColumn = Annotated[str | None, _column("The item's id.")]
 UserColumn = Annotated[str | None, _column("The user's id.")]
 TimeColumn = Annotated[str | None, _column("When it happened.")]
 KeyColumn = Annotated[str | None, _column("An id of each row, by which it is known when imported again.")]
+TypeMap = Annotated[str | None, _column("The type of event for each word.", metavar="read=view,star=like")]
 Ignore = Annotated[list[str] | None, _column("Columns to leave out.", metavar="COLUMNS")]
 Text = Annotated[
     list[str] | None, _column("Columns to read as text, though they look like numbers.", metavar="COLUMNS")
 ]
 Number = Annotated[list[str] | None, _column("Columns to read as numbers.", metavar="COLUMNS")]
 Encoding = Annotated[str | None, _spelling("Such as utf-8, cp1251 or shift_jis.")]
-Delimiter = Annotated[str | None, _spelling("The character between cells, or the word tab.")]
+Delimiter = Annotated[str | None, _spelling("The character between cells, ::, or the word tab.")]
 HeaderLine = Annotated[int | None, _spelling("The line that names the columns.", min=1)]
+ColumnNames = Annotated[
+    str | None,
+    typer.Option("--columns", help="Names for a file without a header.", metavar="A,B,C", rich_help_panel=_FORM),
+]
 DecimalMark = Annotated[Literal["point", "comma"] | None, _spelling("The decimal mark.")]
 Dates = Annotated[Literal["day-first", "month-first"] | None, _spelling("How to read 01/02/2031.")]
 Timezone = Annotated[str, _spelling("The zone of times that name none, such as Europe/Berlin.")]
@@ -64,9 +71,15 @@ def items(
     level_separator: Annotated[
         str | None, _column("What separates levels in a cell, if not >.", metavar="TEXT")
     ] = None,
-    active: Annotated[str | None, _column("Whether the item may be recommended.")] = None,
+    active: Annotated[str | None, _column("The one column that says whether the item may be recommended.")] = None,
+    active_map: Annotated[
+        str | None, _column("Whether each word of a status means active.", metavar="new=yes,review=no")
+    ] = None,
     expires_at: Annotated[str | None, _column("When the item stops being recommended.")] = None,
     features: Annotated[list[str] | None, _column("The only columns to use as features.", metavar="COLUMNS")] = None,
+    attributes: Annotated[
+        list[str] | None, _column("Columns for rules and display, which are not learned.", metavar="COLUMNS")
+    ] = None,
     vector: Annotated[str | None, _column("An embedding to keep beside the features.")] = None,
     ignore: Ignore = None,
     text: Text = None,
@@ -74,6 +87,7 @@ def items(
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     header_line: HeaderLine = None,
+    names: ColumnNames = None,
     decimal: DecimalMark = None,
     dates: Dates = None,
     timezone: Timezone = "UTC",
@@ -100,8 +114,10 @@ def items(
         text=text or (),
         number=number or (),
         vector=vector,
+        attributes=attributes or (),
+        active_map=read_mapping(active_map, _yes_or_no, "--active-map", "new=yes,review=no"),
     )
-    reader = ItemReader(file, columns, Dialect(encoding, delimiter, header_line, decimal, dates, timezone))
+    reader = ItemReader(file, columns, Dialect(encoding, delimiter, header_line, decimal, dates, timezone, names))
     plan = transfer.ImportPlan(file, url, bandit, admin_key, dry_run, skip_bad_rows)
     transfer.import_items(plan, reader, sync=sync, force=force)
 
@@ -119,13 +135,14 @@ def events(
     event_type: Annotated[
         str | None, _column("The type of every row, such as view, or the column of types.", "--type", metavar="NAME")
     ] = None,
-    type_map: Annotated[str | None, _column("The type for each word.", metavar="read=view,star=like")] = None,
+    type_map: TypeMap = None,
     basket: Annotated[str | None, _column("The id of the order or basket.")] = None,
     key: KeyColumn = None,
     ignore: Ignore = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     header_line: HeaderLine = None,
+    names: ColumnNames = None,
     decimal: DecimalMark = None,
     dates: Dates = None,
     timezone: Timezone = "UTC",
@@ -139,9 +156,9 @@ def events(
     from h2n_service.files.events import EventColumns
     from h2n_service.files.log import open_log
 
-    renamed = _mapping(type_map, str.strip, "--type-map", "read=view,star=like")
+    renamed = read_type_map(type_map)
     stated = EventColumns(item, user, time, key, basket, event_type, renamed, ignore or ())
-    opened = open_log(file, Dialect(encoding, delimiter, header_line, decimal, dates, timezone), item)
+    opened = open_log(file, Dialect(encoding, delimiter, header_line, decimal, dates, timezone, names), item)
     plan = transfer.ImportPlan(file, url, bandit, admin_key, dry_run, skip_bad_rows, wait)
     transfer.import_events(plan, opened, stated, source)
 
@@ -161,6 +178,7 @@ def log(
     time: TimeColumn = None,
     probability: Annotated[str | None, _column("The chance that the item had of being shown.")] = None,
     key: KeyColumn = None,
+    type_map: TypeMap = None,
     context: Annotated[list[str] | None, _column("The only columns to use as context.", metavar="COLUMNS")] = None,
     ignore: Ignore = None,
     text: Text = None,
@@ -176,6 +194,7 @@ def log(
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     header_line: HeaderLine = None,
+    names: ColumnNames = None,
     decimal: DecimalMark = None,
     dates: Dates = None,
     timezone: Timezone = "UTC",
@@ -198,20 +217,22 @@ def log(
         probability=probability,
         key=key,
         positives=bool(positives),
-        reward_map=_mapping(reward_map, float, "--reward-map", "view=0,click=0.2,buy=1"),
+        reward_map=read_mapping(reward_map, float, "--reward-map", "view=0,click=0.2,buy=1"),
         empty_reward=empty_reward,
         context=context or (),
         ignore=ignore or (),
         text=text or (),
         number=number or (),
     )
-    opened = open_log(file, Dialect(encoding, delimiter, header_line, decimal, dates, timezone), item)
+    opened = open_log(file, Dialect(encoding, delimiter, header_line, decimal, dates, timezone, names), item)
     as_events = None if scale or positives is False else events_in_log(opened, columns)
     waits = as_events is not None if wait is None else wait
     plan = transfer.ImportPlan(file, url, bandit, admin_key, dry_run, skip_bad_rows, waits)
     if as_events:
-        opened.notes.append("The file has types of events and no rewards, so it is read as by `h2n import events`.")
-        transfer.import_events(plan, opened, as_events, source)
+        opened.notes.append(
+            "The file has events of several kinds and no rewards, so it is read as by `h2n import events`."
+        )
+        transfer.import_events(plan, opened, replace(as_events, type_map=read_type_map(type_map)), source)
     else:
         transfer.import_log(plan, LogReader(opened, columns), reward_scale=scale, positives=positives, source=source)
 
@@ -226,7 +247,21 @@ def _range(text: str) -> tuple[float, float]:
     return low, high
 
 
-def _mapping(text: str | None, read: Callable[[str], T], flag: str, example: str) -> dict[str, T]:
+def _yes_or_no(text: str) -> bool:
+    from h2n_service.files.numbers import read_boolean
+
+    if (answer := {"active": True, "inactive": False}.get(text.strip().lower())) is None:
+        answer = read_boolean(text)
+    if answer is None:
+        raise ValueError(text)
+    return answer
+
+
+def read_type_map(text: str | None) -> dict[str, str]:
+    return read_mapping(text, str.strip, "--type-map", "read=view,star=like")
+
+
+def read_mapping(text: str | None, read: Callable[[str], T], flag: str, example: str) -> dict[str, T]:
     pairs = (pair.rsplit("=", 1) for pair in text.split(",")) if text else ()
     try:
         return {name.strip(): read(value) for name, value in pairs}

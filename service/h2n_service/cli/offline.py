@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,15 +15,18 @@ from h2n.evaluation.offpolicy import LoggedRound, Slot
 from h2n.items import Item
 from h2n.records import Request
 from h2n.rules import check_rules
+from h2n.settings import EVENT_WEIGHTS
 from h2n_service.cli.report import BAD_ROWS_SHOWN, say
 from h2n_service.client import Round
-from h2n_service.files import BadRow, ItemColumns, ItemReader, LogColumns, LogReader, LogRow, Row, open_table
+from h2n_service.files import BadRow, Dialect, ItemColumns, ItemReader, LogColumns, LogReader, LogRow
+from h2n_service.files.events import EventReader, EventRow, events_in_log
 from h2n_service.files.export import request_of
-from h2n_service.files.features import read_structure
-from h2n_service.files.log import item_from
+from h2n_service.files.kinds import read_structure
+from h2n_service.files.log import item_from, open_log
 from h2n_service.files.numbers import read_boolean
 from h2n_service.files.reader import Reader
 from h2n_service.files.rows import counted
+from h2n_service.files.variants import ItemRow
 
 T = TypeVar("T")
 _REQUEST_FIELDS = ("k", "only", "exclude", "categories", "seed_items", "relation", "base_scores", "placement")
@@ -48,10 +52,52 @@ def show_columns(path: Path, reader: Reader) -> None:
         say(f"  {column}: {reading}", problem=True)
 
 
-def read_items(path: Path, columns: ItemColumns, skip_bad_rows: bool) -> list[Item]:
-    reader = ItemReader(path, columns)
+def read_items(path: Path, columns: ItemColumns, skip_bad_rows: bool, names: str | None = None) -> list[Item]:
+    reader = ItemReader(path, columns, Dialect(columns=names))
     show_columns(path, reader)
-    return [row.item for row in good_rows(path, reader, skip_bad_rows)]
+    rows: dict[str, ItemRow] = {}
+    for row in good_rows(path, reader, skip_bad_rows):
+        try:
+            rows[row.item.id] = reader.variants.merged(rows[row.item.id], row) if row.item.id in rows else row
+        except InvalidInput:
+            say(f"{path.name}, {reader.table.unit} {row.line}: it replaces an earlier row with its id.", problem=True)
+            rows[row.item.id] = row
+    return [row.item for row in rows.values()]
+
+
+@dataclass(frozen=True)
+class SimulatedFiles:
+    """A team's log and catalogue, and how to read them."""
+
+    log: Path
+    log_columns: LogColumns
+    items: Path | None
+    item_columns: ItemColumns
+    skip_bad_rows: bool
+    log_names: str | None = None
+    item_names: str | None = None
+    type_map: Mapping[str, str] = field(default_factory=dict)
+
+    def read_items(self) -> list[Item]:
+        """The log replays the past, so what is sold out today still takes part."""
+        items = read_items(self.items, self.item_columns, self.skip_bad_rows, self.item_names) if self.items else []
+        return [replace(item, active=None) for item in items]
+
+    def open_log(self) -> tuple[Reader, Iterable[LogRow | BadRow]]:
+        """As `h2n import log` reads it. An event's reward is its type's weight, and 0 for a dislike or a return."""
+        columns = open_log(self.log, Dialect(columns=self.log_names), self.log_columns.item)
+        if (stated := events_in_log(columns, self.log_columns)) is None:
+            log = LogReader(columns, self.log_columns)
+            return log, log
+        events = EventReader(columns, replace(stated, type_map=self.type_map))
+        return events, map(_as_log_row, events)
+
+
+def _as_log_row(row: EventRow | BadRow) -> LogRow | BadRow:
+    if isinstance(row, BadRow):
+        return row
+    reward = max(EVENT_WEIGHTS.get(row.type, 0), 0)
+    return LogRow(row.line, row.user_id, None, row.item_id, None, reward, row.time, None, None, None)
 
 
 def say_unlisted(played: Sequence[Item], items: Iterable[Item], items_file: Path | None) -> None:
@@ -91,8 +137,10 @@ def read_log(source: Path, columns: LogColumns, items: Iterable[Item], skip_bad_
         if not reader.exported:
             yield from (entry if isinstance(entry, BadRow) else (entry, {}) for entry in reader)
             return
-        for entry, cells in zip(reader, open_table(path), strict=True):
-            yield entry if isinstance(entry, BadRow) else (entry, cells.values if isinstance(cells, Row) else {})
+        batches = open_log(path).table
+        cells = (dict(zip(b.cells, row, strict=True)) for b in batches for row in zip(*b.cells.values(), strict=True))
+        for entry, values in zip(reader, cells, strict=True):
+            yield entry if isinstance(entry, BadRow) else (entry, values)
 
     rows = good_rows(path, paired(), skip_bad_rows)
     groups = groupby(rows, key=lambda pair: pair[1].get("round_id") or object())

@@ -1,24 +1,20 @@
 """`h2n simulate --protocol own-log`: reading a team's two files, and playing them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from h2n.evaluation.own_log.comparison import Comparison
 from h2n.evaluation.own_log.log import EventLog
 from h2n.evaluation.own_log.results import Results
 from h2n.evaluation.own_log.study import Study
-from h2n_service.cli.offline import good_rows, read_items, say_unlisted, show_columns
+from h2n_service.cli.offline import SimulatedFiles, good_rows, say_unlisted, show_columns
 from h2n_service.cli.report import progress, say
-from h2n_service.files import BadRow, ItemColumns, LogColumns, LogReader, LogRow
+from h2n_service.files import BadRow, LogReader, LogRow
 from h2n_service.files.rows import counted
 
 
-def read_events(
-    file: Path, columns: LogColumns, items_file: Path | None, item_columns: ItemColumns, skip_bad_rows: bool
-) -> EventLog:
-    reader = LogReader(file, columns)
-    items = read_items(items_file, item_columns, skip_bad_rows) if items_file else []
-    entries = list(reader)
+def read_events(files: SimulatedFiles) -> EventLog:
+    (reader, read), file = files.open_log(), files.log
+    items, entries = files.read_items(), list(read)
     show_columns(file, reader)
     say("The own-log protocol uses only the user, the item and the time.", problem=True)
     # One blank cell must not quietly turn a split by time into a random one.
@@ -31,13 +27,15 @@ def read_events(
             return BadRow(row.line, "the row has no time, though most rows have one", reader.table.unit)
         return row
 
-    rows = list(good_rows(file, map(checked, entries), skip_bad_rows))
-    every_row = columns.positives or not reader.reward_column
+    rows = list(good_rows(file, map(checked, entries), files.skip_bad_rows))
+    every_row = isinstance(reader, LogReader) and (files.log_columns.positives or not reader.reward_column)
+    has_rewards = isinstance(reader, LogReader)
     events = [(str(row.user_id), row.item_id, row.time) for row in rows if every_row or (row.reward or 0) > 0]
     if failures := len(rows) - len(events):
-        say(f"Left out {counted(failures, 'row')} with no reward above 0; --positives keeps them.", problem=True)
+        why = "with no reward above 0; --positives keeps them" if has_rewards else "that are dislikes or returns"
+        say(f"Left out {counted(failures, 'row')} {why}.", problem=True)
     log = EventLog.from_rows(events, items, file.name)
-    say_unlisted(log.catalogue, items, items_file)
+    say_unlisted(log.catalogue, items, files.items)
     return log
 
 

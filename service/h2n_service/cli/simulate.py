@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from h2n.errors import H2NError
+from h2n_service.cli.imports import read_type_map
 
 if TYPE_CHECKING:
     from h2n.evaluation import Dataset, Simulation
     from h2n.evaluation.own_log.results import Results
-    from h2n_service.files import ItemColumns, LogColumns
+    from h2n_service.cli.offline import SimulatedFiles
 
 FILES = "Your own files (columns are detected if left out)"
 OWN_LOG = "With --protocol own-log (what is left out follows from the log)"
@@ -82,6 +83,9 @@ def simulate(
     category: CategoryColumns = None,
     path: PathColumns = None,
     skip_bad_rows: SkipBadRows = False,
+    names: Annotated[str | None, column("Names for a log without a header.", "--columns", metavar="A,B,C")] = None,
+    items_columns: Annotated[str | None, column("Names for --items without a header.", metavar="A,B,C")] = None,
+    type_map: Annotated[str | None, column("The type of event for each word.", metavar="read=view,star=like")] = None,
     time: Annotated[
         str | None, typer.Option(help="The event's time.", metavar="COLUMN", rich_help_panel=OWN_LOG)
     ] = None,
@@ -98,14 +102,18 @@ def simulate(
 ) -> None:
     """Play policies side by side on real ratings or purchases, and write a table, JSON and plots."""
     from h2n import evaluation
+    from h2n_service.cli.offline import SimulatedFiles
     from h2n_service.cli.report import progress, say
     from h2n_service.files import ItemColumns, LogColumns
 
     _refuse_other_protocols(context, protocol, variant)
     log_columns = LogColumns(item, user, reward, time, positives=positives)
     item_columns = ItemColumns(id_column, category or (), path or ())
-    for_a_file = items_file or max_items != 2000 or (log_columns, item_columns) != (LogColumns(), ItemColumns())
-    if data.is_dir() and for_a_file:
+    files = SimulatedFiles(
+        data, log_columns, items_file, item_columns, skip_bad_rows, names, items_columns, read_type_map(type_map)
+    )
+    plain = SimulatedFiles(data, LogColumns(), None, ItemColumns(), skip_bad_rows)
+    if data.is_dir() and (max_items != 2000 or files != plain):
         raise H2NError(f"{data} is a folder, but --items, --max-items and the column options are for a ratings file.")
     if protocol == "own-log":
         from h2n.evaluation.own_log.folders import read_folder
@@ -113,18 +121,12 @@ def simulate(
         from h2n.evaluation.own_log.study import Study
         from h2n_service.cli.own_log import compare, read_events
 
-        if data.is_dir():
-            log = read_folder(data)
-        else:
-            log = read_events(data, log_columns, items_file, item_columns, skip_bad_rows)
+        log = read_folder(data) if data.is_dir() else read_events(files)
         study = Study(log, choose_rules(log, future_share, future_days, repeats), variant)
         _make_folder(out)
         _report(compare(study, policy, range(first_seed, first_seed + seeds)), out)
         return
-    if data.is_dir():
-        dataset = evaluation.read_dataset(data)
-    else:
-        dataset = _read_files(data, log_columns, items_file, item_columns, max_items, skip_bad_rows)
+    dataset = evaluation.read_dataset(data) if data.is_dir() else _read_files(files, max_items)
     _make_folder(out)
     say(str(dataset), problem=True)
     with progress("Simulating") as advance:
@@ -171,16 +173,9 @@ def _report(results: "Simulation | Results", out: Path) -> None:
         say("For plots: pip install 'h2n-bandit[plot]'", problem=True)
 
 
-def _read_files(
-    file: Path,
-    columns: "LogColumns",
-    items_file: Path | None,
-    item_columns: "ItemColumns",
-    max_items: int,
-    skip_bad_rows: bool,
-) -> "Dataset":
+def _read_files(files: "SimulatedFiles", max_items: int) -> "Dataset":
     from h2n.evaluation import Dataset
-    from h2n_service.cli.offline import good_rows, read_items, say_unlisted, show_columns
+    from h2n_service.cli.offline import good_rows, say_unlisted, show_columns
     from h2n_service.cli.report import say
     from h2n_service.files import BadRow, LogReader, LogRow
 
@@ -191,14 +186,14 @@ def _read_files(
             return BadRow(row.line, "a rating must be 0 or more, since an unrated item earns 0", reader.table.unit)
         return row
 
-    reader = LogReader(file, columns)
-    items = read_items(items_file, item_columns, skip_bad_rows) if items_file else []
+    (reader, read), items = files.open_log(), files.read_items()
+    is_rated = not isinstance(reader, LogReader) or reader.reward_column
     rows = (
-        (row.user_id, row.item_id, row.reward or 0 if reader.reward_column else 1)
-        for row in good_rows(file, map(checked, reader), skip_bad_rows)
+        (row.user_id, row.item_id, row.reward or 0 if is_rated else 1)
+        for row in good_rows(files.log, map(checked, read), files.skip_bad_rows)
     )
-    show_columns(file, reader)
+    show_columns(files.log, reader)
     say("A simulation uses only the user, the item and the rating.", problem=True)
-    dataset = Dataset.from_rows(rows, items, name=file.name, max_items=max_items)
-    say_unlisted(dataset.items, items, items_file)
+    dataset = Dataset.from_rows(rows, items, name=files.log.name, max_items=max_items)
+    say_unlisted(dataset.items, items, files.items)
     return dataset

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from h2n.errors import H2NError
 from h2n.settings import EVENT_WEIGHTS
@@ -18,6 +19,7 @@ from h2n_service.files.staged_events import StagedEvents
 from h2n_service.files.staging import LogOptions, Range, Staged, StagedInteractions, StagedItems, StagedLog
 
 MAX_SYNC_SHARE = 0.2
+ITEMS_AT_ONCE = 1000
 DRY_RUN = "Dry run: nothing was changed."
 
 
@@ -37,8 +39,10 @@ class ImportPlan:
 
 def import_items(plan: ImportPlan, reader: ItemReader, *, sync: bool, force: bool) -> None:
     with StagedItems() as staged, plan.connect() as client:
-        if not plan.dry_run:
-            client.info()  # a wrong address, key or name should not wait for a long file
+        # A wrong address, key or name should not wait for a long file.
+        keeps_attributes = plan.dry_run or client.info().event_weights is not None
+        if reader.attributes.are_read and not keeps_attributes:
+            staged.notes.append("This server is of a release that keeps no attributes, so they are left out.")
         with progress("Reading") as advance:
             staged.load(reader, advance)
         describe(plan.file, reader, staged)
@@ -49,9 +53,22 @@ def import_items(plan: ImportPlan, reader: ItemReader, *, sync: bool, force: boo
             say(f"Would import {items}{f' and remove {removed}' if sync else ''}.{skipped(staged)} {DRY_RUN}")
             return
         with _resumable():
-            client.upsert(tracked("Sending", staged, staged.count))
+            _send_items(client, staged, reader, keeps_attributes)
             client.remove(gone)
         say(f"Imported {items} into {shown(plan.bandit)}{f' and removed {removed}' if sync else ''}.{skipped(staged)}")
+
+
+def _send_items(client: Client, staged: StagedItems, reader: ItemReader, keeps_attributes: bool) -> None:
+    """A PUT would replace all of an item's attributes, and a file may hold only some, so those go in a PATCH."""
+    items = tracked("Sending", staged, staged.count)
+    attributes = reader.attributes
+    if not attributes.are_read or (keeps_attributes and (attributes.are_complete or not next(client.items(), None))):
+        client.upsert(items)
+        return
+    while batch := list(islice(items, ITEMS_AT_ONCE)):
+        client.upsert(replace(item, attributes=None) for item in batch)
+        if keeps_attributes:
+            client.patch({"id": item.id, "attributes": item.attributes} for item in batch if item.attributes)
 
 
 def _unlisted(client: Client, staged: StagedItems, force: bool) -> list[str]:
@@ -83,12 +100,12 @@ def import_log(
             staged.load(reader, advance, LogOptions(reward_range, reward_scale, positives, source))
         describe(plan.file, reader, staged)
         settle_bad_rows(staged, plan.skip_bad_rows)
+        if info and not reader.exported:
+            advice = "Import the catalogue first to learn from categories and features too"
+            _warn_of_unknown_items(client, staged, "row", f"only their ids are learned. {advice}")
         if plan.dry_run:
             say(f"Would import {counted(staged.count, 'row')}, less those imported before.{skipped(staged)} {DRY_RUN}")
             return
-        if not reader.exported:
-            advice = "Import the catalogue first to learn from categories and features too"
-            _warn_of_unknown_items(client, staged, "row", f"only their ids are learned. {advice}")
         with _resumable():
             result = client.fit(tracked("Sending", staged, staged.count))
         is_told_apart = bool(reader.time_column or reader.key_column or source)
@@ -135,7 +152,7 @@ def _settings(plan: ImportPlan, client: Client, staged: Staged, needed: str) -> 
         try:
             return impatient.info()
         except NoAnswer:
-            staged.notes.append(f"No server answered, so the default {needed} is assumed.")
+            staged.notes.append(f"No server answered, so the default {needed} is assumed, and items are not looked up.")
             return None
 
 
@@ -154,6 +171,8 @@ def _warn_of_unknown_items(client: Client, staged: StagedInteractions, noun: str
             f"Note: The items of {counted(unknown, noun)}, such as {shown(example)}, are not in the catalogue, so "
             f"{consequence}."
         )
+    else:
+        say(f"Note: Every {noun} names an item of the catalogue.")
 
 
 @contextmanager

@@ -1,17 +1,17 @@
 """An item's categories, from cells that list them and from columns that form a path."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice, product
 from typing import Any
 
 from h2n.checks import DEFAULT_LIMITS
 from h2n.column_names import fold
-from h2n.items import PATH_SEPARATOR
-from h2n_service.files.columns import Columns
-from h2n_service.files.features import clean_text, is_structure, read_structure
+from h2n.items import PATH_SEPARATOR, spaced
+from h2n_service.files.columns import Columns, Field
+from h2n_service.files.kinds import clean_text, read_structure, share, structure_in
 from h2n_service.files.numbers import is_missing
-from h2n_service.files.rows import BadValue, Row, shown
+from h2n_service.files.rows import BadValue, Batch, shown
 
 MISSING_LEVEL = "(none)"
 # One past the limit, so that a row with too many is reported and not cut short.
@@ -22,6 +22,7 @@ LIST_NAMES = (
     "category categoryname productcategory itemcategory genres genre kategorie categorie catégorie categoria categoría",
     "section topic topics department producttype aisle",
     "categoryid categoryids",
+    "googleproductcategory categorytree productcategories breadcrumb breadcrumbs",
 )
 # The levels of a tree, from the top. Two or more of them in a file form a path.
 LEVEL_NAMES = (
@@ -50,7 +51,7 @@ class Categories:
         self._columns = columns
         self._separator = separator
         self._level_separator = level_separator or ">"
-        self._lists: dict[str, Callable[[Any], list[Any]]] = {}
+        self._lists: list[Field] = []
         self._paths: list[list[str]] = []
         for column in columns.resolve_all(lists, "--category"):
             self._claim_list(column)
@@ -64,7 +65,7 @@ class Categories:
         folded = {column: fold(column) for column in columns.free}
         numbered = {column: _NUMBERED_LEVEL.fullmatch(name) for column, name in folded.items()}
         levels = sorted((found[1] or found[2], column) for column, found in numbered.items() if found)
-        named = [[column for column, name in folded.items() if name in level.split()] for level in LEVEL_NAMES]
+        named = list(map(columns.named, LEVEL_NAMES))
         if any(self._holds_paths(column) for found in named for column in found):
             named = []
         several = sorted(column for column, name in folded.items() if _NUMBERED_CATEGORY.fullmatch(name))
@@ -76,6 +77,8 @@ class Categories:
             self._claim_path([columns.choose(found, "a level of the tree", "--path") for found in named if found])
         elif column := columns.detect("the categories", "--category", LIST_NAMES):
             self._claim_list(column)
+        elif "class:token_seq" in folded:  # RecBole's name for genres
+            self._claim_list("class:token_seq")
         elif several:
             for column in several:
                 self._claim_list(column)
@@ -87,8 +90,8 @@ class Categories:
 
     def _holds_paths(self, column: str) -> bool:
         """A column of whole paths, or of lists, is not one level of a tree."""
-        values = [value for _, value in self._columns.sample[column]]
-        return 2 * sum(isinstance(value, list) or PATH_SEPARATOR in str(value) for value in values) > len(values)
+        values = self._columns.sample[column]
+        return share(values, lambda value: isinstance(value, list) or PATH_SEPARATOR in str(value)) > 0.5
 
     def _claim_path(self, path: list[str]) -> None:
         self._paths.append(path)
@@ -96,14 +99,12 @@ class Categories:
             self._columns.readings[column] = f"level {level} of {len(path)} of the category path"
 
     def _claim_list(self, column: str) -> None:
-        values = [value for _, value in self._columns.sample[column]]
-        texts = {value for value in values if isinstance(value, str) and not is_structure(value)}
+        values = self._columns.sample[column]
+        texts = {value for value in values if isinstance(value, str) and structure_in(value) is None}
         separator = self._separator or self._detect_separator(column, texts)
-        how = f", split at {separator!r}" if separator else ""
-        self._columns.readings[column] = f"the categories{how}"
 
         def read(value: Any) -> list[Any]:
-            if isinstance(value, list) or is_structure(value):
+            if structure_in(value) is not None:
                 # A list is already taken apart, so its texts are kept to the letter.
                 names = read_structure(value)
                 if not isinstance(names, list):
@@ -113,11 +114,20 @@ class Categories:
             if re.match(r"""\[\s*["']""", text):
                 raise BadValue(f"{shown(value)} is not a valid JSON list")
             parts = text.split(separator) if separator else [text]
+            if separator == "," and "\\," in text:  # WooCommerce's way to keep a comma in a name
+                parts = [part.replace("\\,", ",") for part in re.split(r"(?<!\\),", text)]
             return [path for path in map(self._path_in, parts) if path]
 
-        self._lists[column] = read
+        how = f", split at {separator!r}" if separator else ""
+        self._lists.append(self._columns.field(column, f"the categories{how}", read))
 
     def _detect_separator(self, column: str, texts: set[str]) -> str | None:
+        if column.endswith(":token_seq"):
+            return " "
+        if self._columns.named("visibilityincatalog", among=self._columns.table.columns):  # WooCommerce
+            return ","
+        if fold(column) == "googleproductcategory":  # one path, whose names have commas
+            return None
         for mark in "|;\n":
             if mark != self._level_separator and any(mark in re.sub(r"&#?\w+;", "", text) for text in texts):
                 return mark
@@ -136,27 +146,27 @@ class Categories:
         return None if self._columns.table.typed or self._level_separator == "|" else "|"
 
     def _path_in(self, text: str) -> str:
-        # ">100 cm" is a name: a level separator has text on both sides.
-        levels = re.split(rf"(?<=\S)\s*{re.escape(self._level_separator.strip())}\s*(?=\S)", text.strip())
-        return PATH_SEPARATOR.join(filter(None, levels))
+        return spaced(text.strip(), self._level_separator.strip())
 
     def _from_list(self, name: Any) -> Any:
         if isinstance(name, list):
             return PATH_SEPARATOR.join(filter(None, map(_name, name)))
         return self._path_in(name) if isinstance(name, str) and self._level_separator != ">" else name
 
-    def of(self, row: Row) -> list[Any]:
-        found: list[Any] = []
-        for column, read in self._lists.items():
-            found += self._columns.cell(row, column, read) or []
+    def of(self, batch: Batch) -> list[list[Any]]:
+        read = self._columns.read
+        listed = [read(batch, field) for field in self._lists]
         for path in self._paths:
-            levels = [self._columns.cell(row, column, _name) for column in path]
-            while levels and not levels[-1]:
-                levels.pop()
-            names = [(level or MISSING_LEVEL).split(self._separator or "|") for level in levels]
-            paths = islice(product(*([name.strip() for name in level if name.strip()] for level in names)), MAX_PATHS)
-            found += [PATH_SEPARATOR.join(levels) for levels in paths if levels]
-        return found
+            listed.append(batch.map(self._paths_of, *(read(batch, Field(column, _name)) for column in path)))
+        return [[path for paths in row for path in paths or ()] for _, *row in zip(batch.lines, *listed, strict=True)]
+
+    def _paths_of(self, *cells: str | None) -> list[str]:
+        levels = list(cells)
+        while levels and not levels[-1]:
+            levels.pop()
+        names = [(level or MISSING_LEVEL).split(self._separator or "|") for level in levels]
+        paths = islice(product(*([name.strip() for name in level if name.strip()] for level in names)), MAX_PATHS)
+        return [PATH_SEPARATOR.join(path) for path in paths if path]
 
 
 def _name(value: Any) -> str:

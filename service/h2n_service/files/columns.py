@@ -3,43 +3,44 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from decimal import Decimal
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
-from uuid import UUID
+from typing import Any, NamedTuple, TypeVar
 
-from h2n.checks import check_id
 from h2n.column_names import fold
 from h2n.errors import InvalidInput
-from h2n_service.files import numbers, times
+from h2n_service.files import ids, numbers, times
+from h2n_service.files.dialect import Dialect
 from h2n_service.files.numbers import COMMA, POINT, NumberFormat
-from h2n_service.files.rows import BadRow, BadValue, Row, UnreadableFile, shown
-from h2n_service.files.spreadsheet import MISSING_IDS, Verbatim
-from h2n_service.files.table import Dialect, open_table
+from h2n_service.files.rows import BadRow, BadValue, Batch, UnreadableFile, shown
+from h2n_service.files.source import Source
+from h2n_service.files.table import open_table
 from h2n_service.files.times import TimeFormat
 
 SAMPLE_VALUES = 2000
 
 T = TypeVar("T")
-Cells = list[tuple[int, Any]]
+Read = Callable[[Any], Any]
 Names = Sequence[str]
 """Tiers of folded column names, each tier a string of them with spaces between. An earlier tier wins."""
 
-_ID_NAME = re.compile(r"(?:^|[\W_])(?i:ids?)$|[a-z0-9](Ids?|IDs?)$")
-_ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d")
-_WHOLE_WITH_POINT = re.compile(r"\d+\.0")
 
+class Field(NamedTuple):
+    """A column, and how its cells are read. With no column, every value is None."""
 
-def names_an_id(column: str) -> bool:
-    return _ID_NAME.search(column) is not None
+    column: str | None = None
+    read: Read = str
+    if_empty: str | None = None
+    """The problem of a row that has no value, if it needs one."""
 
 
 class Columns:
-    def __init__(self, path: str | Path, dialect: Dialect, usual_names: Iterable[str]) -> None:
-        usual = {fold(name) for names in usual_names for name in [names, *names.split()]}
-        self.table = open_table(path, dialect, lambda name: fold(name) in usual)
+    def __init__(self, file: str | Path | Source, dialect: Dialect, usual_names: Iterable[str]) -> None:
+        usual = {fold(name) for names in usual_names for name in [names, *names.split()]} - {""}
+        source = file if isinstance(file, Source) else Source(file, dialect.encoding)
+        self.table = open_table(source, dialect, lambda name: fold(name) in usual or ids.names_an_id(name))
         self._dialect = dialect
         self._zone = times.zone_named(dialect.timezone)
         self.sample = self._take_sample()
@@ -49,25 +50,27 @@ class Columns:
         self.blanks: Counter[str] = Counter()
         """By column, the cells such as `n/a` that were read as empty."""
 
-    def _take_sample(self) -> dict[str, Cells]:
+    def _take_sample(self) -> dict[str, list[Any]]:
         """The first values of each column. A sparse column's may lie anywhere in the file."""
-        sample: dict[str, Cells] = {column: [] for column in self.table.columns}
-        wanting = dict(sample)
+        sample: dict[str, list[Any]] = {column: [] for column in self.table.columns}
         first_bad = None
-        for row in self.table:
-            if isinstance(row, BadRow):
-                first_bad = first_bad or row
-                continue
-            for column, cells in list(wanting.items()):
-                if (value := row.values.get(column)) is not None:
-                    cells.append((row.line, value))
-                    if len(cells) == SAMPLE_VALUES:
-                        del wanting[column]
-            if not wanting:
+        for batch in self.table:
+            for position, problem in islice(batch.problems.items(), not first_bad):
+                first_bad = BadRow(batch.lines[position], problem, self.table.unit)
+            for column, values in sample.items():
+                values += islice(
+                    (cell for cell in batch.cells[column] if cell is not None), SAMPLE_VALUES - len(values)
+                )
+            if all(len(values) == SAMPLE_VALUES for values in sample.values()):
                 break
         if not any(sample.values()):
             raise UnreadableFile(f"No row can be read; {first_bad}." if first_bad else "The file has no rows of data.")
         return sample
+
+    def all_values(self, column: str) -> Iterator[Any]:
+        if len(self.sample[column]) < SAMPLE_VALUES:
+            return iter(self.sample[column])
+        return (cell for batch in self.table for cell in batch.cells[column] if cell is not None)
 
     # Roles
 
@@ -75,7 +78,17 @@ class Columns:
     def free(self) -> list[str]:
         return [column for column in self.table.columns if column not in self.readings]
 
-    def listing(self) -> str:
+    def named(self, *tiers: str, among: Iterable[str] | None = None) -> list[str]:
+        """The free columns, or those `among`, that have one of these names, best first."""
+        names = " ".join(tiers).split()
+        found = [column for column in (self.free if among is None else among) if fold(column) in names]
+        return sorted(found, key=lambda column: names.index(fold(column)))
+
+    def missing(self, role: str, flag: str) -> UnreadableFile:
+        headless = "" if self.table.typed else " If those are data and the file has no header, pass --columns A,B,C."
+        return UnreadableFile(f"No column looks like {role}. Name it with {flag} COLUMN. {self._listing()}{headless}")
+
+    def _listing(self) -> str:
         columns = self.table.columns
         return f"The columns are {', '.join(map(shown, columns[:30]))}{' and more' if columns[30:] else ''}."
 
@@ -83,7 +96,7 @@ class Columns:
         """The column that a flag names, in whatever case."""
         matches = [name] if name in self.sample else [column for column in self.sample if fold(column) == fold(name)]
         if len(matches) != 1:
-            raise UnreadableFile(f"{flag} names {shown(name)}, which is not one of the columns. {self.listing()}")
+            raise UnreadableFile(f"{flag} names {shown(name)}, which is not one of the columns. {self._listing()}")
         return matches[0]
 
     def resolve_all(self, names: Iterable[str], flag: str) -> list[str]:
@@ -93,11 +106,7 @@ class Columns:
 
     def reserve(self, name: str | None, flag: str) -> str | None:
         """Set aside the column that a flag names, before detection can give it another role."""
-        if name is None:
-            return None
-        column = self.resolve(name, flag)
-        self.readings[column] = ""
-        return column
+        return None if name is None else self.choose([self.resolve(name, flag)], "", flag)
 
     @contextmanager
     def set_aside(self, names: Iterable[str]) -> Iterator[None]:
@@ -111,18 +120,15 @@ class Columns:
             self.readings = before
 
     def ignore(self, names: Iterable[str]) -> None:
-        for column in self.resolve_all(names, "--ignore"):
-            self.readings[column] = "not used: --ignore"
+        self.readings.update(dict.fromkeys(self.resolve_all(names, "--ignore"), "not used: --ignore"))
         for column in self.free:
             if re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", column):
                 self.readings[column] = "not used: it has no name"
 
     def detect(self, role: str, flag: str, names: Names, plausible: Callable[[str], bool] | None = None) -> str | None:
         """Claim the free column with one of the usual names. `plausible` settles a choice among several."""
-        for tier in names:
-            if found := [column for column in self.free if fold(column) in tier.split()]:
-                return self.choose(found, role, flag, plausible)
-        return None
+        found = next(filter(None, map(self.named, names)), None)
+        return self.choose(found, role, flag, plausible) if found else None
 
     def choose(self, found: list[str], role: str, flag: str, plausible: Callable[[str], bool] | None = None) -> str:
         if len(found) > 1 and plausible:
@@ -132,76 +138,82 @@ class Columns:
         self.readings[found[0]] = ""
         return found[0]
 
+    def also(self, column: str, reading: str) -> None:
+        """Add to how a column is read."""
+        before = self.readings.get(column, "")
+        self.readings[column] = reading if not before or before.startswith("not used") else f"{before}; also {reading}"
+
     def is_unique(self, column: str) -> bool:
-        values = [str(value) for _, value in self.sample[column]]
-        return len(set(values)) == len(values) == max(map(len, self.sample.values()))
+        return (
+            len(set(map(str, self.sample[column]))) == len(self.sample[column]) == max(map(len, self.sample.values()))
+        )
 
     # Values
 
-    def id_reader(self, column: str) -> Callable[[Any], str | None]:
-        """Ids are kept as they are: `007` is not `7`."""
-        texts = [] if self.table.typed else [value for _, value in self.sample[column] if value not in MISSING_IDS]
-        from_floats = bool(texts) and all(type(text) is str and _WHOLE_WITH_POINT.fullmatch(text) for text in texts)
+    def field(self, column: str | None, reading: str, read: Read, if_empty: str | None = None) -> Field:
+        if column:
+            self.readings[column] = reading
+        return Field(column, read, if_empty)
+
+    def id_field(self, column: str | None, reading: str, if_empty: str | None = None) -> Field:
+        from_floats = column is not None and not self.table.typed and ids.saved_as_floats(self.sample[column])
         if from_floats:
-            self.notes.append(f"Every id in {shown(column)} ends in .0, as pandas writes integers. That is taken off.")
+            self.notes.append(f"The ids in {shown(column)} were saved as floats, and are read as whole numbers.")
+        return self.field(column, reading, ids.id_reader(shown(column), self.table.typed, from_floats), if_empty)
 
-        name = shown(column)
-
-        def read(value: Any) -> str | None:
-            if type(value) is int:
-                value = str(value)
-            elif isinstance(value, str):
-                if not self.table.typed and not isinstance(value, Verbatim):
-                    if value in MISSING_IDS:
-                        return None
-                    if "E+" in value and _ROUNDED_ID.fullmatch(value):
-                        raise BadValue(f"{shown(value)} is an id that a spreadsheet has rounded; export it as text")
-                    value = value.removesuffix(".0") if from_floats else value
-            elif numbers.is_missing(value):
-                return None
-            elif isinstance(value, UUID):
-                value = str(value)
-            elif isinstance(value, float | Decimal) and abs(float(value)) < 2**53 and value == int(value):
-                value = int(value)
-            return check_id(value, name) if value != "" else None
-
-        return read
+    def time_field(self, column: str | None, role: str) -> Field:
+        """The reading has the first value as an example, since a misread time is hard to spot."""
+        if column is None:
+            return Field()
+        read = self.time_format(column).read
+        for value in self.sample[column]:
+            with suppress(BadValue):
+                if (seconds := read(value)) is not None:
+                    return self.field(column, f"{role}: {value} is {times.iso_time(seconds)}", read)
+        return self.field(column, role, read)
 
     def number_format(self, column: str) -> NumberFormat:
-        texts = [numbers.split_unit(value) for _, value in self.sample[column] if isinstance(value, str)]
+        texts = [numbers.split_unit(value) for value in self.sample[column] if isinstance(value, str)]
         units = Counter(unit for digits, unit in texts if numbers.readings(digits))
         unit = units.most_common(1)[0][0] if units else ""
         return NumberFormat(self._dialect.decimal or self._decimal_mark(column), unit)
+
+    def lenient_numbers(self, column: str) -> Read | None:
+        """For a column's second role, which must stop no file and make no row bad. None if the mark is in doubt."""
+        try:
+            return NumberFormat(self.number_format(column).decimal).read_if_number
+        except UnreadableFile as doubt:
+            self.notes.append(str(doubt))
+            return None
 
     def _decimal_mark(self, column: str) -> str:
         mark, doubt = _settle(self.sample[column], _possible_marks)
         if mark or not doubt:
             return mark or self._usual_mark or POINT
-        line, value = doubt
         # A program that separates cells with commas or tabs, or writes JSON, means 1.234 as Python does.
-        by_custom = POINT if "," not in value and self.table.delimiter != ";" else None
-        mark = self._usual_mark or by_custom or _settle(self.all_cells(column), _possible_marks)[0]
+        by_custom = POINT if "," not in doubt and self.table.delimiter != ";" else None
+        mark = self._usual_mark or by_custom or _settle(self.all_values(column), _possible_marks)[0]
         if mark is None:
-            point, comma = numbers.readings(numbers.split_unit(value)[0]).values()
+            point, comma = numbers.readings(numbers.split_unit(doubt)[0]).values()
             raise UnreadableFile(
-                f"{self._place(line, column)}: {shown(value)} could be {point:g} or {comma:g}. Pass --decimal point "
-                "for the first, or --decimal comma for the second."
+                f"{self._place(column, doubt)} could be {point:g} or {comma:g}. Pass --decimal point for the first, or "
+                "--decimal comma for the second."
             )
         return mark
 
     @cached_property
     def _usual_mark(self) -> str | None:
         """The decimal mark that every column which shows one agrees on."""
-        numeric = (cells for cells in self.sample.values() if all(_could_be_number(value) for _, value in cells))
-        marks = {_settle(cells, _possible_marks)[0] for cells in numeric} - {None}
+        numeric = (values for values in self.sample.values() if all(map(_could_be_number, values)))
+        marks = {_settle(values, _possible_marks)[0] for values in numeric} - {None}
         return marks.pop() if len(marks) == 1 else None
 
     def time_format(self, column: str) -> TimeFormat:
-        values = [value for _, value in self.sample[column] if not numbers.is_missing(value)]
+        values = [value for value in self.sample[column] if not numbers.is_missing(value)]
         if 2 * sum(map(times.looks_like_date, values)) > len(values):
             return TimeFormat(self._zone, self._dialect.dates or self._date_order(column))
         spelling = self.number_format(column)
-        days = [_number_or_none(spelling, value) for value in values]
+        days = list(map(spelling.read_if_number, values))
         low, high = times.SPREADSHEET_DAYS
         spreadsheet_days = any(days) and all(low < day < high for day in days if day is not None)
         if spreadsheet_days:
@@ -210,74 +222,65 @@ class Columns:
 
     def _date_order(self, column: str) -> str:
         order, doubt = _settle(self.sample[column], times.possible_orders)
-        if order is None and any(re.match(r"\d\d?[/-]", str(value)) for _, value in self.sample[column]):
+        if order is None and any(re.match(r"\d\d?[/-]", str(value)) for value in self.sample[column]):
             # A log in order of time can fill the whole sample with one day.
-            order, doubt = _settle(self.all_cells(column), times.possible_orders)
+            order, doubt = _settle(self.all_values(column), times.possible_orders)
         if order is None and doubt:
             raise UnreadableFile(
-                f"{self._place(doubt[0], column)}: {shown(doubt[1])} could have the day or the month first, and no "
-                "other date settles it. Pass --dates day-first or --dates month-first."
+                f"{self._place(column, doubt)} could have the day or the month first, and no other date settles it. "
+                "Pass --dates day-first or --dates month-first."
             )
         return order or times.DAY_FIRST
 
-    def time_reader(self, column: str, role: str) -> Callable[[Any], float | None]:
-        """Also records the reading, with the first value as an example, since a misread time is hard to spot."""
-        spelling = self.time_format(column)
-        self.readings[column] = role
-        for _, value in self.sample[column]:
-            try:
-                seconds = spelling.read(value)
-            except BadValue:
-                continue
-            if seconds is not None:
-                self.readings[column] = f"{role}: {value} is {times.iso_time(seconds)}"
-                break
-        return spelling.read
+    def line_of(self, column: str, value: Any) -> int:
+        return next(b.lines[b.cells[column].index(value)] for b in self.table if value in b.cells[column])
 
-    def all_cells(self, column: str) -> Iterator[tuple[int, Any]]:
-        return ((row.line, row.values.get(column)) for row in self.table if isinstance(row, Row))
-
-    def _place(self, line: int, column: str) -> str:
-        return f"{self.table.unit.capitalize()} {line}, column {shown(column)}"
+    def _place(self, column: str, value: Any) -> str:
+        return f"{self.table.unit.capitalize()} {self.line_of(column, value)}, column {shown(column)}: {shown(value)}"
 
     # Rows
 
-    def cell(self, row: Row, column: str | None, read: Callable[[Any], T | None]) -> T | None:
-        value = None if column is None else row.values.get(column)
-        if value is None:
-            return None
-        try:
-            result = read(value)
-        except BadValue as error:
-            raise InvalidInput(shown(column), str(error)) from None
-        if result is None and value != "":
-            self.blanks[str(column)] += 1
-        return result
-
-    def convert(self, convert: Callable[[Row], T]) -> Iterator[T | BadRow]:
-        """Each row converted, or reported if `convert` raises InvalidInput."""
-        self.blanks.clear()
-        for row in self.table:
+    def read(self, batch: Batch, field: Field, tally: bool = True) -> list[Any]:
+        """A column's values. One that cannot be read makes its row bad."""
+        column, read, if_empty = field
+        values: list[Any] = [None] * len(batch.lines)
+        for position, cell in enumerate(batch.cells[column] if column else ()):
             try:
-                yield row if isinstance(row, BadRow) else convert(row)
-            except InvalidInput as error:
-                yield BadRow(row.line, f"{error.field}: {error.problem}", self.table.unit)
+                if cell is not None:
+                    values[position] = read(cell)
+                if values[position] is None:
+                    if tally and cell is not None and cell != "":
+                        self.blanks[str(column)] += 1
+                    if if_empty:
+                        raise BadValue(if_empty)
+            except (BadValue, InvalidInput) as error:
+                problem = error.problem if isinstance(error, InvalidInput) else error
+                batch.problems.setdefault(position, f"{shown(column)}: {problem}")
+        return values
+
+    def rows(self, convert: Callable[[Batch], Sequence[T | None]]) -> Iterator[T | BadRow]:
+        """The whole file, converted a batch at a time. A row that is None and not bad is left out."""
+        self.blanks.clear()
+        for batch in self.table:
+            for position, row in enumerate(convert(batch)):
+                if position in batch.problems:
+                    yield BadRow(batch.lines[position], batch.problems[position], self.table.unit)
+                elif row is not None:
+                    yield row
 
 
-def _settle(
-    cells: Iterable[tuple[int, Any]], possible: Callable[[Any], set[str]]
-) -> tuple[str | None, tuple[int, Any] | None]:
+def _settle(values: Iterable[Any], possible: Callable[[Any], set[str]]) -> tuple[str | None, Any]:
     """The convention that most values prove, if any does, and the first value that two conventions could explain."""
     votes: Counter[str] = Counter()
     doubt = None
-    for line, value in cells:
+    for value in values:
         conventions = possible(value)
         if len(conventions) == 1:
             votes.update(conventions)
             if votes.total() == SAMPLE_VALUES:
                 break
         elif conventions and doubt is None:
-            doubt = line, value
+            doubt = value
     return (votes.most_common(1)[0][0] if votes else None), doubt
 
 
@@ -288,13 +291,4 @@ def _possible_marks(value: object) -> set[str]:
 
 
 def _could_be_number(value: object) -> bool:
-    return (
-        not isinstance(value, str) or bool(numbers.readings(numbers.split_unit(value)[0])) or numbers.is_missing(value)
-    )
-
-
-def _number_or_none(spelling: NumberFormat, value: object) -> float | None:
-    try:
-        return spelling.read(value)
-    except BadValue:
-        return None
+    return not isinstance(value, str) or numbers.unit_of(value) is not None or numbers.is_missing(value)

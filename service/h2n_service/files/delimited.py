@@ -3,22 +3,26 @@
 import csv
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterator
+from itertools import chain, islice, pairwise
+from statistics import mode
+from typing import NamedTuple
 
-from h2n_service.files.rows import BadRow, Row, UnreadableFile, counted, shown
-from h2n_service.files.source import Source, undecodable
+from h2n.column_names import fold
+from h2n_service.files.dialect import Dialect
+from h2n_service.files.rows import BATCH_ROWS, Batch, Table, UnreadableFile, counted, shown
+from h2n_service.files.source import Source
 from h2n_service.files.spreadsheet import restore
 
-DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
-SNIFFED_LINES = 200
+DELIMITERS = {"\t": "tabs", ";": "semicolons", "::": "double colons", ",": "commas", "|": "bars"}
+FIRST_LINES = 200
 MAX_TITLE_ROWS = 30
 MAX_CELL_CHARACTERS = 2**24
 
-_NUMERIC = re.compile(r"[-+]?[\d.,]+")
+_NUMERIC = re.compile(r"[-+]?[\d.,]+([eE][-+]\d+)?")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _SEP_LINE = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class _Record(NamedTuple):
@@ -31,177 +35,157 @@ class _Record(NamedTuple):
         return {cell.strip() for cell in self.cells} - {""}
 
 
-class _Lines:
-    """Feeds csv.reader, and can hand back the lines that a stray quote swallowed."""
+def _records(lines: Iterator[str], delimiter: str, line: int, width: int = 0) -> Iterator[_Record]:
+    """The records that are not blank, each with the line it starts on. A stray quote costs only its own line."""
+    taken: list[str] = []
+    again: deque[str] = deque()
 
-    def __init__(self, lines: Iterable[str]) -> None:
-        self._lines = iter(lines)
-        self._again: deque[str] = deque()
-        self.taken: list[str] = []
+    def feed() -> str:
+        taken.append(again.popleft() if again else next(lines, ""))
+        # The csv module splits at one character.
+        return taken[-1].replace("::", "\x1f") if delimiter == "::" else taken[-1]
 
-    def __iter__(self) -> Self:
-        return self
+    def start() -> Iterator[list[str]]:
+        mark = delimiter.replace("::", "\x1f")
+        return csv.reader(iter(feed, ""), delimiter=mark, skipinitialspace=True, strict=True)
 
-    def __next__(self) -> str:
-        line = self._again.popleft() if self._again else next(self._lines)
-        self.taken.append(line)
-        return line
-
-    def keep_first(self) -> None:
-        self._again.extendleft(reversed(self.taken[1:]))
-        del self.taken[1:]
-
-
-def _records(lines: Iterable[str], delimiter: str, line: int = 1, width: int = 0) -> Iterator[_Record]:
-    """The records that are not blank, each with the line it starts on."""
-    feed = _Lines(lines)
-    reader = csv.reader(feed, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = start()
     while True:
-        feed.taken.clear()
         problem = None
         try:
-            cells = next(reader)
-            if len(feed.taken) > 1 and width and (len(cells) < width or any(cells[width:])):
+            if (cells := next(reader, None)) is None:
+                return
+            if len(taken) > 1 and width and (len(cells) < width or any(cells[width:])):
                 raise csv.Error
-        except StopIteration:
-            return
         except csv.Error:
-            feed.keep_first()
-            cells = feed.taken[0].rstrip("\r\n").split(delimiter)
-            # Many programs write tab-separated files with no quoting at all.
-            if delimiter != "\t":
+            again.extendleft(reversed(taken[1:]))
+            del taken[1:]
+            cells, reader = taken[0].rstrip("\r\n").split(delimiter), start()
+            if delimiter not in ("\t", "::"):  # these are often written with no quoting at all
                 problem = 'a quote is not closed, or a quote inside a quoted cell is not doubled ("")'
-        if any(map(undecodable, feed.taken)):
-            problem = "it has bytes that are not text in the file's encoding"
-        if "".join(cells).strip():
+        if (text := "".join(cells)).strip():
+            if not text.isascii() and _UNDECODED.search(text):
+                problem = "it has bytes that are not text in the file's encoding; name that with --encoding"
             yield _Record(line, cells, problem)
-        line += len(feed.taken)
+        line += len(taken)
+        taken.clear()
+
+
+class DelimitedTable(Table):
+    typed = False
+    delimiter: str
+
+    def __init__(self, source: Source, dialect: Dialect, expected: Callable[[str], bool]) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+        stated = "\t" if dialect.delimiter in ("tab", "\\t") else dialect.delimiter
+        if stated not in (None, "::") and (len(stated) != 1 or stated in '"\r\n'):
+            raise UnreadableFile(f"--delimiter takes one character, :: or the word tab, not {shown(stated)}.")
+        with source.text() as text:
+            lines = list(islice(text, FIRST_LINES + (dialect.header_line or 0)))
+        if sep_line := _SEP_LINE.fullmatch(lines[0]):
+            stated = stated or sep_line[1]
+        start = dialect.header_line or (2 if sep_line else 1)
+        given = dialect.columns.split(",") if dialect.columns else []
+
+        def layout(delimiter: str) -> tuple[tuple[bool, bool, float], str, _Record]:
+            """How well a delimiter explains the first lines, and the table's first row."""
+            if not (records := list(_records(iter(lines[start - 1 :]), delimiter, start))):
+                raise UnreadableFile(f"The file has nothing on line {start} or below it.")
+            top = records[0] if dialect.header_line or given else _find_header(records, expected)
+            fit = [len(r.cells) == len(top.cells) and not r.problem for r in records if r.line >= top.line]
+            is_named = len(top.cells) >= len(given) if given else any(map(expected, top.filled))
+            # With one column any delimiter fits, and a comma is the one that the file was most likely written with.
+            several = len(top.cells) > 1
+            return (is_named, several, sum(fit) / len(fit) if several else delimiter == ","), delimiter, top
+
+        candidates = (
+            [stated] if stated else [*DELIMITERS, *[" "] * (len(given) > 1 and not re.search("[\t;,|:]", lines[0]))]
+        )
+        _, self.delimiter, top = max(map(layout, candidates), key=lambda found: found[0])
+        kind = f"text separated by {DELIMITERS.get(self.delimiter, repr(self.delimiter))}"
+        super().__init__(source.describe(kind), source.notes)
+        self._source, self._start = source, top.line
+        self.columns = _given_names(top, given) if given else _header_names(top, expected, bool(dialect.header_line))
+        has_header = not given or dialect.header_line or [*map(fold, top.cells[: len(given)])] == [*map(fold, given)]
+        self._header = top.cells if has_header else None
+        if any(line.strip() for line in lines[bool(sep_line) : top.line - 1]):
+            self.notes[f"The header is on line {top.line}. What stands above it is not data."] = None
+
+    def progress(self) -> float:
+        return self._source.progress()
+
+    def __iter__(self) -> Iterator[Batch]:
+        records, width = self._data(), len(self.columns)
+        while part := list(islice(records, BATCH_ROWS)):
+            lines, rows, problems = map(list, zip(*part, strict=True))
+            for position, cells in enumerate(rows):
+                if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
+                    advice = f"; put quotes around a cell that holds {self.delimiter!r}" * (len(cells) > width)
+                    first = "header" if self._header else "first row"
+                    problem = f"it has {counted(len(cells), 'cell')} and the {first} has {width}{advice}"
+                    problems[position] = problems[position] or problem
+                if problems[position]:
+                    rows[position] = [""] * width
+            columns = {
+                column: [restore(cell) if cell[:1] == "'" else cell.strip() or None for cell in cells]
+                for column, cells in zip(self.columns, zip(*rows, strict=False), strict=False)
+            }
+            yield Batch(lines, columns, {position: problem for position, problem in enumerate(problems) if problem})
+
+    def _data(self) -> Iterator[_Record]:
+        with self._source.text() as text:
+            records = _records(islice(text, self._start - 1, None), self.delimiter, self._start, len(self.columns))
+            end = _Record(0, [])
+            for record, following in pairwise(chain(islice(records, bool(self._header), None), [end])):
+                if record.cells == self._header:
+                    self.notes["The header is repeated further down, as in joined files. That is not data."] = None
+                elif following is end and _is_total(record):
+                    self.notes[f"Line {record.line} is a row of totals, not data."] = None
+                else:
+                    yield record
 
 
 def _find_header(records: list[_Record], expected: Callable[[str], bool]) -> _Record:
-    """The first row that is about as full as the table, unless a later one clearly names its columns."""
-    fullest = max(len(record.filled) for record in records)
-    width = Counter(len(record.cells) for record in reversed(records)).most_common(1)[0][0]
-    top = records[:MAX_TITLE_ROWS]
-    first = next((r for r in top if len(r.cells) >= width - 1 and 2 * len(r.filled) > min(fullest, width)), top[0])
-    for before, record in zip([None, *top], top, strict=False):
+    """The first row that has a usual name, is about as full as the table, and has no number; or the nearest to that."""
+    width = mode(len(record.cells) for record in reversed(records))
+    fullest = min(width, max(len(record.filled) for record in records))
+
+    def likeness(record: _Record) -> tuple[bool, ...]:
         names = record.filled
-        if not any(map(expected, names)) or (len(names) == 1 and len(first.filled) > 1):
-            continue
-        if record.line <= first.line:
-            if record is first or len(names) > 1:
-                return record
-        elif not any(map(_NUMERIC.fullmatch, names)):
-            after_gap = before is not None and record.line > before.line + 1
-            if after_gap or len(names) > len(first.filled):
-                return record
-    return first
+        is_named = any(map(expected, names)) and len(names) >= min(fullest, 2)
+        is_full = len(record.cells) >= width - 1 and 2 * len(names) > fullest
+        return is_named, is_full, is_named and not any(map(_NUMERIC.fullmatch, names))
+
+    return max(records[:MAX_TITLE_ROWS], key=likeness)
 
 
-class DelimitedTable:
-    unit = "line"
-    typed = False
-    delimiter: str | None
-
-    def __init__(
-        self,
-        source: Source,
-        encoding: str,
-        expected: Callable[[str], bool],
-        delimiter: str | None,
-        header_line: int | None,
-    ) -> None:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-        self._source = source
-        self._encoding = encoding
-        self.progress = source.progress
-        with source.text(encoding) as text:
-            lines = list(islice(text, SNIFFED_LINES + (header_line or 0)))
-            if stated := _SEP_LINE.fullmatch(lines[0]):
-                delimiter = delimiter or stated[1]
-            start = header_line or (2 if stated else 1)
-            candidates = [
-                _sniff(lines, start, candidate, expected, header_line is not None)
-                for candidate in ([delimiter] if delimiter else DELIMITERS)
-            ]
-        _, self._delimiter, header = max(candidates, key=lambda candidate: candidate[0])
-        self.delimiter = self._delimiter
-        self._header = header
-        self.columns = _column_names(header, expected, header_line is not None)
-        separators = DELIMITERS.get(self._delimiter, repr(self._delimiter))
-        self.description = source.describe(f"text separated by {separators}", encoding)
-        self.notes: list[str] = []
-        if any(line.strip() for line in lines[bool(stated) : header.line - 1]):
-            self.notes.append(f"The header is on line {header.line}. What stands above it is not data.")
-
-    def __iter__(self) -> Iterator[Row | BadRow]:
-        width = len(self.columns)
-        with self._source.text(self._encoding) as text:
-            lines = islice(text, self._header.line - 1, None)
-            records = _records(lines, self._delimiter, self._header.line, width)
-            next(records)
-            record = next(records, None)
-            for following in chain(records, [None]):
-                if record is None:
-                    return
-                if record.cells == self._header.cells:
-                    self._note("The header is repeated further down, as in joined files. The repeats are not data.")
-                elif following is None and _is_total(record):
-                    self._note(f"Line {record.line} is a row of totals, not data.")
-                else:
-                    yield self._row(record)
-                record = following
-
-    def _row(self, record: _Record) -> Row | BadRow:
-        line, cells, problem = record
-        if problem:
-            return BadRow(line, problem)
-        width = len(self.columns)
-        if len(cells) < width or (len(cells) > width and "".join(cells[width:]).strip()):
-            advice = f"; put quotes around a cell that holds {self._delimiter!r}" if len(cells) > width else ""
-            return BadRow(line, f"it has {counted(len(cells), 'cell')} and the header has {width}{advice}")
-        values = [restore(cell) if cell[:1] == "'" else cell.strip() or None for cell in cells]
-        return Row(line, dict(zip(self.columns, values, strict=False)))
-
-    def _note(self, note: str) -> None:
-        if note not in self.notes:
-            self.notes.append(note)
-
-
-def _sniff(
-    lines: list[str], start: int, delimiter: str, expected: Callable[[str], bool], header_is_first: bool
-) -> tuple[tuple[bool, bool, float], str, _Record]:
-    """How well a delimiter explains the first lines, and the header that it gives."""
-    records = list(_records(lines[start - 1 :], delimiter, start))
-    if not records:
-        raise UnreadableFile(f"The file has no header on line {start} or below it.")
-    header = records[0] if header_is_first else _find_header(records, expected)
-    below = [record for record in records if record.line >= header.line]
-    agreement = sum(len(record.cells) == len(header.cells) and not record.problem for record in below) / len(below)
-    several = len(header.cells) > 1
-    # With one column any delimiter fits, and a comma is the one that the file was most likely written with.
-    return (any(map(expected, header.filled)), several, agreement if several else delimiter == ","), delimiter, header
-
-
-def _column_names(header: _Record, expected: Callable[[str], bool], stated: bool) -> list[str]:
+def _header_names(header: _Record, expected: Callable[[str], bool], is_stated: bool) -> list[str]:
     if header.problem:
         raise UnreadableFile(f"The header on line {header.line} cannot be read: {header.problem}.")
     names = [cell.strip() for cell in header.cells]
     while not names[-1]:
         names.pop()
     number = next(filter(_NUMERIC.fullmatch, names), None)
-    if number and not stated and not any(map(expected, names)):
+    if number and not is_stated and not any(map(expected, names)):
         raise UnreadableFile(
-            f"The file seems to have no header: line {header.line} holds the number {shown(number)}. Add a line that "
-            f"names the columns, or pass --header-line {header.line} if this is one."
+            f"The file seems to have no header: line {header.line} holds the number {shown(number)}. Name its "
+            f"{counted(len(names), 'column')} in order, as in --columns user_id,item_id,rating or --columns id,title."
         )
+    return _distinct(names, f"Line {header.line}", "Rename them, or pass --header-line or --columns.")
+
+
+def _given_names(first: _Record, names: list[str]) -> list[str]:
+    if len(names) > len(first.cells):
+        cells = counted(len(first.cells), "cell")
+        raise UnreadableFile(f"--columns has {len(names)} names, but line {first.line} has {cells}. See --delimiter.")
+    return _distinct([*map(str.strip, names), *[""] * (len(first.cells) - len(names))], "--columns", "Rename one.")
+
+
+def _distinct(names: list[str], place: str, advice: str) -> list[str]:
     names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
     name, times = Counter(names).most_common(1)[0]
     if times > 1:
-        raise UnreadableFile(
-            f"Line {header.line} names {times} columns {shown(name)}. Rename them, or pass --header-line if the "
-            "header is on another line."
-        )
+        raise UnreadableFile(f"{place} names {times} columns {shown(name)}. {advice}")
     return names
 
 

@@ -1,10 +1,13 @@
 """Which column holds the types of events, and which of a bandit's types its words stand for."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from h2n.column_names import TYPE_NAMES, fold
 from h2n.settings import EVENT_WEIGHTS
 from h2n_service.files.columns import Columns
+from h2n_service.files.kinds import share
+from h2n_service.files.numbers import is_boolean_word, readings
 
 _SPELLINGS = {
     "view": "views viewed pageview pv viewitem itemview itemviewed viewproduct productview productviewed viewcontent "
@@ -20,8 +23,9 @@ _SPELLINGS = {
 _USUAL = {word: kind for kind, words in _SPELLINGS.items() for word in (kind, *words.split())}
 
 
-def usual_type(word: object) -> str | None:
-    return _USUAL.get(fold(str(word)))
+@lru_cache(maxsize=1024)
+def usual_type(word: str) -> str | None:
+    return _USUAL.get(fold(word))
 
 
 def type_named(word: str, types: Iterable[str], renamed: Mapping[str, str]) -> str | None:
@@ -36,14 +40,13 @@ def type_named(word: str, types: Iterable[str], renamed: Mapping[str, str]) -> s
 
 
 def holds_usual_types(columns: Columns, column: str) -> bool:
-    cells = columns.sample[column]
-    return 2 * sum(usual_type(value) is not None for _, value in cells) >= len(cells) > 0
+    return share(columns.sample[column], lambda value: usual_type(str(value))) >= 0.5
 
 
 def type_columns(columns: Columns) -> list[str]:
     """The free columns that are likeliest to hold the types: one, unless the file leaves it open."""
     filled = [column for column in columns.free if columns.sample[column]]
-    certain, possible = ([column for column in filled if fold(column) in tier.split()] for tier in TYPE_NAMES)
+    certain, possible = (columns.named(tier, among=filled) for tier in TYPE_NAMES)
     for found in (
         [column for column in certain if holds_usual_types(columns, column)],
         [column for column in possible if holds_usual_types(columns, column)],
@@ -55,8 +58,30 @@ def type_columns(columns: Columns) -> list[str]:
     return possible
 
 
+def sure_type_columns(columns: Columns) -> list[str]:
+    """Those that cannot be context. Without a usual word, a `type` may be the item's and an `activity` the user's."""
+
+    def is_sure(column: str) -> bool:
+        words = set(map(str, columns.sample[column]))
+        are_numbers = all(readings(word) or is_boolean_word(word) for word in words)
+        return any(map(usual_type, words)) or not (are_numbers or fold(column) in ("type", "activity"))
+
+    return list(filter(is_sure, type_columns(columns)))
+
+
+def mixed_types(columns: Columns) -> tuple[str, str] | None:
+    """A column of types and a value of it, which shows that the rows are not all one kind of success."""
+    for column in sure_type_columns(columns):
+        first = None
+        for word in map(str, columns.all_values(column)):
+            kind = usual_type(word) or word.casefold()
+            if kind != (first := first or kind) or EVENT_WEIGHTS.get(kind, 1) <= 0:
+                return column, word
+    return None
+
+
 def _holds_only_types(columns: Columns, column: str) -> bool:
     """Under another name, `view` or `cart` alone could be where the user was, and `order` what a page is about."""
-    kinds = {usual_type(value) for value in {str(value) for _, value in columns.sample[column]}}
+    kinds = set(map(usual_type, map(str, columns.sample[column])))
     weights = [abs(EVENT_WEIGHTS.get(kind or "", 0)) for kind in kinds]
     return len(kinds) > 1 and min(weights) > 0 and max(weights) == 1

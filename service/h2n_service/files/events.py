@@ -2,24 +2,22 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from h2n.column_names import BASKET_NAMES, EVENT_ID_NAMES, REWARD_NAMES, TIME_NAMES, TYPE_NAMES, USER_NAMES, fold
+from h2n.column_names import BASKET_NAMES, EVENT_ID_NAMES, REWARD_NAMES, TYPE_NAMES, USER_NAMES, fold
 from h2n.errors import InvalidInput
 from h2n.settings import EVENT_WEIGHTS
-from h2n_service.files import numbers
 from h2n_service.files.columns import Columns
-from h2n_service.files.event_types import holds_usual_types, type_columns, type_named, usual_type
-from h2n_service.files.log import LEARNED, OUTCOME_NAMES, LogColumns, detect_clock, detect_item, join_clock
+from h2n_service.files.event_types import holds_usual_types, mixed_types, sure_type_columns, type_columns, type_named
+from h2n_service.files.log import LEARNED, OUTCOME_NAMES, LogColumns, Times, detect_item
 from h2n_service.files.reader import Reader
-from h2n_service.files.rows import BadRow, Row, UnreadableFile, counted, shown
+from h2n_service.files.returns import CANCELLED, Returns
+from h2n_service.files.rows import BadRow, Batch, UnreadableFile, counted, shown, tally
 
-QUANTITY_NAMES = ("quantity qty",)
 MOST_SECONDS_AHEAD = 86_400
-MOST_TYPES_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -61,35 +59,23 @@ class EventReader(Reader):
         item, user, moment, key, basket = (columns.reserve(getattr(stated, name), f"--{name}") for name in flags)
         columns.ignore(stated.ignore)
 
-        user = user or columns.detect("the user", "--user", USER_NAMES)
-        if user is None:
-            raise UnreadableFile(f"No column looks like the user's id. Name it with --user COLUMN. {columns.listing()}")
-        self._user = user
+        if not (user := user or columns.detect("the user", "--user", USER_NAMES)):
+            raise columns.missing("the user's id", "--user")
+        self._user = columns.id_field(user, "the user's id", "the row has no user")
         self.key_column = key or columns.detect("the event's id", "--key", EVENT_ID_NAMES)
-        self._basket = basket or columns.detect("the basket", "--basket", BASKET_NAMES)
-        self._item = item or detect_item(columns)
-        self._clock = detect_clock(columns) if moment is None or fold(moment) == "date" else None
-        self.time_column = moment or columns.detect("the time", "--time", TIME_NAMES)
+        self._key = columns.id_field(self.key_column, "the event's id")
+        self._basket = columns.id_field(
+            basket or columns.detect("the basket", "--basket", BASKET_NAMES), "the basket's id"
+        )
+        self._item = columns.id_field(item or detect_item(columns), "the item's id", "the row has no item")
+        self._time = Times(columns, moment)
+        self.time_column = self._time.column
         self._type_column, self._only_type = self._find_types(stated.type)
-        self._quantity = columns.detect("the quantity", "--ignore", QUANTITY_NAMES)
-
-        self._readers: dict[str | None, Callable[[Any], Any]] = {}
-        for column, role in (
-            (self._user, "the user's id"),
-            (self._item, "the item's id"),
-            (self.key_column, "the event's id"),
-            (self._basket, "the basket's id"),
-            (self._type_column, "the type of event"),
-        ):
-            if column:
-                self._readers[column], columns.readings[column] = columns.id_reader(column), role
-        if self.time_column:
-            self._readers[self.time_column] = columns.time_reader(self.time_column, "the time")
-        if self._quantity:
-            self._readers[self._quantity] = columns.number_format(self._quantity).read
-            columns.readings[self._quantity] = "the quantity: a purchase of a negative one is a return"
-        columns.readings.update(dict.fromkeys(columns.free, "not used"))
+        self._type = columns.id_field(self._type_column, "the type of event", "the row has no type")
+        self._returns = Returns(columns)
+        columns.readings.update(dict.fromkeys(columns.free, "not used") | self._returns.readings)
         self._words: Counter[str] = Counter()
+        self._no_purchases: Counter[tuple[str, str]] = Counter()
 
     def _find_types(self, stated: str | None) -> tuple[str | None, str]:
         """The column of types, or else the type of every row."""
@@ -115,7 +101,7 @@ class EventReader(Reader):
 
     def _refuse_rewards(self) -> None:
         """A one-star rating, or an item that was shown and not clicked, must not pass for a purchase."""
-        for column in _named(self._columns, REWARD_NAMES):
+        for column in self._columns.named(*REWARD_NAMES):
             raise UnreadableFile(
                 f"{shown(column)} looks like a reward, which an event does not have. Use `h2n import log`, whose rows "
                 "enter users' histories too, or pass --type TYPE if every row is of that type."
@@ -126,17 +112,16 @@ class EventReader(Reader):
 
     def __iter__(self) -> Iterator[EventRow | BadRow]:
         self._words.clear()
-        yield from self._columns.convert(self._event)
-        if unknown := [(word, rows) for word, rows in self._words.most_common() if not self._type_named(word)]:
+        self._no_purchases.clear()
+        yield from self._columns.rows(self._events)
+        if unknown := {word: rows for word, rows in self._words.most_common() if not self._type_named(word)}:
             raise UnreadableFile(self._advice(unknown))
 
-    def _advice(self, unknown: list[tuple[str, int]]) -> str:
-        listed = ", ".join(f"{shown(word)} ({counted(rows, 'row')})" for word, rows in unknown[:MOST_TYPES_LISTED])
-        example, column = unknown[0][0], shown(self._type_column)
+    def _advice(self, unknown: dict[str, int]) -> str:
+        example, column = shown(f"{next(iter(unknown))}=view"), shown(self._type_column)
         return (
-            f"Column {column} has types that the bandit has no weight for: {listed}"
-            f"{' and more' if unknown[MOST_TYPES_LISTED:] else ''}. It knows {', '.join(self._types)}. Nothing was "
-            f"imported. Say what each means, as in `h2n import events FILE --type-map {shown(f'{example}=view')}`, or "
+            f"Column {column} has types that the bandit has no weight for: {tally(unknown)}. It knows "
+            f"{', '.join(self._types)}. Nothing was imported. Say what each means, as in --type-map {example}, or "
             "give it a weight from -1 to 1 in the setting event_weights (PUT /bandits/NAME); a weight of 0 keeps it "
             f"without effect. If the column does not hold types of events, pass --ignore {column}."
         )
@@ -144,32 +129,32 @@ class EventReader(Reader):
     @property
     def notes(self) -> list[str]:
         respelled = [f"{shown(word)} as {kind}" for word in self._words if (kind := self._type_named(word)) != word]
-        return super().notes + ([f"Read {', '.join(respelled[:MOST_TYPES_LISTED])}."] if respelled else [])
+        notes = [f"Read {', '.join(respelled[:20])}."] if respelled else []
+        for (outcome, column), rows in self._no_purchases.items():
+            what = "Left out as cancelled" if outcome == CANCELLED else "Read as returns"
+            notes.append(f"{what}, by {shown(column)}: {counted(rows, 'row')}.")
+        return super().notes + notes
 
-    def _value(self, row: Row, column: str | None) -> Any:
-        return None if column is None else self._columns.cell(row, column, self._readers[column])
+    def _events(self, batch: Batch) -> list[EventRow | None]:
+        fields = self._user, self._item, self._type, self._key, self._basket
+        users, items, words, keys, baskets = (self._columns.read(batch, field) for field in fields)
+        times = self._time.of(batch)
+        kinds = batch.map(self._kind, words, times, self._returns.of(batch))
+        rows = map(EventRow._make, zip(batch.lines, users, items, kinds, times, keys, baskets, strict=True))
+        return [row if row.type else None for row in rows]
 
-    def _required(self, row: Row, column: str, noun: str) -> str:
-        value: str | None = self._value(row, column)
-        if value is None:
-            raise InvalidInput(shown(column), f"the row has no {noun}")
-        return value
-
-    def _event(self, row: Row) -> EventRow:
-        join_clock(row, self.time_column, self._clock)
-        user_id, item_id = self._required(row, self._user, "user"), self._required(row, self._item, "item")
-        moment = self._value(row, self.time_column)
+    def _kind(self, word: str | None, moment: float | None, undone: tuple[str, str] | None) -> str | None:
+        """None for an order that never went through."""
         if moment is not None and moment > self._latest:
             raise InvalidInput(shown(self.time_column), "the time is more than a day ahead")
         kind = self._only_type
-        if self._type_column:
-            word = self._required(row, self._type_column, "type")
+        if word is not None:
             self._words[word] += 1
             kind = self._type_named(word) or word
-        if kind == "purchase" and (self._value(row, self._quantity) or 0) < 0:
-            kind = "return"
-        key, basket = self._value(row, self.key_column), self._value(row, self._basket)
-        return EventRow(row.line, user_id, item_id, kind, moment, key, basket)
+        if kind != "purchase" or undone is None:
+            return kind
+        self._no_purchases[undone] += 1
+        return None if undone[0] == CANCELLED else undone[0]
 
 
 def events_in_log(columns: Columns, stated: LogColumns) -> EventColumns | None:
@@ -178,28 +163,17 @@ def events_in_log(columns: Columns, stated: LogColumns) -> EventColumns | None:
         return None
     spoken_for = [stated.item, stated.user, stated.time, stated.key]
     with columns.set_aside([*filter(None, spoken_for), *stated.ignore, *stated.context]):
-        if _named(columns, REWARD_NAMES) or not (stated.user or _named(columns, USER_NAMES)):
+        if columns.named(*REWARD_NAMES) or not (stated.user or columns.named(*USER_NAMES)):
             return None
-        found = [column for column in type_columns(columns) if _is_of_events(columns, column, stated.positives)]
-    if not found:
-        return None
-    return EventColumns(stated.item, stated.user, stated.time, stated.key, ignore=[*stated.ignore, *stated.context])
-
-
-def _is_of_events(columns: Columns, column: str, positives: bool) -> bool:
-    is_refused_as_log = not positives and fold(column) in OUTCOME_NAMES.split()
-    if not holds_usual_types(columns, column):
-        if fold(column) in TYPE_NAMES[0].split():
-            return not positives
-        words = {str(value) for _, value in columns.sample[column]}
-        return is_refused_as_log and not all(numbers.readings(word) or numbers.is_boolean_word(word) for word in words)
-    if is_refused_as_log:
-        return True
-    # A file of one kind of success may have been imported as a log before, and as events it would count again.
-    first = usual_type(columns.sample[column][0][1])
-    cells = (value for _, value in columns.all_cells(column) if value is not None)
-    return EVENT_WEIGHTS.get(first or "", 0) <= 0 or any(usual_type(value) != first for value in cells)
-
-
-def _named(columns: Columns, tiers: Sequence[str]) -> list[str]:
-    return [column for column in columns.free if fold(column) in " ".join(tiers).split()]
+        # A file of one kind of success may have been imported as a log before, and as events it would count again.
+        sure = [] if stated.positives else sure_type_columns(columns)
+        unknown = [
+            column for column in columns.named(TYPE_NAMES[0], among=sure) if not holds_usual_types(columns, column)
+        ]
+        is_typed = unknown or columns.named(OUTCOME_NAMES, among=sure) or mixed_types(columns)
+        if not (is_typed or Returns(columns).first()):
+            return None
+        # A `type` that is not sure to be the event's is no reason to stop a file of orders.
+        unsure = set(type_columns(columns)) - set(sure_type_columns(columns))
+    ignore = [*stated.ignore, *stated.context, *unsure]
+    return EventColumns(stated.item, stated.user, stated.time, stated.key, ignore=ignore)

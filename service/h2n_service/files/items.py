@@ -1,24 +1,26 @@
 """A file as a catalogue."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from h2n.checks import check_item
-from h2n.column_names import ITEM_NAMES, fold
-from h2n.errors import InvalidInput
+from h2n.column_names import ITEM_NAMES
 from h2n.items import Item
+from h2n_service.files.attributes import Attributes
+from h2n_service.files.availability import ACTIVE_NAMES, COUNT_NAMES, Availability, Verdict
 from h2n_service.files.categories import LEVEL_NAMES, LIST_NAMES, Categories
-from h2n_service.files.columns import Columns, names_an_id
-from h2n_service.files.features import Features, Vectors, is_structure
-from h2n_service.files.numbers import read_boolean
+from h2n_service.files.columns import Columns
+from h2n_service.files.dialect import Dialect
+from h2n_service.files.features import Features, Vectors
+from h2n_service.files.ids import names_an_id
+from h2n_service.files.kinds import Kinds, structure_in
 from h2n_service.files.reader import Reader
-from h2n_service.files.rows import BadRow, Row, UnreadableFile, shown
-from h2n_service.files.table import Dialect
+from h2n_service.files.rows import BadRow, Batch
+from h2n_service.files.variants import ItemRow, Variants, is_active
 
-ID_NAMES = ("id itemid", *ITEM_NAMES[1:], "item uuid slug handle code")
-ACTIVE_NAMES = ("active isactive",)
+ID_NAMES = ("id itemid", *ITEM_NAMES[1:], "item uuid slug handle code", "urlhandle")
 EXPIRY_NAMES = ("expiresat expires expiry expirydate expirationdate validuntil",)
 FEATURES_NAMES = "features embedding vector"
 
@@ -40,15 +42,12 @@ class ItemColumns:
     text: Sequence[str] = ()
     number: Sequence[str] = ()
     vector: str | None = None
-
-
-class ItemRow(NamedTuple):
-    line: int
-    item: Item
+    attributes: Sequence[str] = ()
+    active_map: Mapping[str, bool] = field(default_factory=dict)
 
 
 class ItemReader(Reader):
-    """Iterating streams the file as checked items and bad rows."""
+    """Iterating streams the file as checked rows and bad rows. `variants.merged` joins the rows of one item."""
 
     def __init__(self, path: str | Path, stated: ItemColumns | None = None, dialect: Dialect | None = None) -> None:
         stated = stated or ItemColumns()
@@ -60,53 +59,67 @@ class ItemReader(Reader):
         vector = columns.reserve(stated.vector, "--vector")
         columns.ignore(stated.ignore)
         self._categories = Categories(columns, stated.category, stated.path, stated.separator, stated.level_separator)
-
-        self._id = id_column or _detect_id(columns)
-        self._read_id = columns.id_reader(self._id)
-        columns.readings[self._id] = "the item's id"
+        self._id = columns.id_field(id_column or _detect_id(columns), "the item's id", "the item has no id")
         self._categories.detect()
-        self._active = active or columns.detect("whether it is active", "--active", ACTIVE_NAMES)
-        if self._active:
-            columns.readings[self._active] = "whether the item is active; an empty cell keeps what is stored"
-        self._expiry = expiry or columns.detect("the expiry time", "--expires-at", EXPIRY_NAMES)
-        if self._expiry:
-            self._read_expiry = columns.time_reader(self._expiry, "when the item expires")
-        only = columns.resolve_all(stated.features, "--features") or None
-        self._vector = Vectors(columns, vector or _detect_vector(columns, only or []), "the vector beside the features")
-        self._features = Features(columns, "features", FEATURES_NAMES, only, stated.text, stated.number)
+        expiry = expiry or columns.detect("the expiry time", "--expires-at", EXPIRY_NAMES)
+        self._expiry = columns.time_field(expiry, "when the item expires")
+        only = columns.resolve_all(stated.features, "--features")
+        self._vector = Vectors(columns, vector or _detect_vector(columns, only), "the vector beside the features")
+
+        kinds, rest = Kinds(columns, stated.text, stated.number), columns.free
+        attributes = columns.resolve_all(stated.attributes, "--attributes")
+        # Whoever makes a count an attribute means to filter by it, and to change it without another import.
+        plain = {
+            *kinds.text,
+            *kinds.number,
+            *columns.named(COUNT_NAMES, among=attributes),
+            *columns.named(ACTIVE_NAMES),
+        }
+        self._availability = Availability(columns, active, [c for c in rest if c not in plain], stated.active_map)
+        self.attributes = Attributes(columns, kinds, attributes)
+        self._features = Features(columns, kinds, "features", FEATURES_NAMES, only)
+        self.attributes.add_usual(rest, self._features.fields)
+        self._availability.describe()
+        self.variants = Variants(columns, rest, self._id)
 
     def __iter__(self) -> Iterator[ItemRow | BadRow]:
-        return self._columns.convert(self._item)
+        return self._columns.rows(self._items)
 
-    def _item(self, row: Row) -> ItemRow:
-        cell = self._columns.cell
-        item_id = cell(row, self._id, self._read_id)
-        if item_id is None:
-            raise InvalidInput(shown(self._id), "the item has no id")
-        item = Item(
-            item_id,
-            self._categories.of(row),
-            features := self._features.of(row),
-            cell(row, self._active, read_boolean),
-            cell(row, self._expiry, self._read_expiry) if self._expiry else None,
-            self._vector.of(row, features),
-        )
-        return ItemRow(row.line, check_item(item, "item"))
+    def _items(self, batch: Batch) -> list[ItemRow | None]:
+        read, parents = self._columns.read, self.variants.parents(batch)
+        ids = read(batch, self._id._replace(if_empty=None) if any(parents) else self._id)
+        categories, features = self._categories.of(batch), self._features.of(batch)
+        fields = read(batch, self._expiry), self._vector.of(batch, features), self.attributes.of(batch)
+        verdicts, variants = self._availability.of(batch), self.variants.keys(batch)
+        return batch.map(_row, batch.lines, ids, parents, variants, verdicts, categories, features, *fields)
+
+
+def _row(
+    line: int, item_id: str, parent: str | None, variant: str, verdicts: tuple[Verdict, Verdict], *fields: Any
+) -> ItemRow:
+    listed, stocked = verdicts
+    if parent:
+        # A variation is marked as visible even if its product is not.
+        item_id, listed, variant = parent, None, f"{item_id}{variant}"
+    categories, features, *rest = fields
+    item = check_item(Item(item_id, categories, features, is_active(listed, stocked), *rest), "item")
+    return ItemRow(line, item, listed, stocked, (variant,), bool(parent))
 
 
 def _detect_id(columns: Columns) -> str:
-    if column := columns.detect("the item's id", "--id", ID_NAMES, columns.is_unique):
+    # In Shopify's export a SKU is a variant's, and only the handle ties its rows to the product's.
+    names = ["handle urlhandle", *ID_NAMES] if columns.named("option1value") and not columns.named("id") else ID_NAMES
+    if column := columns.detect("the item's id", "--id", names, columns.is_unique):
         return column
     if found := [column for column in columns.free if names_an_id(column) and columns.is_unique(column)]:
         return columns.choose(found, "the item's id", "--id")
-    raise UnreadableFile(f"No column looks like the item's id. Name it with --id COLUMN. {columns.listing()}")
+    raise columns.missing("the item's id", "--id")
 
 
 def _detect_vector(columns: Columns, chosen_features: list[str]) -> str | None:
     """Without a `features` column beside it, a `vector` column is the features."""
-    free = {fold(column): column for column in columns.free}
-    column = free.get("vector") if "features" in free else None
-    if column is None or column in chosen_features:
-        return None
-    cells = columns.sample[column][:50]
-    return column if not cells or any(is_structure(value) for _, value in cells) else None
+    for column in columns.named("vector") if columns.named("features") else ():
+        values = columns.sample[column][:50]
+        if column not in chosen_features and (not values or any(structure_in(value) is not None for value in values)):
+            return column
+    return None

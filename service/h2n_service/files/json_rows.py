@@ -1,170 +1,117 @@
-"""JSON Lines, a JSON list of objects, or an object that holds such a list. None is read into memory whole."""
+"""JSON Lines, a JSON list of objects, or an object that holds such a list."""
 
 import json
-import re
+import marshal
+import tempfile
+import weakref
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NoReturn, TextIO
+from typing import IO, Any
 
-from h2n_service.files.rows import BadRow, Row, UnreadableFile, shown
-from h2n_service.files.source import CHUNK_BYTES, Source
+import rapidjson
+
+from h2n_service.files.rows import BATCH_ROWS, BadValue, Batch, Table, UnreadableFile, shown
+from h2n_service.files.source import Source
 
 MAX_COLUMNS = 10_000
-MAX_ROW_CHARACTERS = 2**25
-
-_NOT_SPACE = re.compile(r"\S")
-_DECODER = json.JSONDecoder()
+MAX_FIRST_LINE_CHARACTERS = 2**25
 
 
-class _Scanner:
-    """Takes one JSON value or punctuation mark at a time from a stream, counting lines."""
+class _RowsToDisk(rapidjson.Decoder):
+    """Puts each object at the depth of a row in a file, and leaves its place there, as bytes, in the document.
 
-    def __init__(self, text: TextIO) -> None:
-        self._text = text
-        self._buffer = ""
-        self._position = 0
-        self.line = 1
+    ijson streams too, but refuses what Python's own `json.dump` writes: NaN, and integers past 64 bits.
+    """
 
-    def _read_more(self) -> bool:
-        if chunk := self._text.read(CHUNK_BYTES):
-            self._buffer = self._buffer[self._position :] + chunk
-            self._position = 0
-        return bool(chunk)
+    file: IO[bytes]
+    levels_above_rows: int
 
-    def _advance(self, position: int) -> None:
-        self.line += self._buffer.count("\n", self._position, position)
-        self._position = position
+    def start_object(self) -> dict[str, Any]:
+        self.levels_above_rows -= 1
+        return {}
 
-    def peek(self) -> str:
-        """The next character that is not a space; empty at the end."""
-        while not (found := _NOT_SPACE.search(self._buffer, self._position)):
-            self._advance(len(self._buffer))
-            if not self._read_more():
-                return ""
-        self._advance(found.start())
-        return found[0]
-
-    def take(self, mark: str) -> bool:
-        if present := self.peek() == mark:
-            self._position += 1
-        return present
-
-    def value(self) -> Any:
-        self.peek()
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self._buffer, self._position)
-            except json.JSONDecodeError as error:
-                if len(self._buffer) - self._position < MAX_ROW_CHARACTERS and self._read_more():
-                    continue
-                self._advance(error.pos)
-                self.fail(error.msg)
-            except (RecursionError, ValueError):
-                self.fail("A value is too deep or too long")
-            # A number such as 1.5e+3 that ends with the buffer may go on in the next chunk.
-            if len(self._buffer) - end > len("e+") or not self._read_more():
-                self._advance(end)
-                return value
-
-    def members(self, closing: str) -> Iterator[None]:
-        """Stops at the start of each member of a list or object whose opening mark was taken."""
-        while not self.take(closing):
-            yield
-            if not self.take(",") and self.peek() != closing:
-                self.fail(f"Expecting ',' or '{closing}'" if self.peek() else "The file is cut short")
-
-    def fail(self, problem: str) -> NoReturn:
-        raise UnreadableFile(f"Line {self.line} is not valid JSON: {problem}.")
+    def end_object(self, value: dict[str, Any]) -> Any:
+        self.levels_above_rows += 1
+        if self.levels_above_rows:
+            return value
+        place, packed = self.file.tell(), marshal.dumps(value)
+        self.file.write(packed)
+        return marshal.dumps((place, len(packed)))
 
 
-def _listed(scanner: _Scanner) -> Iterator[Row | BadRow]:
-    for _ in scanner.members("]"):
-        scanner.peek()
-        yield _row(scanner.line, scanner.value())
-
-
-def _wrapped(scanner: _Scanner) -> Iterator[Row | BadRow]:
-    """The rows of `{"items": [{...}], "count": 2}`, whatever the key."""
-    found = None
-    for _ in scanner.members("}"):
-        key = scanner.value()
-        if not scanner.take(":"):
-            scanner.fail("Expecting ':'")
-        if not scanner.take("["):
-            scanner.value()
-        elif scanner.peek() != "{":
-            for _ in scanner.members("]"):
-                scanner.value()
-        elif found is None:
-            found = key
-            yield from _listed(scanner)
-        else:
-            raise UnreadableFile(f"Both {shown(found)} and {shown(key)} hold a list of objects. Save the one to read.")
-    if found is None:
-        raise UnreadableFile("The JSON holds no list of objects. Save a list with an object for each row.")
-
-
-def _document(text: TextIO) -> Iterator[Row | BadRow]:
-    scanner = _Scanner(text)
-    if scanner.take("["):
-        yield from _listed(scanner)
-    elif scanner.take("{"):
-        yield from _wrapped(scanner)
-    if scanner.peek():
-        scanner.fail("There is more after the end. Save one list, or JSON Lines with one whole object on each line")
-
-
-def _lines(text: TextIO) -> Iterator[Row | BadRow]:
-    for number, line in enumerate(text, 1):
-        if not line.isspace():
-            try:
-                yield _row(number, json.loads(line))
-            except json.JSONDecodeError as error:
-                yield BadRow(number, f"it is not valid JSON: {error.msg} at character {error.pos + 1}")
-            except (RecursionError, ValueError):
-                yield BadRow(number, "it has a value that is too deep or too long")
-
-
-def _row(line: int, value: object) -> Row | BadRow:
-    return Row(line, value) if isinstance(value, dict) else BadRow(line, f"{shown(value)} is not a JSON object")
-
-
-def _has_object_per_line(text: TextIO, name: str) -> bool:
-    lines = (line.strip() for line in iter(lambda: text.readline(MAX_ROW_CHARACTERS), ""))
-    first, *second = islice(filter(None, lines), 2)
-    if not first.startswith("{") or first.endswith(("{", "[")):
-        return False
-    if name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")) or (second and second[0].startswith("{")):
-        return True
-    try:
-        values = json.loads(first).values()
-    except (RecursionError, ValueError):
-        return False
-    return bool(second) or not any(isinstance(value, list) and value and isinstance(value[0], dict) for value in values)
-
-
-class JsonTable:
-    unit = "line"
-    typed = True
-    delimiter: str | None = None
-
-    def __init__(self, source: Source, encoding: str) -> None:
-        self._source = source
-        self._encoding = encoding
-        self.progress = source.progress
-        self.notes: list[str] = []
-        with source.text(encoding) as text:
-            self._read = _lines if _has_object_per_line(text, source.name) else _document
-        self.description = source.describe("JSON Lines" if self._read is _lines else "JSON", encoding)
+class JsonTable(Table):
+    def __init__(self, source: Source) -> None:
+        self._source, self._done = source, 0
+        self._listed = self._read_document()
+        self.unit = "row" if self._listed is not None else "line"
+        super().__init__(source.describe("JSON Lines" if self._listed is None else "JSON"), source.notes)
         # A key that matters, such as `active`, may first appear in the last row.
         keys: dict[str, Any] = {}
-        for row in self:
-            if isinstance(row, Row):
-                keys.update(row.values)
+        for line, row in self._rows():
+            keys.update(row if isinstance(row, dict) else ())
             if len(keys) > MAX_COLUMNS:
-                raise UnreadableFile(f"By line {row.line} the rows have over {MAX_COLUMNS:,} different keys.")
+                raise UnreadableFile(f"By {self.unit} {line} the rows have over {MAX_COLUMNS:,} different keys.")
         self.columns = list(keys)
 
-    def __iter__(self) -> Iterator[Row | BadRow]:
-        with self._source.text(self._encoding) as text:
-            yield from self._read(text)
+    def _read_document(self) -> list[Any] | None:
+        """The list of `[{...}]` or `{"items": [{...}], "count": 2}`, whatever the key. None for JSON Lines."""
+        with self._source.text() as text:
+            first, *second = islice(filter(str.strip, iter(lambda: text.readline(MAX_FIRST_LINE_CHARACTERS), "")), 2)
+        is_object, is_whole = first.lstrip().startswith("{"), first.rstrip().endswith("}")
+        has_more = bool(second) and first[-1] in "\r\n" and (is_whole or second[0].startswith("{"))
+        is_named_so = self._source.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
+        if is_object and (has_more or is_named_so) and not first.rstrip().endswith(("{", "[")):
+            return None
+        decoder = _RowsToDisk(parse_mode=rapidjson.PM_TRAILING_COMMAS)
+        decoder.file = self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        decoder.levels_above_rows = int(is_object)
+        weakref.finalize(self, self._file.close)
+        with self._source.text() as text:
+            try:
+                document = decoder(text)
+            except (rapidjson.JSONDecodeError, RecursionError) as error:
+                raise UnreadableFile(f"The file is not valid JSON, or is cut short. {error}") from error
+        if isinstance(document, list):
+            return document
+        lists = [key for key, value in document.items() if value and type(value) is list and type(value[0]) is bytes]
+        if len(lists) > 1:
+            raise UnreadableFile(f"Both {' and '.join(map(shown, lists[:2]))} hold a list of objects. Save just one.")
+        if not lists and second:
+            raise UnreadableFile("The JSON holds no list of objects. Save a list with an object for each row.")
+        return document[lists[0]] if lists else None
+
+    def _rows(self) -> Iterator[tuple[int, Any]]:
+        if self._listed is None:
+            with self._source.text() as text:
+                yield from ((number, _parsed(line)) for number, line in enumerate(text, 1) if not line.isspace())
+        for number, row in enumerate(self._listed or (), 1):
+            self._done = number
+            if type(row) is bytes:
+                place, length = marshal.loads(row)
+                self._file.seek(place)
+                row = marshal.loads(self._file.read(length))
+            yield number, row
+
+    def __iter__(self) -> Iterator[Batch]:
+        rows = self._rows()
+        while part := list(islice(rows, BATCH_ROWS)):
+            lines, values = zip(*part, strict=True)
+            problems = {
+                position: str(value) if isinstance(value, BadValue) else "it is not a JSON object"
+                for position, value in enumerate(values)
+                if type(value) is not dict
+            }
+            objects = [value if type(value) is dict else {} for value in values]
+            yield Batch(lines, {column: [row.get(column) for row in objects] for column in self.columns}, problems)
+
+    def progress(self) -> float:
+        return self._done / len(self._listed) if self._listed else self._source.progress()
+
+
+def _parsed(line: str) -> Any:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        return BadValue(f"it is not valid JSON: {error.msg} at character {error.pos + 1}")
+    except (RecursionError, ValueError):
+        return BadValue("it has a value that is too deep or too long")

@@ -9,12 +9,13 @@ from h2n.checks import check_id
 from h2n.column_names import USER_NAMES, fold
 from h2n.errors import InvalidInput
 from h2n_service.client import Recommendation, Refused
-from h2n_service.files.columns import Columns, names_an_id
-from h2n_service.files.rows import BadRow, Row, UnreadableFile, shown
+from h2n_service.files.columns import Columns
+from h2n_service.files.dialect import Dialect
+from h2n_service.files.ids import names_an_id
+from h2n_service.files.rows import BadRow
 from h2n_service.files.source import Source
 from h2n_service.files.spreadsheet import restore
 from h2n_service.files.staging import Staged
-from h2n_service.files.table import Dialect
 
 FAILURE_COLUMNS = ("user_id", "code", "detail")
 _NAMES = (*USER_NAMES, "id", "email emailaddress")
@@ -27,22 +28,16 @@ def read_users(path: str, column: str | None) -> Iterator[str | BadRow]:
     if column is None and not _TABLE_MARK.search(source.head):
         yield from _listed(source)
         return
-    columns = Columns(source.path, Dialect(), [*_NAMES, column or "user"])
+    columns = Columns(source, Dialect(), [*_NAMES, column or "user"])
     found = columns.reserve(column, "--user") or columns.detect("the user", "--user", _NAMES)
     if found is None:
-        raise UnreadableFile(f"No column looks like the user's id. Name it with --user COLUMN. {columns.listing()}")
-    read_id = columns.id_reader(found)
-
-    def user_of(row: Row) -> str:
-        if (user_id := columns.cell(row, found, read_id)) is None:
-            raise InvalidInput(shown(found), "the row has no user")
-        return user_id
-
-    yield from columns.convert(user_of)
+        raise columns.missing("the user's id", "--user")
+    users = columns.id_field(found, "the user's id", "the row has no user")
+    yield from columns.rows(lambda batch: columns.read(batch, users))
 
 
 def _listed(source: Source) -> Iterator[str | BadRow]:
-    with source.text(source.encoding(None)) as text:
+    with source.text() as text:
         lines = ((number, line.strip()) for number, line in enumerate(text, 1) if line.strip())
         for place, (number, line) in enumerate(lines):
             if place or not (fold(line) in " ".join(_NAMES).split() or names_an_id(line)):

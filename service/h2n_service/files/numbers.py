@@ -7,6 +7,7 @@ import unicodedata
 from dataclasses import dataclass
 from decimal import Decimal
 
+from h2n.checks import LARGEST_NUMBER
 from h2n_service.files.rows import BadValue, shown
 
 POINT, COMMA = "point", "comma"
@@ -52,6 +53,12 @@ def readings(digits: str) -> dict[str, float]:
     }
 
 
+def unit_of(text: str) -> str | None:
+    """Empty for a bare number; None if the text is no number."""
+    digits, unit = split_unit(text)
+    return unit if readings(digits) else None
+
+
 @dataclass(frozen=True)
 class NumberFormat:
     """How one column writes its numbers."""
@@ -78,6 +85,14 @@ class NumberFormat:
         if not math.isfinite(number):
             raise BadValue(f"{shown(value)} is not a finite number")
         return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+    def read_if_number(self, value: object) -> float | None:
+        """In whatever unit. None for anything else."""
+        try:
+            number = self.read(split_unit(value)[0] if isinstance(value, str) and not self.unit else value)
+        except BadValue:
+            return None
+        return number if number is None or abs(number) <= LARGEST_NUMBER else None
 
     def _from_text(self, text: str) -> float:
         digits, unit = split_unit(text)

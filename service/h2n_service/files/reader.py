@@ -26,4 +26,4 @@ class Reader(ABC):
 
     @property
     def notes(self) -> list[str]:
-        return self.table.notes + self._columns.notes
+        return [*self.table.notes, *self._columns.notes]

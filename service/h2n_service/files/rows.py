@@ -1,10 +1,16 @@
 """What every reader yields or raises."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
-from h2n.errors import H2NError
+from h2n.errors import H2NError, InvalidInput
+
+# Rows may hold embeddings or long texts, and a batch of those should still be small.
+BATCH_ROWS = 256
+
+T = TypeVar("T")
 
 
 class UnreadableFile(H2NError):
@@ -13,11 +19,6 @@ class UnreadableFile(H2NError):
 
 class BadValue(ValueError):
     """One cell cannot be read. The message follows the column's name."""
-
-
-class Row(NamedTuple):
-    line: int
-    values: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -30,21 +31,46 @@ class BadRow:
         return f"{self.unit} {self.line}: {self.problem}"
 
 
-class Table(Protocol):
-    """A file's rows, whatever its format. Each iteration streams the file from its start."""
+@dataclass
+class Batch:
+    """Some rows, column by column. An empty cell is None."""
+
+    lines: Sequence[int]
+    cells: Mapping[str, Sequence[Any]]
+    problems: dict[int, str] = field(default_factory=dict)
+    """By position, the first thing found wrong with each bad row."""
+
+    def map(self, convert: Callable[..., T], *columns: Sequence[Any]) -> list[T | None]:
+        """A new column from others. A row for which `convert` raises InvalidInput is bad from then on."""
+        results: list[T | None] = []
+        for position, values in enumerate(zip(*columns, strict=True)):
+            try:
+                results.append(None if position in self.problems else convert(*values))
+            except InvalidInput as error:
+                self.problems[position] = f"{error.field}: {error.problem}"
+                results.append(None)
+        return results
+
+
+class Table(ABC):
+    """A file's cells, whatever its format. Each iteration streams the file from its start."""
 
     columns: list[str]
-    description: str
-    notes: list[str]
-    """What was passed over, such as a title. Complete after one whole iteration."""
-    unit: str
-    """What `Row.line` counts: lines, or rows in a format that has no lines."""
-    typed: bool
+    unit = "line"
+    """What `Batch.lines` counts: lines, or rows in a format that has no lines."""
+    typed = True
     """False when every cell is text, so that a number cannot be told from a label by its type."""
-    delimiter: str | None
+    delimiter: str | None = None
 
-    def __iter__(self) -> Iterator[Row | BadRow]: ...
+    def __init__(self, description: str, notes: Sequence[str] = ()) -> None:
+        self.description = description
+        self.notes = dict.fromkeys(notes)
+        """What was passed over, such as a title. Complete after one whole iteration."""
 
+    @abstractmethod
+    def __iter__(self) -> Iterator[Batch]: ...
+
+    @abstractmethod
     def progress(self) -> float:
         """The share of the file that the latest iteration has read."""
 
@@ -57,3 +83,10 @@ def shown(value: object) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(rows_by_value: Mapping[Any, int], most: int = 20) -> str:
+    """Such as `'read' (2 rows), 'star' (1 row)`."""
+    ranked = sorted(rows_by_value.items(), key=lambda pair: -pair[1])
+    listed = ", ".join(f"{shown(value)} ({counted(rows, 'row')})" for value, rows in ranked[:most])
+    return f"{listed} and more" if ranked[most:] else listed

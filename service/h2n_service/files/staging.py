@@ -5,6 +5,7 @@ So a bad row on the last line is reported while nothing has changed, and memory 
 
 import hashlib
 import json
+import marshal
 import math
 import sqlite3
 import time
@@ -13,16 +14,19 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from h2n.column_names import fold
+from h2n.errors import InvalidInput
 from h2n.items import Item
 from h2n_service.files.items import ItemReader
 from h2n_service.files.log import LogReader, LogRow
 from h2n_service.files.reader import Reader
 from h2n_service.files.rows import BadRow, UnreadableFile, counted, shown
+from h2n_service.files.variants import ItemRow
 
 Range = tuple[float, float]
 Advance = Callable[[float], None]
 
 PROGRESS_ROWS = 2000
+MOST_REASONS = 20
 # Past this share, rewards out of range are on another scale, and skipping them would keep only the worst.
 MAX_STRAY_REWARDS = 0.05
 _ITEM_FIELDS = ("id", "categories", "features", "vector")
@@ -37,7 +41,7 @@ class Staged:
             PRAGMA journal_mode = OFF;
             PRAGMA cache_size = -32000;
             CREATE TABLE bad (line INTEGER, problem TEXT, unit TEXT);
-            CREATE TABLE items (id TEXT UNIQUE, line INTEGER, body TEXT);
+            CREATE TABLE items (id TEXT UNIQUE, body BLOB, inactive TEXT, expiry REAL);
             CREATE TABLE keys (key TEXT PRIMARY KEY, line INTEGER, digest TEXT) WITHOUT ROWID;
             CREATE TABLE log (time REAL, digest TEXT, item_id TEXT, body TEXT);
         """)
@@ -70,34 +74,61 @@ class Staged:
 
 
 class StagedItems(Staged):
+    """Iterating gives each item once, with all its rows joined."""
+
     def load(self, reader: ItemReader, advance: Advance) -> None:
-        repeats = expired = 0
-        now, unit = time.time(), reader.table.unit
-        for line, item in self._good(reader, advance):
-            body = json.dumps([item.categories, item.features, item.active, item.expires_at, item.vector])
-            if self._db.execute("INSERT OR IGNORE INTO items VALUES (?, ?, ?)", (item.id, line, body)).rowcount:
+        repeats = joined = 0
+        unit = reader.table.unit
+        for row in self._good(reader, advance):
+            item_id, body = row.item.id, _packed(row)
+            if self._db.execute("INSERT OR IGNORE INTO items VALUES (?, ?, ?, ?)", (item_id, *body)).rowcount:
                 self.count += 1
-                expired += item.expires_at is not None and item.expires_at <= now
                 continue
-            first, stored = self._db.execute("SELECT line, body FROM items WHERE id = ?", (item.id,)).fetchone()
-            if json.loads(stored) == json.loads(body):
+            first = _unpacked(*self._db.execute("SELECT id, body FROM items WHERE id = ?", (item_id,)).fetchone())
+            if row[1:] == first[1:]:
                 repeats += 1
-            else:
-                self._reject(
-                    BadRow(line, f"the id {shown(item.id)} is also on {unit} {first}, with other values", unit)
-                )
+                continue
+            try:
+                body = _packed(reader.variants.merged(first, row))
+            except InvalidInput as error:
+                problem = f"the id {shown(item_id)} is also on {unit} {first.line}, and {error.field} {error.problem}"
+                self._reject(BadRow(row.line, problem, unit))
+                continue
+            self._db.execute("UPDATE items SET body = ?, inactive = ?, expiry = ? WHERE id = ?", (*body, item_id))
+            joined += 1
         if repeats:
             self.notes.append(f"Exact repeats of an earlier row are imported once: {counted(repeats, 'row')}.")
-        if expired:
+        if joined:
+            self.notes.append(f"Joined to their item, as its variants or categories: {counted(joined, 'row')}.")
+        self._note_inactive()
+
+    def _note_inactive(self) -> None:
+        query = "SELECT inactive, count(*) FROM items WHERE inactive NOT NULL GROUP BY 1 ORDER BY 2 DESC"
+        reasons = dict(self._db.execute(query))
+        if reasons:
+            inactive = {reason: count for reason, count in reasons.items() if reason}
+            why = "".join(f" {count:,} as {reason}." for reason, count in list(inactive.items())[:MOST_REASONS])
+            self.notes.append(f"Inactive, and so not recommended: {counted(sum(inactive.values()), 'item')}.{why}")
+        if expired := self._db.execute("SELECT count(*) FROM items WHERE expiry <= ?", (time.time(),)).fetchone()[0]:
             self.notes.append(f"Already expired, and so never recommended: {counted(expired, 'item')}.")
 
     def __iter__(self) -> Iterator[Item]:
-        for item_id, body in self._db.execute("SELECT id, body FROM items ORDER BY rowid"):
-            categories, *rest = json.loads(body)
-            yield Item(item_id, tuple(categories), *rest)
+        return (_unpacked(*row).item for row in self._db.execute("SELECT id, body FROM items ORDER BY rowid"))
 
     def __contains__(self, item_id: str) -> bool:
         return self._db.execute("SELECT 1 FROM items WHERE id = ?", (item_id,)).fetchone() is not None
+
+
+def _packed(row: ItemRow) -> tuple[bytes, str | None, float | None]:
+    line, item, *rest = row
+    fields: Any = item.categories, item.features, item.active, item.expires_at, item.vector, item.attributes
+    reason = None if item.active is None else row.listed or row.stocked or ""
+    return marshal.dumps((line, fields, tuple(rest))), reason, item.expires_at
+
+
+def _unpacked(item_id: str, body: bytes) -> ItemRow:
+    line, fields, rest = marshal.loads(body)
+    return ItemRow(line, Item(item_id, *fields), *rest)
 
 
 class StagedInteractions(Staged):

@@ -2,8 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from dateutil import parser
 
 from h2n_service.files.numbers import NumberFormat, is_missing
 from h2n_service.files.rows import BadValue, UnreadableFile, shown
@@ -13,23 +16,16 @@ SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119
 LAST_SECOND = 1e11
 
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_CLOCK = (
-    r"(?:[ T,:]+(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?"
+# dateutil finds a date in almost any text, and takes 90 us. So it gets only what has the shape of one, and the day and
+# the minute apart, which repeat and are remembered.
+_WRITTEN = re.compile(
+    r"""(?P<day>\d{4}[./-]\d\d?[./-]\d\d?
+          | (?P<first>\d\d?)(?P<mark>[./-])(?P<second>\d\d?)(?P=mark)(?P<year>\d{4}|\d\d)
+          | (?P<named>(?=.*[a-z]{3})[a-z,. ]*\d\d?[a-z,./ -]+\d\d(?:\d\d)?))
+        (?:[ T,:]+(?P<minute>\d\d?:\d\d)(?::(?P<seconds>\d\d(?:[.,]\d+)?))?
+           (?P<rest>\ ?(?:[ap]m)?\ ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?))?""",
+    re.IGNORECASE | re.VERBOSE,
 )
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_NAME = rf"(?P<month>(?:{'|'.join(_MONTHS)})[a-z]*)\.?"
-_YEAR = r"(?P<year>\d{4}|\d\d)"
-_YEAR_LAST = re.compile(rf"(?P<first>\d\d?)(?P<mark>[./-])(?P<second_part>\d\d?)(?P=mark){_YEAR}{_CLOCK}", re.I)
-_UNAMBIGUOUS = [
-    re.compile(pattern + _CLOCK, re.I)
-    for pattern in (
-        r"(?P<year>\d{4})[./-](?P<month>\d\d?)[./-](?P<day>\d\d?)",
-        rf"{_WEEKDAY}(?P<day>\d\d?)\.?[ /-]{_NAME}[ /-]{_YEAR}",
-        rf"{_WEEKDAY}{_NAME} (?P<day>\d\d?),? {_YEAR}",
-    )
-]
 _COMPACT_DAY = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 
 
@@ -40,22 +36,50 @@ def zone_named(name: str) -> tzinfo:
         raise UnreadableFile(f"--timezone {name} is not known. Use a name such as Europe/Berlin.") from None
 
 
+class _FixedCentury(parser.parserinfo):
+    """dateutil's own reading of a two-digit year moves with today's date, and rows are known by their times."""
+
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        return year if year > 99 else year + (2000 if year < 69 else 1900)
+
+
+@lru_cache(maxsize=2**15)
+def _parse(text: str, day_first: bool = False) -> datetime | None:
+    try:
+        return parser.parse(text, _FixedCentury(), default=datetime.min, dayfirst=day_first)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _day(found: re.Match[str], order: str) -> datetime | None:
+    is_day_first = bool(found["named"] or (found["first"] and order == DAY_FIRST))
+    day = _parse(found["day"], is_day_first)
+    # dateutil fills in a missing year, and swaps a day and month that do not fit the order.
+    if (
+        day is None
+        or day.year == 1
+        or (found["first"] and day.day != int(found["first" if is_day_first else "second"]))
+    ):
+        return None
+    return day
+
+
 def looks_like_date(value: object) -> bool:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or not (found := _WRITTEN.fullmatch(value)):
         return isinstance(value, date)
-    if found := _YEAR_LAST.fullmatch(value):
+    if found["first"]:
         return found["mark"] == "/" or len(found["year"]) == 4  # 1.2.10 is more likely a version
-    return any(pattern.fullmatch(value) for pattern in _UNAMBIGUOUS)
+    return not found["named"] or _day(found, DAY_FIRST) is not None
 
 
 def possible_orders(value: object) -> set[str]:
     """The orders of day and month that explain a date such as 01/02/2024. Empty when the order is not in question."""
-    found = _YEAR_LAST.fullmatch(value.strip()) if isinstance(value, str) else None
-    if not found or int(found["first"]) == int(found["second_part"]):
+    found = _WRITTEN.fullmatch(value.strip()) if isinstance(value, str) else None
+    if not found or not found["first"] or int(found["first"]) == int(found["second"]):
         return set()
     if found["mark"] == ".":
         return {DAY_FIRST}
-    months = {DAY_FIRST: found["second_part"], MONTH_FIRST: found["first"]}
+    months = {DAY_FIRST: found["second"], MONTH_FIRST: found["first"]}
     return {order for order, month in months.items() if int(month) <= 12}
 
 
@@ -92,13 +116,10 @@ class TimeFormat:
                 return datetime.fromisoformat(text)
             except ValueError:
                 pass
-        if not text.isdigit():
-            if found := _YEAR_LAST.fullmatch(text):
-                parts = found["first"], found["second_part"]
-                return _assemble(found, *(parts if self.order == DAY_FIRST else parts[::-1]))
-            for pattern in _UNAMBIGUOUS:
-                if found := pattern.fullmatch(text):
-                    return _assemble(found, found["day"], found["month"])
+        if not text.isdigit() and (found := _WRITTEN.fullmatch(text)):
+            day, clock = _day(found, self.order), _parse(f"{found['minute'] or '0:00'}{found['rest'] or ''}".upper())
+            seconds = timedelta(seconds=float((found["seconds"] or "0").replace(",", ".")))
+            return datetime.combine(day, clock.timetz()) + seconds if day and clock else None
         number = None if self.numbers is None else self.numbers.read(value)
         if number is None:
             return None
@@ -106,25 +127,6 @@ class TimeFormat:
             return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86400))
         # Milli-, micro- and nanoseconds: as seconds they would lie past the year 5000.
         return next((number / scale for scale in (1, 10**3, 10**6, 10**9) if abs(number) <= LAST_SECOND * scale), None)
-
-
-def _assemble(found: re.Match[str], day: str, month: str) -> datetime:
-    year = int(found["year"])
-    if len(found["year"]) == 2:
-        year += 2000 if year < 69 else 1900
-    hour = int(found["hour"] or 0)
-    if found["half"]:
-        hour = hour % 12 + (12 if found["half"].lower() == "pm" else 0)
-    number = int(month) if month.isdigit() else _MONTHS.index(month[:3].lower()) + 1
-    start = datetime(year, number, int(day), hour, int(found["minute"] or 0), tzinfo=_zone(found["zone"]))
-    return start + timedelta(seconds=float((found["second"] or "0").replace(",", ".")))
-
-
-def _zone(text: str | None) -> tzinfo | None:
-    if text is None or text[0] not in "+-":
-        return None if text is None else UTC
-    offset = timedelta(hours=int(text[1:3]), minutes=int(text[3:].lstrip(":") or 0))
-    return timezone(-offset if text[0] == "-" else offset)
 
 
 def iso_time(seconds: float) -> str:

@@ -1,0 +1,114 @@
+"""An item's attributes: the columns that a flag names, and a shop's usual ones under names that rules can rely on."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from h2n.checks import check_attributes
+from h2n.column_names import TITLE_NAMES
+from h2n.errors import InvalidInput
+from h2n_service.files.availability import COUNT_NAMES
+from h2n_service.files.columns import Columns, Field
+from h2n_service.files.kinds import Kinds, read_label, read_structure, share, structure_in
+from h2n_service.files.rows import BadValue, Batch
+
+IMAGE_NAMES = (
+    "image imagelink imagesrc imageurl images imageurls productimageurl mainimage baseimage featuredimage picture "
+    "photo img imgurl thumbnail thumbnailurl posterurl"
+)
+USUAL = {
+    "title": TITLE_NAMES,
+    "price": "price variantprice regularprice unitprice retailprice listprice productprice preis prix precio",
+    "stock": COUNT_NAMES,
+    "brand": "brand brands brandname vendor manufacturer marke hersteller marque marca",
+    "image": IMAGE_NAMES,
+}
+
+
+class Attributes:
+    """Create it before the features, to claim its columns; then call `add_usual`."""
+
+    def __init__(self, columns: Columns, kinds: Kinds, stated: Sequence[str]) -> None:
+        self._columns, self._kinds = columns, kinds
+        # As with `vector`, only beside `features` is the name taken for the API's field.
+        exported = columns.named("attributes") if columns.named("features") else []
+        objects = [column for column in (*exported, *stated) if self._holds_objects(column)]
+        whole = objects[0] if objects else None
+        self.are_complete = whole in exported
+        """Whether they replace an item's stored attributes. Otherwise they are merged in, key by key."""
+        self._whole = columns.field(whole, "the attributes, unchanged", _read_object)
+        self._fields = kinds.fields([column for column in stated if column != whole], "attribute")
+        self._sale_price = Field()
+
+    def _holds_objects(self, column: str) -> bool:
+        values = self._columns.sample[column][:50]
+        if not values:
+            return column == "attributes"
+        return share(values, lambda value: isinstance(structure_in(value), dict)) >= 0.5
+
+    def add_usual(self, among: Sequence[str], features: Mapping[str, Field]) -> None:
+        """Rules read features too, so one that has the usual name and kind needs no copy."""
+        columns = self._columns
+        filled = [column for column in among if columns.sample[column]]
+        for column in columns.named("attributes", among=filled):
+            if not self._whole.column and self._holds_objects(column):
+                self._whole = Field(column, _read_object_if_flat)
+                columns.also(column, "the attributes")
+        for key, names in USUAL.items():
+            for column in columns.named(names, among=filled)[:1] if key not in self._fields else ():
+                self._add_usual(key, column, is_a_feature=features.get(key, Field()).column == column)
+        sale = columns.named("saleprice", among=filled) if columns.named("regularprice", among=filled) else []
+        if sale and "price" in self._fields and (read := columns.lenient_numbers(sale[0])):
+            self._sale_price = Field(sale[0], read)
+            columns.also(sale[0], "attribute price, where it is filled")
+
+    def _add_usual(self, key: str, column: str, is_a_feature: bool) -> None:
+        is_number = key in ("price", "stock")
+        if is_a_feature and (column in self._kinds.numeric or not is_number):
+            return
+        read = self._columns.lenient_numbers(column) if is_number else _first_image if key == "image" else _text
+        if read and share(self._columns.sample[column], lambda value: read(value) is not None) > 0.5:
+            self._fields[key] = Field(column, read)
+            self._columns.also(column, f"attribute {key}")
+
+    @property
+    def are_read(self) -> bool:
+        return bool(self._fields or self._whole.column)
+
+    def of(self, batch: Batch) -> Sequence[dict[str, Any] | None]:
+        """An empty cell gives a null, which removes the stored key."""
+        if not self.are_read:
+            return [None] * len(batch.lines)
+        fields = self._whole, self._sale_price, *self._fields.values()
+        return batch.map(self._joined, *(self._columns.read(batch, field, tally=False) for field in fields))
+
+    def _joined(self, whole: dict[str, Any] | None, sale_price: float | None, *cells: Any) -> dict[str, Any]:
+        values = dict(zip(self._fields, cells, strict=True))
+        return values | ({} if sale_price is None else {"price": sale_price}) | (whole or {})
+
+
+def _read_object(value: Any) -> dict[str, Any] | None:
+    if not isinstance(found := read_structure(value), dict | None):
+        raise BadValue("must be an object")
+    return found
+
+
+def _read_object_if_flat(value: Any) -> dict[str, Any] | None:
+    """The column is a feature as well, where objects may nest."""
+    with suppress(InvalidInput):
+        return check_attributes(structure_in(value), "attributes")
+    return None
+
+
+def _text(value: Any) -> str | None:
+    return None if isinstance(value, list | dict) else read_label(value)
+
+
+def _first_image(value: Any) -> str | None:
+    """Of a list, of an object with its address, or of addresses with commas or bars between."""
+    found: Any = value if (structure := structure_in(value)) is None else structure
+    found = next(iter(found), None) if isinstance(found, list) else found
+    text = _text(found.get("src", found.get("url")) if isinstance(found, dict) else found)
+    # An address may have commas of its own, as in `w_300,h_200`.
+    return text and re.split(r", |,(?=https?:)|\|", text)[0]

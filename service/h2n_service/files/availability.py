@@ -1,0 +1,213 @@
+"""Whether an item may be recommended: is it listed, and can it be bought?"""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from h2n.column_names import fold
+from h2n_service.files import numbers
+from h2n_service.files.columns import Columns, Field
+from h2n_service.files.rows import BadValue, Batch, UnreadableFile, shown, tally
+
+Verdict = str | None
+"""Empty for yes, the reason for no, and None where the file does not say."""
+
+ACTIVE_NAMES = "active isactive"
+COUNT_NAMES = (
+    "stock variantinventoryqty inventoryquantity inventoryqty stockquantity stockqty stocklevel stockcount inventory "
+    "inventorycount totalinventory quantityinstock unitsinstock quantityavailable availablequantity quantityonhand "
+    "onhand bestand lagerbestand quantity qty"
+)
+MOST_DISTINCT_VALUES = 1000
+
+# The names of columns, without a leading `is` or `product`.
+_CERTAIN = "availability stockstatus inventorystatus stockavailability visibilityincatalog catalogvisibility"
+_STATUS = "status state poststatus itemstatus listingstatus publishstatus publicationstatus visibility"
+_ON = "enabled published publishedononlinestore visible online live listed public purchasable sellable forsale"
+_OFF = "hidden hide disabled inactive invisible deleted removed archived draft private unpublished discontinued"
+_IN_STOCK = "instock available availableforsale availablefororder"
+_SOLD_OUT = "outofstock soldout unavailable"
+_GONE_SINCE = "deletedat archivedat"
+# With these values, a shop sells an item whatever its count says. An empty text stands for an empty cell.
+_SELLS_ANYWAY = {
+    "variantinventorypolicy inventorypolicy continuesellingwhenoutofstock": ("continue", "true", "yes"),
+    "backordersallowed allowbackorders backorders": ("1", "yes", "true", "notify"),
+    "variantinventorytracker inventorytracker": ("",),
+    "managestock trackinventory": ("0", "no", "false"),
+}
+
+LISTED, UNLISTED, STOCKED, ORDERABLE, SOLD_OUT = "listed", "unlisted", "stocked", "orderable", "sold out"
+_WORDS = {
+    word: meaning
+    for meaning, words in {
+        LISTED: f"active publish catalog search catalogsearch approved aktiv {_ON}",
+        UNLISTED: "notvisible notvisibleindividually notpublished notactive notforsale unlisted delisted offline trash "
+        f"trashed pending future scheduled paused suspended expired retired endoflife inaktiv entwurf {_OFF}",
+        STOCKED: "limitedavailability limitedstock lowstock instoreonly onlineonly auflager lieferbar enstock "
+        f"disponible {_IN_STOCK}",
+        ORDERABLE: "preorder presale backorder onbackorder backordered madetoorder buildtoorder",
+        SOLD_OUT: "oos nostock notinstock notavailable temporarilyunavailable temporarilyoutofstock comingsoon "
+        f"ausverkauft nichtlieferbar épuisé agotado {_SOLD_OUT}",
+    }.items()
+    for word in words.split()
+}
+
+
+@dataclass(frozen=True)
+class _Signal:
+    """A column of words or flags."""
+
+    name: str
+    stated: Mapping[str, bool]
+    is_named_by_flag: bool = False
+
+    def meaning(self, value: Any) -> str | None:
+        if numbers.is_missing(value):
+            return LISTED if self.name in _GONE_SINCE.split() else None
+        text = str(value).strip().casefold()
+        is_of_stock = re.search("stock|avail|soldout|inventory", self.name) is not None
+        yes, no = (STOCKED, SOLD_OUT) if is_of_stock else (LISTED, UNLISTED)
+        if text in self.stated:
+            return yes if self.stated[text] else no
+        # schema.org's words come as addresses.
+        if meaning := _WORDS.get(fold(text.rpartition("schema.org/")[2])):
+            return meaning
+        if self.name in _GONE_SINCE.split():
+            return no if re.search("[1-9]|true", text) else yes
+        if self.name in f"{_OFF} {_SOLD_OUT}".split():
+            yes, no = no, yes
+        # WooCommerce's draft is -1 and its pending 2, and Magento's offline is 2.
+        if self.name in ("published", "online") and text in ("-1", "-1.0", "2", "2.0"):
+            return no
+        if is_of_stock and (count := numbers.NumberFormat().read_if_number(value)) is not None:
+            return yes if count > 0 else no
+        # Systems differ on what a status of 0 means.
+        if self.is_named_by_flag or self.name not in _STATUS.split() or text not in ("0", "0.0", "n", "f", "t"):
+            return yes if numbers.read_boolean(value) else no
+        raise BadValue
+
+
+class Availability:
+    """Every column that speaks of it must agree. With `only`, that column alone decides."""
+
+    def __init__(self, columns: Columns, only: str | None, among: Sequence[str], stated: Mapping[str, bool]) -> None:
+        self._columns = columns
+        stated = {word.casefold(): is_active for word, is_active in stated.items()}
+        self._among = among = [] if only else among
+        self._signals: dict[str, _Signal] = {}
+        if active := only or columns.detect("whether it is active", "--active", [ACTIVE_NAMES]):
+            self._signals[active] = _Signal(_bare(active), stated, is_named_by_flag=True)
+            columns.readings[active] = "whether the item is active; an empty cell keeps what is stored"
+        names = " ".join([_CERTAIN, _STATUS, _ON, _OFF, _IN_STOCK, _SOLD_OUT, _GONE_SINCE]).split()
+        found = {column: _Signal(_bare(column), stated) for column in among if _bare(column) in names}
+        counts = [column for column in columns.named(COUNT_NAMES, among=among) if column != active][:1]
+        self._count = Field()
+        for column in counts:
+            if any(fold(str(value)) in _WORDS or numbers.is_boolean_word(value) for value in columns.sample[column]):
+                found[column] = _Signal("stock", stated)
+            else:
+                self._count = self._count_field(column)
+        values = self._distinct_values(list(found))
+        self._signals |= {
+            column: signal for column, signal in found.items() if self._speaks(column, signal, values[column])
+        }
+        if only and fold(only) in COUNT_NAMES.split():
+            self._signals[only] = _Signal("stock", stated, is_named_by_flag=True)
+
+    def _distinct_values(self, chosen: list[str]) -> dict[str, Counter[str]]:
+        found: dict[str, Counter[str]] = {column: Counter() for column in chosen}
+        for batch in self._columns.table if chosen else ():
+            for column, values in found.items():
+                if len(values) < MOST_DISTINCT_VALUES:
+                    values.update(str(cell) for cell in batch.cells[column] if not numbers.is_missing(cell))
+        return found
+
+    def _speaks(self, column: str, signal: _Signal, values: Counter[str]) -> bool:
+        """A usual name may hold something else, such as the year in which a book was published."""
+        unknown = {value: rows for value, rows in values.items() if not _is_known(signal, value)}
+        if not unknown:
+            return bool(values)
+        is_status = signal.name in _STATUS.split() and signal.name != "state"
+        are_codes = is_status and len(values) > 1 and all(len(value) <= 2 for value in values)
+        example = shown(",".join(f"{value}=no" for value in list(unknown)[:2]))
+        remedy = f"Say whether each may be recommended, with yes or no, as in --active-map {example}"
+        if len(unknown) < len(values) or signal.name in _CERTAIN.split() or are_codes:
+            raise UnreadableFile(
+                f"Column {shown(column)} seems to say whether an item is available, but these values are unclear: "
+                f"{tally(unknown)}. Nothing was imported. {remedy}, or pass --text {shown(column)} if the column says "
+                "no such thing."
+            )
+        if is_status:
+            self._columns.notes.append(
+                f"{shown(column)} makes no item inactive, as it has no known word: {tally(unknown, 5)}. {remedy}."
+            )
+        return False
+
+    def _count_field(self, column: str) -> Field:
+        read = self._columns.lenient_numbers(column)
+        if read and any((read(value) or 0) > 0 for value in self._columns.all_values(column)):
+            return Field(column, read)
+        if read and 0 in map(read, self._columns.sample[column]):
+            self._columns.notes.append(
+                f"{shown(column)} is never above 0, so stock seems not to be tracked. If all is sold out, pass "
+                f"--active {shown(column)}."
+            )
+        return Field()
+
+    def describe(self) -> None:
+        for column, signal in self._signals.items():
+            if not signal.is_named_by_flag:
+                self._columns.also(column, "whether the item is active")
+        if self._count.column:
+            self._columns.also(self._count.column, "at 0 the item is inactive")
+
+    def of(self, batch: Batch) -> list[tuple[Verdict, Verdict]]:
+        """For each row, whether the item is listed and whether it can be bought."""
+        said: list[dict[str, str]] = [{} for _ in batch.lines]
+        for column, signal in self._signals.items():
+            known: dict[str, str | None] = {}
+            for position, cell in enumerate(batch.cells[column]):
+                try:
+                    if (text := str(cell)) not in known:
+                        known[text] = signal.meaning(cell)
+                    if meaning := known[text]:
+                        said[position].setdefault(meaning, f"{shown(column)} is {shown(cell)}")
+                except BadValue:
+                    problem = f"{shown(cell)} is not true or false; say which with --active-map {shown(f'{cell}=no')}"
+                    batch.problems.setdefault(position, f"{shown(column)}: {problem}")
+        return [
+            (row.get(UNLISTED, "" if LISTED in row else None), _can_be_bought(row, by_count))
+            for row, by_count in zip(said, self._by_count(batch), strict=True)
+        ]
+
+    def _by_count(self, batch: Batch) -> Sequence[Verdict]:
+        if not (column := self._count.column):
+            return [None] * len(batch.lines)
+        counts = map(self._count.read, batch.cells[column])
+        verdicts = [None if count is None else f"{shown(column)} is 0 or less" * (count <= 0) for count in counts]
+        for names, values in _SELLS_ANYWAY.items():
+            for other in self._columns.named(names, among=self._among):
+                cells = ("" if cell is None else str(cell).casefold() for cell in batch.cells[other])
+                verdicts = ["" if no and cell in values else no for no, cell in zip(verdicts, cells, strict=True)]
+        return verdicts
+
+
+def _can_be_bought(said: Mapping[str, str], by_count: Verdict) -> Verdict:
+    """A word outranks a count, since the shop wrote it knowing the count."""
+    if ORDERABLE in said:
+        return ""
+    return said.get(SOLD_OUT, "" if STOCKED in said else by_count)
+
+
+def _bare(column: str) -> str:
+    return fold(column).removeprefix("product").removeprefix("is")
+
+
+def _is_known(signal: _Signal, value: str) -> bool:
+    try:
+        signal.meaning(value)
+    except BadValue:
+        return False
+    return True

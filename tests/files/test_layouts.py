@@ -1,0 +1,129 @@
+"""Other systems' exports, through the real command and a real server. Their contents are made up."""
+
+import csv
+import gzip
+import io
+from pathlib import Path
+
+import pytest
+
+from h2n import Item
+from tests.files.reading import saved
+
+LAYOUTS = Path(__file__).with_name("layouts")
+
+
+def from_a_german_spreadsheet(text, name):
+    if not name.endswith(".csv"):
+        return text
+    csv.writer(out := io.StringIO(), delimiter=";", quoting=csv.QUOTE_ALL).writerows(csv.reader(io.StringIO(text)))
+    return out.getvalue().encode("cp1252")
+
+
+SAVINGS = {
+    "as it is": lambda text, _: text,
+    "from Windows": lambda text, _: text.replace("\n", "\r\n").encode("utf-16"),
+    "gzipped, with a BOM": lambda text, _: gzip.compress(text.encode("utf-8-sig")),
+    "from a German spreadsheet": from_a_german_spreadsheet,
+}
+
+
+@pytest.fixture(params=SAVINGS)
+def load(request, shop, tmp_path):
+    def run(kind, name, *flags, status=0):
+        path = saved(tmp_path, SAVINGS[request.param]((LAYOUTS / name).read_text(), name), name)
+        result = shop.h2n("import", kind, path, *flags, *["--no-wait"] * (kind != "items"))
+        assert result.status == status, result.text
+        return result.text
+
+    return run
+
+
+def offered(shop, **request):
+    items = shop.client.recommend(k=10, preview=True, **request).items
+    return {item.id: item.attributes for item in items}
+
+
+def rows(shop):
+    return sorted((each.user_id, each.items[0].id, each.items[0].label) for each in shop.client.log())
+
+
+def test_a_hidden_item_of_gorse_is_inactive(shop, load):
+    assert "1 as 'IsHidden' is True" in load("items", "hidden.jsonl")
+    assert set(offered(shop)) == {"lamp"}
+
+
+def test_of_woocommerce_only_what_is_published_visible_and_in_stock_is_active(shop, load):
+    dry_run = load("items", "woocommerce.csv", "--dry-run")
+    assert "not recommended: 3 items" in dry_run
+    assert load("items", "woocommerce.csv").splitlines()[:-1] == dry_run.splitlines()[:-1]
+    found = offered(shop, where={"price": {"$lt": 10}}, categories=["Gifts"], return_attributes=["title", "price"])
+    assert found == {"11": {"title": "Blue mug", "price": 9.5}}
+    assert set(offered(shop)) == {"11"}
+
+
+def test_a_merchant_feed_has_categories_prices_and_availability(shop, load):
+    load("items", "merchant.tsv")
+    assert {tuple(item.categories) for item in shop.client.items()} == {("Outdoors > Camping > Tents",)}
+    assert offered(shop, return_attributes=["price"]) == {"tent-1": {"price": 120}}
+
+
+def test_shopifys_variants_are_one_item(shop, load):
+    load("items", "shopify.csv")
+    assert {item.id: item.active for item in shop.client.items()} == {"wool-sock": True, "rain-hat": False}
+    sock = {"title": "Wool sock", "brand": "Northloom", "price": 12, "image": "a.jpg", "tags": ["warm", "wool"]}
+    assert offered(shop, where={"tags": "wool"}, return_attributes=list(sock)) == {"wool-sock": sock}
+
+
+def test_a_row_for_each_category_is_one_item(shop, load):
+    load("items", "long-form.csv")
+    assert {item.id: list(item.categories) for item in shop.client.items()} == {
+        "r1": ["Pizza", "Pasta"],
+        "r2": ["Sushi"],
+    }
+
+
+@pytest.mark.parametrize("path", ["Food>Bakery", "Food > Bakery"])
+def test_a_filter_finds_a_path_in_either_spelling(shop, load, path):
+    load("items", "tight-path.csv")
+    assert set(offered(shop, categories=[path])) == set(offered(shop, where={"$category": path})) == {"b1"}
+    assert set(offered(shop, categories=[path], candidates=list(shop.client.items()))) == {"b1"}
+
+
+def test_a_catalogue_without_a_header_needs_its_columns_named(shop, load):
+    assert "--columns" in load("items", "double-colon.dat", status=1)
+    load("items", "double-colon.dat", "--columns", "id,title,genres")
+    first, _ = shop.client.items()
+    assert (first.features, list(first.categories)) == ({"title": "The Quiet Harbour (1994)"}, ["Drama", "Romance"])
+
+
+@pytest.mark.parametrize("names", ["user_id,item_id,rating,time", "user_id,item_id,rating"])
+def test_a_log_without_a_header_keeps_its_first_row(shop, load, names):
+    assert "--header-line" not in load("log", "no-header.tsv", status=1)
+    load("log", "no-header.tsv", "--columns", names, "--reward-scale", "0,5")
+    assert rows(shop) == [("7", "118", 0.4), ("7", "301", 0.8), ("9", "301", 1)]
+
+
+def test_recboles_types_are_not_part_of_the_names(shop, load):
+    load("log", "typed-header.inter", "--reward-scale", "0,5")
+    assert rows(shop) == [("7", "301", 0.8), ("9", "118", 0.4)]
+
+
+def test_gorses_feedback_is_events_with_their_types(shop, load):
+    assert "'read' (1 row)" in load("log", "feedback.jsonl", status=1)
+    load("log", "feedback.jsonl", "--type-map", "read=view")
+    found = {(event.user_id, event.item_id, event.type) for event in shop.client.events()}
+    assert found == {("u1", "lamp", "like"), ("u1", "stool", "view"), ("u2", "stool", "dislike")}
+
+
+def test_a_negative_quantity_is_a_return(shop, load):
+    shop.client.upsert([Item("A10")])
+    report = load("log", "returns.csv", "--positives")
+    assert ("Read as returns, by 'Quantity': 1 row" in report, "items of 2 events" in report) == (True, True)
+    found = {(event.item_id, event.type, event.basket_id) for event in shop.client.events()}
+    assert found == {("A10", "purchase", "5001"), ("B22", "purchase", "5001"), ("B22", "return", "C5002")}
+
+
+def test_ids_that_numpy_saved_as_floats_are_whole(shop, load):
+    load("log", "numpy-ids.csv")
+    assert rows(shop) == [("1", "301", 1), ("2", "118", 1)]

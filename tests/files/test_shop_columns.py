@@ -1,0 +1,89 @@
+"""Availability, variants, returns and attributes, in other spellings than those of the sample layouts."""
+
+import pytest
+
+from h2n import Item
+from h2n_service.files import UnreadableFile
+from tests.files.reading import read_events, read_items, saved
+
+
+@pytest.mark.parametrize(
+    ("column", "on", "off"),
+    [
+        ("availability", "preorder", "out of stock"),
+        ("Availability", "https://schema.org/BackOrder", "https://schema.org/Discontinued"),
+        ("stock_status", "instock", "outofstock"),
+        ("Status", "Published", "Archived"),
+        ("visibility", "Catalog, Search", "Not Visible Individually"),
+        ("is_deleted", "0", "1"),
+        ("enabled", "yes", "no"),
+        ("sold_out", "false", "true"),
+        ("Inventory Qty", "3", "0"),
+        ("deleted_at", "", "2031-01-02"),
+    ],
+)
+def test_availability_is_read_in_any_usual_spelling(tmp_path, column, on, off):
+    result = read_items(saved(tmp_path, f"id;{column}\na;{on}\nb;{off}\n"))
+    assert [item.active for item in result.rows] == [True, False]
+    assert f"1 as {column!r}" in result.notes
+
+
+def test_an_unclear_status_stops_the_import_until_a_flag_settles_it(tmp_path):
+    path = saved(tmp_path, "id,status\na,active\nb,review\nc,review\n")
+    with pytest.raises(UnreadableFile, match=r"'status'.*'review' \(2 rows\).*--active-map 'review=no'"):
+        read_items(path)
+    assert [item.active for item in read_items(path, active_map={"review": False}).rows] == [True, False, False]
+    assert [item.active for item in read_items(path, text=["status"]).rows] == [None] * 3
+
+
+@pytest.mark.parametrize(
+    "content", ["id,published\na,1999\nb,2004\n", "id,state\na,Texas\nb,Ohio\n", "id,stock\na,0\n"]
+)
+def test_a_usual_name_with_another_meaning_takes_nothing_out_of_service(tmp_path, content):
+    assert {item.active for item in read_items(saved(tmp_path, content)).rows} == {None}
+
+
+def test_an_item_is_in_stock_while_any_variant_is(tmp_path):
+    content = "id,title,size,stock\na,Sock,S,0\na,Sock,M,2\na,Sock,L,3\nb,Hat,S,0\nb,Hat,M,0\n"
+    rows = read_items(saved(tmp_path, content)).rows
+    assert [(item.active, item.features["stock"]) for item in rows] == [(True, 5), (False, 0)]
+
+
+def test_woocommerces_variations_join_their_parent(tmp_path):
+    content = "ID,Type,SKU,Name,Published,Regular price,Parent\n8,variation,t-s,Tee S,1,9,t\n7,variable,t,Tee,1,,\n"
+    [item] = read_items(saved(tmp_path, content)).rows
+    assert (item.id, item.attributes) == ("7", {"title": "Tee", "price": 9})
+
+
+@pytest.mark.parametrize(
+    ("column", "sale", "undone", "expected"),
+    [
+        ("Qty", "2", "(1)", ["purchase", "return"]),
+        ("amount", "$4.00", "-$4.00", ["purchase", "return"]),
+        ("is_refunded", "no", "yes", ["purchase", "return"]),
+        ("Financial Status", "paid", "voided", ["purchase"]),
+    ],
+)
+def test_what_undoes_a_purchase_is_no_purchase(tmp_path, column, sale, undone, expected):
+    result = read_events(saved(tmp_path, f"user,item,time,{column}\nu,a,1,{sale}\nu,a,2,{undone}\n"))
+    assert [row["type"] for row in result.rows] == expected
+    assert f"by {column!r}: 1 row" in result.notes
+
+
+def test_named_attributes_are_not_features_and_keep_the_stored_ones_beside_them(shop, tmp_path):
+    shop.client.upsert([Item("a", attributes={"margin": 0.3, "stores": ["s9"], "colour": "red"})])
+    path = saved(tmp_path, "id,title,Price,stores,colour\na,Tea,3.5,s1|s2,\nb,Jam,4,s2,blue\n")
+    assert shop.h2n("import", "items", path, "--attributes", "price,stores", "--attributes", "colour").status == 0
+    tea, _ = shop.client.items()
+    assert (tea.features, tea.attributes) == ({"title": "Tea"}, {"margin": 0.3, "price": 3.5, "stores": ["s1", "s2"]})
+    assert shop.client.recommend(k=2, where={"stores": "s1"}).ids == ["a"]
+
+
+@pytest.mark.parametrize("file_format", ["csv", "jsonl"])
+def test_an_export_keeps_attributes(bandits, tmp_path, file_format):
+    original, copy = bandits(), bandits()
+    original.client.upsert([Item("a", attributes={"price": 3, "code": "007", "=x": ["=1+1", True]}), Item("b")])
+    copy.client.upsert([Item("a", attributes={"stale": 1}), Item("b", attributes={"stale": 1})])
+    assert original.h2n("export", tmp_path, "--format", file_format, "--only", "items").status == 0
+    assert copy.h2n("import", "items", tmp_path / f"items.{file_format}").status == 0
+    assert list(copy.client.items()) == list(original.client.items())
