@@ -14,7 +14,7 @@ from h2n_service.files.columns import Columns
 from h2n_service.files.event_types import holds_usual_types, mixed_types, sure_type_columns, type_columns, type_named
 from h2n_service.files.log import LEARNED, OUTCOME_NAMES, LogColumns, Times, detect_item
 from h2n_service.files.reader import Reader
-from h2n_service.files.returns import CANCELLED, Returns
+from h2n_service.files.returns import CANCELLED, Returns, is_shopifys
 from h2n_service.files.rows import BadRow, Batch, UnreadableFile, counted, shown, tally
 
 MOST_SECONDS_AHEAD = 86_400
@@ -64,9 +64,9 @@ class EventReader(Reader):
         self._user = columns.id_field(user, "the user's id", "the row has no user")
         self.key_column = key or columns.detect("the event's id", "--key", EVENT_ID_NAMES)
         self._key = columns.id_field(self.key_column, "the event's id")
-        self._basket = columns.id_field(
-            basket or columns.detect("the basket", "--basket", BASKET_NAMES), "the basket's id"
-        )
+        basket_names = ("name",) if is_shopifys(columns) else BASKET_NAMES
+        basket = basket or columns.detect("the basket", "--basket", basket_names)
+        self._basket = columns.id_field(basket, "the basket's id")
         self._item = columns.id_field(item or detect_item(columns), "the item's id", "the row has no item")
         self._time = Times(columns, moment)
         self.time_column = self._time.column

@@ -21,6 +21,11 @@ _STATUSES = {
 _NEGATIVE = re.compile(r"(?=.*[1-9])([$€£¥]? ?[-−].*|\(.*\)|[\d.,]+-)")
 
 
+def is_shopifys(columns: Columns) -> bool:
+    """Its orders have their number under `Name`, and their status on the first line alone."""
+    return len(columns.named("name lineitemsku", among=columns.table.columns)) == 2
+
+
 class Returns:
     """Looks at the free columns, and claims none."""
 
@@ -34,6 +39,7 @@ class Returns:
             **dict.fromkeys(columns.named(_STATUS_NAMES), _by_status),
         }
         self.readings = {column: _READINGS[read] for column, read in self._readers.items()}
+        self._statuses: dict[str, Any] = dict.fromkeys(columns.named(_STATUS_NAMES) if is_shopifys(columns) else ())
 
     def first(self) -> tuple[str, Any] | None:
         """The column and the value of a row that is no purchase, anywhere in the file."""
@@ -45,6 +51,8 @@ class Returns:
         found: list[tuple[str, str] | None] = [None] * len(batch.lines)
         for column, read in self._readers.items():
             for position, cell in enumerate(batch.cells[column]):
+                if column in self._statuses:
+                    cell = self._statuses[column] = cell or self._statuses[column]
                 if outcome := read(str(cell)):
                     found[position] = outcome, column
         return found
