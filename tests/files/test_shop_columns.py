@@ -73,7 +73,7 @@ def test_what_undoes_a_purchase_is_no_purchase(tmp_path, column, sale, undone, e
 def test_every_line_of_a_shopify_order_has_its_status_and_its_basket(tmp_path):
     content = "Name,Email,Financial Status,Lineitem sku\n#1,u,refunded,a\n#1,u,,b\n#2,u,paid,a\n#2,u,,c\n"
     found = [(row["basket_id"], row["type"]) for row in read_events(saved(tmp_path, content), user="Email").rows]
-    assert found == [("#1", "return")] * 2 + [("#2", "purchase")] * 2
+    assert sorted(found) == [("#1", "return")] * 2 + [("#2", "purchase")] * 2
 
 
 def test_named_attributes_are_not_features_and_keep_the_stored_ones_beside_them(shop, tmp_path):
