@@ -197,8 +197,8 @@ def _item_as_it_was(fields: Any, item_id: str) -> Item | None:
 
 def item_from(fields: Mapping[str, Any], name: str) -> Item:
     """An item as a logged round holds it."""
-    item = Item(fields["id"], fields.get("categories", ()), fields.get("features"), vector=fields.get("vector"))
-    return check_item(item, name)
+    optional = {key: fields.get(key) for key in ("features", "vector", "attributes")}
+    return check_item(Item(fields["id"], fields.get("categories", ()), **optional), name)
 
 
 def detect_item(columns: Columns) -> str:
