@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from h2n.arrays import Array
 from h2n.catalog import CatalogView
-from h2n.device import Array
 from h2n.items import Item
 from h2n.model.logged import plain_header, prior_header
 from h2n.model.scorer import Scorer

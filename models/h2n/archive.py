@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.errors import DamagedModel
 
 FORMAT = 2

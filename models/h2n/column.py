@@ -7,7 +7,8 @@ import torch
 from numpy.typing import DTypeLike
 from torch import Tensor
 
-from h2n.device import CPU, Array
+from h2n.arrays import Array
+from h2n.device import CPU
 
 
 class Column:

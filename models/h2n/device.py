@@ -4,16 +4,14 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from h2n.arrays import Array
 from h2n.errors import DeviceUnavailable
 
-Array = NDArray[Any]
 CPU = torch.device("cpu")
 _ALIGNMENT = 8
 _TORCH_TYPES = {"bool": torch.bool, "int64": torch.int64, "float32": torch.float32, "float64": torch.float64}

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from h2n.answer import Slate, answer, no_answer
+from h2n.arrays import Array
 from h2n.catalog import CatalogView
-from h2n.device import Array
 from h2n.model import Snapshot
 from h2n.model.kernel import KernelScorer, has_kernel
 from h2n.model.scorer import Scorer

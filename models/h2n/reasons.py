@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from h2n.arrays import Array
 from h2n.catalog import CatalogView
-from h2n.device import Array
 from h2n.features.tokens import ID_FLAG
 from h2n.history.affinity import AFFINITY, HistoryModel
 from h2n.history.events import NO_EVENTS

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from h2n.arrays import Array
 from h2n.catalog.row_set import RowSet
-from h2n.device import Array
 from h2n.model.scorer import Scorer
 from h2n.pipeline import Lap, Ranked, rank
 from h2n.ranking.caps import Tally

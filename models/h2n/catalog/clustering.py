@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.features.block import SKETCH_SIZE
 
 _SAMPLE = 512

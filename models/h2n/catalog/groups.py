@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 import torch
 
+from h2n.arrays import Array
 from h2n.catalog.clustering import clustering_features, k_means, split_evenly
 from h2n.catalog.level import Level
-from h2n.device import Array
 from h2n.tuning import Tuning
 
 MOST_LEVELS = 3

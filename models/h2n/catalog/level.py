@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
+from h2n.arrays import Array
 from h2n.catalog.clustering import clustering_features
 from h2n.column import Column
-from h2n.device import Array
 from h2n.features.tokens import category_token
 
 

@@ -5,11 +5,11 @@ from functools import cached_property, reduce
 from operator import and_, or_
 from typing import Any
 
+from h2n.arrays import Array
 from h2n.catalog.attributes import Attributes, Fields, with_features
 from h2n.catalog.key_column import KeyColumn, identity, is_any_of
 from h2n.catalog.row_set import RowSet, room_for
 from h2n.catalog.store import ItemStore
-from h2n.device import Array
 from h2n.items import ancestry, in_both_spellings
 from h2n.rules.attributes import CATEGORY, ID
 from h2n.rules.slate_rules import FIRST_PATH

@@ -11,11 +11,11 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from h2n.arrays import Array
 from h2n.catalog.attributes import Attributes, Fields, with_features
 from h2n.catalog.key_column import KeyColumn
 from h2n.catalog.terms import TermIndex, title_of
 from h2n.column import Column
-from h2n.device import Array
 from h2n.errors import InvalidInput
 from h2n.features.block import Block, HostBlock, encode_items, vector_length
 from h2n.features.tokens import category_token

@@ -10,7 +10,7 @@ from zlib import crc32
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.items import ancestry
 
 MOST_WORDS = 16

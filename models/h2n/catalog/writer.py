@@ -11,12 +11,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from h2n.arrays import Array
 from h2n.catalog.attributes import Fields
 from h2n.catalog.store import ItemStore
 from h2n.catalog.tree import Tree
 from h2n.catalog.view import CatalogView
 from h2n.column import Column
-from h2n.device import Array
 from h2n.items import Item
 from h2n.settings import Settings
 

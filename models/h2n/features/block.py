@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from h2n.arrays import Array
 from h2n.contexts import context_embedding
-from h2n.device import Array, send
+from h2n.device import send
 from h2n.features.tokens import ID_FLAG, NUMBER_FLAG, Tokens, context_tokens, item_tokens, place_token
 from h2n.items import Item, embedding_of
 

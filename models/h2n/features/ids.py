@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.features.tokens import NUMBER_FLAG
 
 # A token lives in one of two slots (cuckoo hashing), so a lookup is a fixed handful of gathers on any device.

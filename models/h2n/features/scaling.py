@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 
 # For a Gaussian, the root mean square over the geometric mean of magnitudes.
 _GEOMETRIC_TO_RMS = 1.89

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from h2n.archive import nest, pack, unnest, unpack
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.errors import DamagedModel
 from h2n.history.evidence import EVIDENCE, REPULSION, Index
 from h2n.history.links import Links

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.history.links import Links, blocks, rows_of, strongest
 
 # Events without a basket id are one visit until a pause this long, as in web analytics.

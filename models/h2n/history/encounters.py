@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from h2n.archive import nest, unnest
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.history.events import MOST_EVENTS, type_code
 from h2n.history_rules import ANY, OFFERED, REWARDED, SHOWN, HistoryRule
 

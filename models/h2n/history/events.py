@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.errors import InvalidInput
 from h2n.features.tokens import id_token
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from h2n.arrays import Array
 from h2n.catalog import CatalogView
-from h2n.device import Array
 from h2n.history.events import tastes_of
 from h2n.history.links import Links
 from h2n.history.neighbours import Neighbours

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from h2n.arrays import Array
 from h2n.catalog import CatalogView
-from h2n.device import Array
 from h2n.history.baskets import Purchases, lift_links, number_baskets, together_links
 from h2n.history.links import Links, blocks, largest, rows_of, strongest
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from h2n.arrays import Array
 from h2n.catalog import CatalogView
 from h2n.catalog.resemblance import Resemblance
-from h2n.device import Array
 from h2n.features.tokens import id_token
 from h2n.history.affinity import MOST_REPELLED, HistoryModel
 from h2n.history.evidence import REPULSION, Index, Profile

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.features.tokens import id_token
 from h2n.history.events import EVENT, MOST_EVENTS, NO_EVENTS, Event, in_order, new_events, type_code
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from h2n.device import Array
+from h2n.arrays import Array
 
 _SQUARES_MOMENTUM = 0.999
 # A resumed model has no optimiser state, and Adam's first steps would otherwise shake a trained network.

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from h2n.arrays import Array
 from h2n.catalog import CatalogView
-from h2n.device import CPU, Array
+from h2n.device import CPU
 from h2n.history.affinity import FEWEST_HITS, HistoryModel
 from h2n.history.events import tastes_of
 from h2n.history.evidence import EVIDENCE, REPULSION, Index, Lookup, Profile

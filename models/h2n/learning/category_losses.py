@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from h2n.device import Array, send
+from h2n.arrays import Array
+from h2n.device import send
 from h2n.learning.adam import Adam
 from h2n.learning.replay import Ring
 from h2n.model.network import backward, forward, pooled_gradients

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from h2n.archive import nest, unnest
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.history.affinity import AFFINITY
 from h2n.items import Item
 from h2n.learning.embeddings import EmbeddingTable

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.model.network import Weights, error_signals, flat_gradients, forward
 
 _FULL_CHUNK = 1024

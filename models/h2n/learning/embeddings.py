@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from h2n.arrays import Array
 from h2n.column import Column
-from h2n.device import Array
 from h2n.features.block import HostBlock
 from h2n.features.ids import SECOND_SLOT_SHIFT, IdTable
 from h2n.features.scaling import empty_statistics, scale_of, update_statistics

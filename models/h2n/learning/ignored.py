@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from h2n.archive import nest, unnest
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.learning.keyed_totals import KeyedTotals
 from h2n.model.fading import MOST_SHOWINGS
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.model.keyed import look_up
 
 # Totals stop growing here, and from then on follow the latest labels.

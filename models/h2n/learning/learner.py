@@ -8,10 +8,11 @@ import numpy as np
 import torch
 
 from h2n.archive import check_finite, nest, unnest
+from h2n.arrays import Array
 from h2n.catalog import CatalogView
 from h2n.catalog.groups import MOST_LEVELS
 from h2n.contexts import context_embedding
-from h2n.device import Array, send
+from h2n.device import send
 from h2n.features.block import SKETCH_SIZE, Block, HostBlock, encode_contexts, encode_items, vector_length, visitor_keys
 from h2n.features.tokens import place_token
 from h2n.history.affinity import HistoryModel

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from h2n.arrays import Array
 from h2n.column import Column
-from h2n.device import Array
 from h2n.features.block import HostBlock
 
 _MOST_BYTES = 128 * 2**20

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.model.logged import Logged
 from h2n.model.parameters import MOST_PLACES, SLOT_BENDS
 

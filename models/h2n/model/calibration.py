@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from h2n.arrays import Array
 from h2n.catalog.store import NUMBERED_CATEGORIES, ItemStore
-from h2n.device import Array
 from h2n.features.tokens import category_token
 from h2n.model.keyed import look_up
 

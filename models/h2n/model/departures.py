@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.model.keyed import look_up, scrambled
 
 # Each figure starts as if this many rewards had come, just as expected.

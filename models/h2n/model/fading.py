@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from h2n.arrays import Array
 from h2n.catalog.store import ItemStore
-from h2n.device import Array
 from h2n.model.keyed import look_up, scrambled
 from h2n.model.signals import Signals
 

@@ -12,8 +12,9 @@ import torch
 from torch.nn.functional import embedding_bag
 
 from h2n.archive import unnest
+from h2n.arrays import Array
 from h2n.catalog import CatalogView
-from h2n.device import Array, is_host
+from h2n.device import is_host
 from h2n.features.block import HostBlock
 from h2n.features.ids import NUMBER_CLIP, find_rows
 from h2n.model.bonus import TERMS, VARIANCE

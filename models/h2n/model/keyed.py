@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.features.tokens import ID_FLAG
 
 _ODD = 0x1545F4914F6CDD1D

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from h2n.arrays import Array
 from h2n.catalog import CatalogView
-from h2n.device import Array
 from h2n.features.ids import find_rows
 from h2n.features.tokens import ID_FLAG
 from h2n.model.signals import guess_weight

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from h2n.archive import nest
+from h2n.arrays import Array
 from h2n.catalog.groups import MOST_LEVELS
-from h2n.device import Array
 from h2n.features.scaling import empty_statistics
 from h2n.model.departures import PlaceSums
 from h2n.model.inputs import LONGEST_MAPPED, Concatenation, Inputs, Interactions, Lengths, Side, input_sizes

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from h2n.archive import unnest
+from h2n.arrays import Array
 from h2n.catalog import CatalogView
 from h2n.column import Column
-from h2n.device import Array
 from h2n.features.block import HostBlock
 from h2n.features.ids import find_rows
 from h2n.history.evidence import Profile

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.errors import DamagedModel
 from h2n.history.affinity import AFFINITY
 from h2n.history.evidence import EVIDENCE

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from h2n.archive import pack, unnest, unpack
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.features.ids import IdTable
 from h2n.features.tokens import ID_FLAG
 from h2n.history.affinity import HistoryModel

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from h2n.arrays import Array
 from h2n.catalog import CatalogView
 from h2n.column import Column
-from h2n.device import Array, fetch, is_host, send
+from h2n.device import fetch, is_host, send
 from h2n.features.block import Block
 from h2n.model.bonus import TERMS, VARIANCE
 from h2n.model.inputs import Contexts

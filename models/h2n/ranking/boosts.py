@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from h2n.arrays import Array
 from h2n.catalog import CatalogView
-from h2n.device import Array
 from h2n.records import Request
 
 

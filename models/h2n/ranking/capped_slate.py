@@ -15,8 +15,8 @@ from random import Random
 
 import numpy as np
 
+from h2n.arrays import Array
 from h2n.catalog.row_set import RowSet
-from h2n.device import Array
 from h2n.ranking.caps import Tally
 from h2n.ranking.slate import Drawn, place_draw
 

@@ -6,11 +6,11 @@ from functools import reduce
 from operator import sub
 from typing import Any, NamedTuple
 
+from h2n.arrays import Array
 from h2n.catalog import CatalogView
 from h2n.catalog.key_column import identity
 from h2n.catalog.matching import Matcher
 from h2n.catalog.row_set import RowSet
-from h2n.device import Array
 from h2n.records import Request
 from h2n.rules.attributes import CATEGORY
 from h2n.rules.slate_rules import FIRST_PATH

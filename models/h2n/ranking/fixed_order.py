@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from h2n.arrays import Array
 from h2n.catalog.row_set import RowSet
-from h2n.device import Array
 from h2n.ranking.boosts import boost_factors
 from h2n.ranking.caps import Tally
 from h2n.ranking.ties import salt_of

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from h2n.archive import unnest
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.features.tokens import place_token
 from h2n.model.departures import lift_keys, lifts, sums_of
 from h2n.model.scorer import Scorer, Scores

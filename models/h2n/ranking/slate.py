@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.ranking.ties import TIE
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.features.tokens import id_token
 from h2n.records import Request
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.history.evidence import Profile
 from h2n.model.fading import Viewer
 from h2n.model.scorer import Candidates, Grid, Scorer, Users

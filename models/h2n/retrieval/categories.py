@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from h2n.arrays import Array
 from h2n.catalog.level import Level
-from h2n.device import Array
 from h2n.model.scorer import Batch, Grid, Scorer, Scores, Step
 from h2n.model.trace import Kept
 from h2n.retrieval.pool import Pool

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.device import Array
+from h2n.arrays import Array
 from h2n.features.tokens import id_token
 from h2n.history.affinity import HistoryModel
 from h2n.history.evidence import Profile
