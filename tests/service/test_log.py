@@ -3,9 +3,11 @@
 import time
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import func, insert, select
 
-from h2n_service.storage import bandits, log, tables
+from h2n_service.config import Config
+from h2n_service.storage import bandits, log, retention, tables
+from h2n_service.storage.database import open_database
 from tests.service.helpers import ABC, database_of, in_parallel, invalid, problem, scores, shown, sql
 from tests.support import wait_for
 
@@ -108,6 +110,25 @@ def test_a_deleted_bandits_rows_are_swept_away(new_bandit, server):
     assert any(sql(server, counts)[0])
     api.call("DELETE", f"/bandits/{api.name}")
     wait_for(lambda: not any(sql(server, counts)[0]), interval=0.2)
+
+
+def test_an_emptied_bandit_is_left_alone_until_a_last_sweep_takes_what_came_late(tmp_path, stores):
+    def left_after_sweeping(connection):
+        while retention.sweep_deleted(connection, emptied):
+            pass
+        return [connection.scalar(select(func.count()).select_from(t)) for t in (tables.bandits, tables.placements)]
+
+    emptied = set()
+    with open_database(Config(data_dir=tmp_path, **stores)) as database:
+        bandit_id = database.write(bandits.ensure, "gone")
+        row = insert(tables.placements).values(bandit_id=bandit_id, name="home", body=b"{}")
+        database.write(bandits.delete, bandit_id)
+        for left in ([1, 0], [1, 1]):
+            database.write(lambda connection: connection.execute(row).close())
+            assert database.write(left_after_sweeping) == left
+        database.write(lambda connection: bandits.change(connection, bandit_id, deleted_at=0))
+        assert database.write(left_after_sweeping) == [0, 0]
+    assert not emptied
 
 
 def test_stats_add_up_to_the_traffic_and_report_both_lifts(new_bandit):

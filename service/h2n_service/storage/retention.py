@@ -138,15 +138,23 @@ def prune_tombstones(connection: Connection, bandit_id: int) -> bool:
     return _delete_page(connection, items, bandit_id, *old, items.c.version + 0 <= newest)
 
 
-def sweep_deleted(connection: Connection) -> bool:
-    """Removes some rows of deleted bandits, and says whether more may be left."""
+def sweep_deleted(connection: Connection, emptied: set[int]) -> bool:
+    """Removes some rows of one deleted bandit, and says whether more may be left.
+
+    A replica that has not heard of the deletion may still add rows, so a bandit is swept once more, later. Until then
+    `emptied` holds its id.
+    """
     deleted = select(tables.bandits.c.id, tables.bandits.c.deleted_at).where(tables.bandits.c.name.is_(None))
-    for bandit_id, deleted_at in connection.execute(deleted.with_for_update(skip_locked=True)).all():
-        if any(_delete_page(connection, table, bandit_id) for table in tables.OWNED):
+    deleted_at = dict(connection.execute(deleted.with_for_update(skip_locked=True)).all())
+    emptied.intersection_update(deleted_at)
+    for bandit_id, moment in deleted_at.items():
+        is_last_sweep = moment < time.time() - 10 * _GRACE_SECONDS
+        if is_last_sweep or bandit_id not in emptied:
+            if not any(_delete_page(connection, table, bandit_id) for table in tables.OWNED):
+                emptied.add(bandit_id)
+                if is_last_sweep:
+                    connection.execute(tables.bandits.delete().where(tables.bandits.c.id == bandit_id))
             return True
-        # Until then a replica that has not heard of the deletion may still add rows.
-        if deleted_at < time.time() - 10 * _GRACE_SECONDS:
-            connection.execute(tables.bandits.delete().where(tables.bandits.c.id == bandit_id))
     return False
 
 

@@ -48,6 +48,7 @@ class Trainer:
         self._threads = ThreadPoolExecutor(_THREADS, "train")
         self._builder = NeighbourBuilder(config, database)
         self._turns: dict[int, _Turn] = {}
+        self._emptied: set[int] = set()
         self._renew_at = self._sweep_at = 0.0
         # SQLite serves one host, where a lease that is still running belongs to a server that was just killed.
         self._seize = database.embedded
@@ -89,7 +90,7 @@ class Trainer:
         for key, turn in self._turns.items():
             self._schedule(led[key], turn, now)
         self._builder.tick(led)
-        if led and now > self._sweep_at and not self._database.write(retention.sweep_deleted):
+        if led and now > self._sweep_at and not self._database.write(retention.sweep_deleted, self._emptied):
             self._sweep_at = now + config.prune_seconds
 
     def _new_turn(self) -> _Turn:
