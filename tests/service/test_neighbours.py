@@ -30,20 +30,17 @@ def neighbours_of(api):
 
 
 def test_a_new_visitor_gets_their_taste_on_the_next_request_also_after_a_kill(tmp_path, stores):
-    """The rows for ids are a hundredth of the users, and the last user is served as well as the first."""
+    """The rows for ids are a hundredth of the users. The library has the same test with 40,000 users."""
     with Server(tmp_path, **stores, history_timeout_seconds=30, database_timeout_seconds=30) as server:
-        api = server.api().new_bandit(catalogue(900), epsilon=0, seed=0, advanced={"id_rows": 400})
-        events = purchases(40_000, 900, each=4, tastes=30)
-        for start in range(0, len(events), 10_000):
-            api.record(events[start : start + 10_000])
-        wait_for(lambda: not api.stats()["retraining"], "the neighbours", seconds=240, interval=0.5)
+        api = server.api().new_bandit(catalogue(600), epsilon=0, seed=0, advanced={"id_rows": 20})
+        api.record(purchases(2000, 600, each=4, tastes=30))
         api.wait_until_learned()
         api.record([event("visitor", 7, "view"), event("visitor", 37, "view")])
         assert in_taste(api, "visitor", 7, 30) > 0.8
         api.record([event("second", 8, "view"), event("second", 38, "view")])
         server.kill()
         server.start()
-        for user, taste in (("visitor", 7), ("second", 8), (0, 0), (39_999, 9)):
+        for user, taste in (("visitor", 7), ("second", 8), (0, 0), (1999, 19)):
             assert in_taste(api, user, taste, 30) > 0.8
 
 
