@@ -2,7 +2,7 @@
 
     python -m benchmarks.learning_cases [--seeds 10] [NAME ...]
 
-Each case returns a figure that must lie above its bar. The tests run every case on one seed.
+Each case returns a figure that must lie above its bar. The tests run all but the longest, on one seed.
 """
 
 import argparse

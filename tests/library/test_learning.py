@@ -2,11 +2,14 @@ import numpy as np
 import pytest
 
 from benchmarks.ablation_cases import fan_and_crowd
-from benchmarks.learning_cases import BARS
+from benchmarks.learning_cases import BARS, small_click_rates_by_segment
 from tests.library.shops import contexts, trained
 
+# Its 50,000 rounds take longer than all the other cases together.
+TESTED = [case for case in BARS if case is not small_click_rates_by_segment]
 
-@pytest.mark.parametrize("case", BARS, ids=lambda case: case.__name__)
+
+@pytest.mark.parametrize("case", TESTED, ids=lambda case: case.__name__)
 def test_a_known_problem_is_solved(case):
     assert case(seed=0) > BARS[case]
 
