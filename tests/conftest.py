@@ -2,43 +2,43 @@
 
 import os
 import re
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import torch
 
-from h2n.scoring.kernel.loading import kernel_scorer
-from tests.support import MissingServer, Nginx, PgBouncer, Postgres, Redis, Server
+from h2n import Bandit
+from tests.support import MissingServer, Nginx, PgBouncer, Postgres, Redis
+from tests.support.in_process import PATIENT, LocalServer
 
-# Patient, so that a starved machine is not taken for overload or an outage.
-SHARED = {"prune_seconds": 2, "max_queue_seconds": 60, "database_timeout_seconds": 30, "history_timeout_seconds": 30}
-# Started first, so that no worker is left with one of them when the others are done.
-LONGEST_GROUPS = ("embedded", "postgres", "dashboard")
-LONGEST_GROUPS += ("test_faults", "test_openapi", "test_releases", "test_neighbours", "test_restarts", "test_demo")
+# For a real process that several tests share.
+SHARED = PATIENT | {"prune_seconds": 2}
+TESTS = Path(__file__).parent
+# The tests under these paths are `slow`, as are those that start a Postgres of their own. Others say so themselves.
+SLOW = ("compatibility/", "contract/", "dashboard/", "deploy/", "faults/", "guides/")
+SLOW += ("service/test_kernel_loading.py", "service/test_slow_clients.py")
 
 
 def group_of(item):
-    """A group runs on one worker. Each shared server is then started once, and not by every worker to idle there."""
-    if item.path.parent.name == "dashboard":
-        return "dashboard"
-    if "server" in item.fixturenames and hasattr(item, "callspec") and "server" in item.callspec.params:
-        return item.callspec.params["server"]
-    shared = (kind for kind in ("postgres", "embedded") if f"{kind}_server" in item.fixturenames)
-    return next(shared, item.path.stem)
+    """A group runs on one worker, so what a file's tests share is made once."""
+    return "dashboard" if item.path.parent.name == "dashboard" else item.path.relative_to(TESTS).as_posix()
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if item.path.relative_to(TESTS).as_posix().startswith(SLOW) or "own_postgres" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
         item.add_marker(pytest.mark.xdist_group(group_of(item)))
     yield
-    places = {group: place for place, group in enumerate(LONGEST_GROUPS)}
-    items.sort(key=lambda item: places.get(group_of(item), len(places)))
 
 
 @pytest.fixture(autouse=True, scope="session")
 def compiled_kernel():
     """Or each server would start to compile it, and be tested on the scorer that stands in meanwhile."""
-    kernel_scorer()
+    torch.set_num_threads(1)  # the networks are small, and test processes run side by side
+    Bandit(device="cpu")
 
 
 def _installed(kind):
@@ -83,14 +83,15 @@ def pgbouncer(postgres):
 
 @pytest.fixture(scope="session")
 def embedded_server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("embedded"), **SHARED) as started:
+    """On SQLite, in this process. Its trainer works only when a test steps it: see `LocalServer`."""
+    with LocalServer(tmp_path_factory.mktemp("embedded")) as started:
         yield started
 
 
 @pytest.fixture(scope="session")
 def nginx(tmp_path_factory, embedded_server):
     """Serves that under /h2n/ as the docs say, and under /tidying/ in the usual way, which rewrites paths."""
-    page = (Path(__file__).parents[1] / "docs/operations.md").read_text(encoding="utf-8")
+    page = (TESTS.parent / "docs/operations.md").read_text(encoding="utf-8")
     documented = re.search(r"```nginx\n(.*?)```", page, re.DOTALL)[1]
     locations = f"{documented} location /tidying/ {{ proxy_pass http://127.0.0.1:8000/; }}"
     locations = locations.replace("http://127.0.0.1:8000", embedded_server.url)
@@ -100,9 +101,9 @@ def nginx(tmp_path_factory, embedded_server):
 
 @pytest.fixture(scope="session")
 def postgres_server(tmp_path_factory, postgres, redis):
-    """On Postgres and Redis, with a trainer."""
+    """The same on Postgres and Redis."""
     stores = {"database_url": postgres.create_database(), "redis_url": redis.url}
-    with Server(tmp_path_factory.mktemp("replica"), **SHARED, **stores) as started:
+    with LocalServer(tmp_path_factory.mktemp("replica"), **stores) as started:
         yield started
 
 
@@ -126,10 +127,22 @@ def new_bandit(server):
         bandit.request("DELETE", f"/bandits/{bandit.name}")
 
 
-@pytest.fixture(scope="module", params=["embedded", "postgres"])
-def stores(request):
-    """The settings that give a module's own processes a database, on each back end."""
+def _new_stores(request):
     if request.param == "embedded":
         return {}
     postgres, redis = request.getfixturevalue("postgres"), request.getfixturevalue("redis")
     return {"database_url": postgres.create_database(), "redis_url": redis.url}
+
+
+@pytest.fixture(scope="module", params=["embedded", "postgres"])
+def stores(request):
+    """The settings that give a module's own servers a database, on each back end."""
+    return _new_stores(request)
+
+
+@pytest.fixture(params=["embedded", "postgres"])
+def own_server(request, tmp_path):
+    """`own_server(**settings)` starts a `LocalServer` on a new database, on each back end. A second call shares it."""
+    new_stores = _new_stores(request)
+    with ExitStack() as started:
+        yield lambda **settings: started.enter_context(LocalServer(tmp_path, **new_stores | settings))

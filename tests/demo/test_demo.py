@@ -41,6 +41,7 @@ def assert_gone(demo, printed, folder):
         httpx.get(address_in(printed))
 
 
+@pytest.mark.slow
 def test_the_demo_learns_on_another_port_if_its_own_is_taken_and_can_be_run_again(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as squatter:
         taken = squatter.getsockname()[1]

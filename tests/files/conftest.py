@@ -1,25 +1,20 @@
 import contextlib
-import io
-import sys
 import uuid
 from types import SimpleNamespace
 
 import pytest
 
-from h2n_service.cli import main
 from h2n_service.client import Client
+from tests.support.in_process import call_h2n
 
 
 @pytest.fixture
-def bandits(embedded_server, monkeypatch):
+def bandits(embedded_server):
     """Makes bandits, each with a `client` and an `h2n(*arguments)` that runs the command line against it."""
 
     def h2n(*arguments):
-        monkeypatch.setattr(sys, "argv", ["h2n", *map(str, arguments)])
-        output = io.StringIO()
-        with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output), pytest.raises(SystemExit) as end:
-            main()
-        return SimpleNamespace(status=end.value.code, text=output.getvalue())
+        done = call_h2n(*arguments)
+        return SimpleNamespace(status=done.returncode, text=done.stdout + done.stderr)
 
     def create(url=embedded_server.url, **settings):
         client = stack.enter_context(Client(url, bandit=f"files-{uuid.uuid4().hex[:8]}", timeout=120))

@@ -7,7 +7,7 @@ import pytest
 from h2n import Item
 from tests.client.lossy import LossyProxy
 from tests.files.reading import saved
-from tests.support import run_h2n, wait_for
+from tests.support import run_h2n
 
 
 def catalogue(folder, ids):
@@ -91,7 +91,7 @@ def test_an_import_that_breaks_off_is_completed_by_running_it_again(shop, embedd
     assert broken.status == 1
     assert "Running it again is safe" in broken.text
     assert "Imported 100 rows" in shop.h2n("import", "log", path).text
-    assert shop.client.stats().imported == 10_100
+    assert embedded_server.api(shop.client.bandit).stats()["imported"] == 10_100
 
 
 def test_rewards_are_checked_against_the_range_of_that_bandit(bandits, tmp_path):
@@ -101,7 +101,7 @@ def test_rewards_are_checked_against_the_range_of_that_bandit(bandits, tmp_path)
 
 
 @pytest.mark.parametrize("file_format", ["csv", "jsonl.gz"])
-def test_an_export_rebuilds_a_bandit_and_adds_nothing_to_its_own(bandits, tmp_path, file_format):
+def test_an_export_rebuilds_a_bandit_and_adds_nothing_to_its_own(bandits, embedded_server, tmp_path, file_format):
     original, copy = bandits(default_reward=0, reward_window_seconds=1), bandits()
     ids = ["a/b é", "映画", "<b>x</b>", "=1+1", "007"]
     original.client.upsert(
@@ -110,7 +110,8 @@ def test_an_export_rebuilds_a_bandit_and_adds_nothing_to_its_own(bandits, tmp_pa
     original.client.fit([{"key": "=k", "item_id": "007", "reward": 1, "time": 1e9, "implicit": True}])
     answer = original.client.recommend({"q": "=cmd"}, user_id="+49 30", k=3, defer=True, context_vector=[0.25])
     original.client.impressions(answer, answer.ids[:2])
-    wait_for(lambda: original.client.round(answer).items[1].label == 0, "the window to end", interval=0.1)
+    embedded_server.api(original.client.bandit).wait_until_learned(3)
+    assert original.client.round(answer).items[1].label == 0
     original.client.patch([{"id": answer.ids[0], "features": {"t": "changed since"}}])
 
     def labels(bandit):

@@ -8,12 +8,22 @@ from pathlib import Path
 
 import pytest
 
+from tests.conftest import SHARED
+from tests.support import Server
+
 ROOT = Path(__file__).parents[2]
 DOCUMENTED_URL = "http://127.0.0.1:8000"
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture(scope="module")
+def embedded_server(tmp_path_factory):
+    """A real process, which learns while the guides' traffic comes."""
+    with Server(tmp_path_factory.mktemp("guides"), **SHARED) as started:
+        yield started
 
 
 @pytest.fixture

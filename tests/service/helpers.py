@@ -6,6 +6,7 @@ from contextlib import closing
 
 from h2n_service.config import Config
 from h2n_service.storage.database import Database, database_url
+from tests.support import wait_for
 
 ABC = ["a", "b", "c"]
 
@@ -54,6 +55,11 @@ def play(api, rounds, pays, seed=0, **body):
         return reward
 
     return sum(in_parallel(one, [chances.random() for _ in range(rounds)])) / rounds
+
+
+def prune_until(api, condition, what="pruning"):
+    """For what expires in a moment."""
+    wait_for(lambda: api.prune() or condition(), what, interval=0.1)
 
 
 def database_of(process):

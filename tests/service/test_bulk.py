@@ -1,22 +1,16 @@
 """Large writes under traffic go in pieces and are applied aside. They still count whole, once and in order."""
 
-import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import select
 
-from h2n.catalog.tree import Tree
-from h2n.device import CPU
-from h2n.items import Item
-from h2n.records import Request
-from h2n_service.config import Config
+from h2n import Item
 from h2n_service.domain.imports import Events
 from h2n_service.domain.rounds import new_round_id
-from h2n_service.serving.replica import Replica
+from h2n_service.serving import served_catalog
 from h2n_service.storage import bandits, bulk_writes, catalog, staged, tables
-from h2n_service.storage.cache import MemoryCache
 from tests.service.helpers import ABC, database_of, invalid, problem, sql
 from tests.service.shop import event, history_items
 from tests.service.test_imports import labels_in_model
@@ -145,35 +139,32 @@ def test_a_draft_keeps_what_another_write_changed_before_it_was_stored(api, data
     assert (api.call("GET", f"/items/{IDS[0]}")["active"], price_of(api, IDS[0])) == (False, 2)
 
 
-def test_decisions_go_on_and_a_deletion_holds_while_a_large_change_is_clustered(api, database, monkeypatch):
-    is_clustering, may_go_on, update = threading.Event(), threading.Event(), Tree.update
+def test_decisions_go_on_and_a_deletion_holds_while_a_large_change_is_clustered(own_server, monkeypatch):
+    is_clustering, may_go_on, prepare = threading.Event(), threading.Event(), served_catalog._prepare
 
-    def wait_and_update(*arguments):
-        if not is_clustering.is_set():
+    def wait_and_prepare(copy, warm):
+        if copy.bandit_id == bandit_id and not is_clustering.is_set():
             is_clustering.set()
             assert may_go_on.wait(60)
-        update(*arguments)
+        prepare(copy, warm)
 
-    async def eligible_during_and_after():
-        replica = Replica(Config(database_timeout_seconds=60), database, MemoryCache(), CPU)
-        await replica.poll()
-        bandit = replica.bandits[api.name]
-        await bandit.sync_model()
-        await bandit.decide(Request())
-        monkeypatch.setattr(Tree, "update", wait_and_update)
-        api.put_items(IDS)
-        syncing = asyncio.create_task(bandit.sync_catalog())
-        await asyncio.to_thread(is_clustering.wait, 60)
-        during = await bandit.decide(Request())
-        database.write(catalog.store, bandit.state.id, ["a"], [""], [-1])
-        async with asyncio.timeout(30):
-            while (await bandit.decide(Request(only=["a"]))).items:
-                await asyncio.sleep(0.05)
+    def eligible():
+        return api.round(api.recommend()["round_id"])["eligible"]
+
+    server = own_server(trainer=False)
+    api = server.api().new_bandit(ABC)
+    api.recommend()
+    with database_of(server) as database, ThreadPoolExecutor(1) as thread:
+        bandit_id = database.read(bandits.find, api.name)
+        monkeypatch.setattr(served_catalog, "_prepare", wait_and_prepare)
+        writing = thread.submit(api.put_items, IDS)
+        assert is_clustering.wait(60)
+        during = eligible()
+        database.write(catalog.store, bandit_id, ["a"], [""], [-1])
+        wait_for(lambda: not api.ids(only=["a"]), "the deletion to hold", 30)
         may_go_on.set()
-        await syncing
-        return during.eligible, (await bandit.decide(Request())).eligible
-
-    assert asyncio.run(eligible_during_and_after()) == (3, 1202)
+        writing.result()
+    assert (during, eligible()) == (3, 1202)
 
 
 def test_threads_may_make_ids_at_the_same_time():

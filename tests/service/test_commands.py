@@ -14,26 +14,37 @@ from h2n_service.storage.database import alembic_config, open_database
 from h2n_service.storage.tables import metadata
 from tests.service.helpers import in_parallel
 from tests.support import run_h2n
+from tests.support.in_process import call_h2n
 
 
-def refusal(*arguments, **settings):
-    result = run_h2n(*arguments, **settings)
+def refusal(command, *arguments, **settings):
+    """`serve` takes over its process's logging, so it gets one of its own."""
+    result = (run_h2n if command == "serve" else call_h2n)(command, *arguments, **settings)
     assert result.returncode == 1
     assert "Traceback" not in result.stderr
     return result.stderr
 
 
-def test_simultaneous_migrations_all_succeed_and_give_the_declared_schema(tmp_path, stores):
-    results = in_parallel(lambda _: run_h2n("migrate", data_dir=tmp_path, **stores), range(3))
-    assert [(result.returncode, result.stderr) for result in results] == [(0, "")] * 3
-
+def check_schema(folder, stores):
     def check(connection):
         config = alembic_config(connection)
         config.attributes["metadata"] = metadata
         command.check(config)
 
-    with open_database(Config(data_dir=tmp_path, **stores)) as database:
+    with open_database(Config(data_dir=folder, **stores)) as database:
         database.write(check)
+
+
+@pytest.mark.slow
+def test_simultaneous_migrations_all_succeed_and_give_the_declared_schema(tmp_path, stores):
+    results = in_parallel(lambda _: run_h2n("migrate", data_dir=tmp_path, **stores), range(3))
+    assert [(result.returncode, result.stderr) for result in results] == [(0, "")] * 3
+    check_schema(tmp_path, stores)
+
+
+def test_migrating_gives_the_declared_schema(tmp_path, stores):
+    assert call_h2n("migrate", data_dir=tmp_path, **stores).returncode == 0
+    check_schema(tmp_path, stores)
 
 
 def test_a_database_from_a_newer_release_is_left_alone(tmp_path):
@@ -78,6 +89,7 @@ def test_help_and_migrate_do_not_import_torch(tmp_path):
         assert subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True).returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 @pytest.mark.parametrize("flag", ["--no-trainer", "--workers=2"])
 def test_asking_for_cuda_without_a_gpu_is_a_clear_error(tmp_path, flag):

@@ -4,11 +4,12 @@ import time
 
 import pytest
 
-from h2n.items import Item
+from h2n import Item
 from h2n_service.config import load_config
 from h2n_service.domain.cards import card_of
 from h2n_service.errors import StartupError
-from tests.support import run_h2n, wait_for
+from tests.support import wait_for
+from tests.support.in_process import call_h2n
 
 ITEMS = [
     {"id": f"m{n}", "categories": [f"Shop > Shelf {n % 2}"], "attributes": {"price": n, "brand": "abc"[n % 3]}}
@@ -33,7 +34,7 @@ def test_events_are_counted_by_type_once_however_they_come(new_bandit, server, t
     for count in (3, 4):
         (tmp_path / "events.csv").write_text("\n".join(lines[:count]))
         flags = "--no-wait", "--url", server.url, "--bandit", bandit.name
-        assert run_h2n("import", "events", tmp_path / "events.csv", *flags).returncode == 0
+        assert call_h2n("import", "events", tmp_path / "events.csv", *flags).returncode == 0
     bandit.wait_until_learned()
     assert overview(bandit)["event_types"] == {"view": 251, "purchase": 1, "cart": 1}
 

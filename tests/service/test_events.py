@@ -5,9 +5,8 @@ from random import Random
 
 import pytest
 
-from tests.service.helpers import ABC, in_parallel, invalid, problem, shown
+from tests.service.helpers import ABC, in_parallel, invalid, problem, prune_until, shown
 from tests.service.shop import event, history_items, items_of
-from tests.support import wait_for
 
 
 def left_by(api, rule, user="u"):
@@ -130,7 +129,7 @@ def test_history_outlives_the_log_and_then_expires_too(new_bandit):
     api.feedback(api.recommend(user_id="u", only=["b"])["round_id"])
     api.recommend(user_id="u", only=["c"])
     api.recommend(user_id="u", only=["d"], defer=True)
-    wait_for(lambda: not api.call("GET", "/log")["rounds"], "the rounds to be pruned")
+    prune_until(api, lambda: not api.call("GET", "/log")["rounds"], "the rounds to be pruned")
     assert [left_by(api, {"event": name}) for name in ("rewarded", "shown", "offered")] == ["cde", "de", "ae"]
     assert api.call("POST", "/log", rows) == {"imported": 0, "duplicates": 2}
     assert history_items(api, "u") == 2
@@ -138,7 +137,7 @@ def test_history_outlives_the_log_and_then_expires_too(new_bandit):
     api.configure(history_days=1 / 86_400)
     assert history_items(api, "u") == 0
     assert left_by(api, [{"event": "any"}, {"event": "offered"}]) == "abcde"
-    wait_for(lambda: api.call("POST", "/log", rows)["imported"], "the expired rows to be forgotten")
+    prune_until(api, lambda: api.call("POST", "/log", rows)["imported"], "the expired rows to be forgotten")
 
 
 def test_a_flood_from_one_account_is_read_only_as_far_as_the_limit(new_bandit):

@@ -13,6 +13,8 @@ from tests.service.helpers import ABC, invalid, play, problem, scores
 from tests.service.shop import catalogue, event, history_items, purchases
 from tests.support import Postgres, PostgresPair, Redis, Server, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory, postgres, redis):

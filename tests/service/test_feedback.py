@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -73,7 +74,7 @@ def test_with_a_default_labels_wait_for_the_window_and_later_rewards_are_late(ne
     round_id = api.recommend(k=3)["round_id"]
     assert api.feedback(round_id, item_id="a") == "recorded"
     closes_at = api.round(round_id)["closes_at"]
-    wait_for(lambda: api.stats()["learned"])
+    wait_for(lambda: api.train()["learned"])
     assert time.time() > closes_at
     assert [api.feedback(round_id, item_id=item) for item in "bba"] == ["late", "late", "duplicate"]
     assert api.feedback(round_id, 0.5, item_id="a") == "late"
@@ -92,8 +93,10 @@ def test_every_reward_recorded_near_the_end_of_its_window_is_in_the_label(new_ba
         time.sleep(number % 10 * 0.02)
         return api.feedback(round_id)
 
-    statuses = Counter(in_parallel(race, range(80), threads=16))
-    stats = api.wait_until_learned(80)
+    with ThreadPoolExecutor(1) as thread:
+        training = thread.submit(api.wait_until_learned, 80)
+        statuses = Counter(in_parallel(race, range(80), threads=16))
+    stats = training.result()
     assert statuses["late"]
     assert (stats["learned"], stats["top_items"][0]["total_reward"]) == (80, statuses["recorded"])
 
@@ -187,6 +190,6 @@ def test_click_only_traffic_without_a_default_is_warned_of(new_bandit, server):
         api.feedback(api.recommend(k=3)["round_id"], item_id=ABC[number % 3])
     [warning] = api.wait_until_learned(25)["warnings"]
     assert "default_reward" in warning
-    wait_for(lambda: any("default_reward" in line and api.name in line for line in server.log.splitlines()))
+    assert any("default_reward" in line and api.name in line for line in server.log.splitlines())
     api.configure(default_reward=0)
     assert api.stats()["warnings"] == []

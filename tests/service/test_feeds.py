@@ -55,17 +55,16 @@ def test_a_server_warns_while_clicks_and_events_stay_away(server, new_bandit):
             for item in answer["items"][:10]:
                 api.feedback(answer["round_id"], item_id=item["id"])
             api.record({"user_id": "ann", "item_id": item["id"], "type": "view"} for item in answer["items"][:10])
-        return api.stats()["warnings"]
+        return api.train()["warnings"]
 
     def gauges():
         return [server.metric(f"h2n_{feed}_collapsed", bandit=api.name) for feed in ("rewards", "events")]
 
     for _ in range(12):
         assert not visit(is_tracked=True)
-        wait_for(lambda: not api.stats()["training_lag_seconds"])
     warnings = wait_for(lambda: len(said := visit(is_tracked=False)) == 2 and said)
     assert "reward rate has collapsed" in warnings[0]
     assert "Events have stopped" in warnings[1]
-    wait_for(lambda: gauges() == [1, 1])
+    assert gauges() == [1, 1]
     wait_for(lambda: not visit(is_tracked=True))
-    wait_for(lambda: gauges() == [0, 0])
+    assert gauges() == [0, 0]

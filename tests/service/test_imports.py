@@ -11,9 +11,8 @@ from h2n.device import CPU
 from h2n.model import Snapshot
 from h2n_service.domain.imports import hash_keys
 from h2n_service.storage import bandits, history, import_retention, imported_rows, tables
-from tests.service.helpers import ABC, database_of, in_parallel, invalid, problem, sql
+from tests.service.helpers import ABC, database_of, in_parallel, invalid, problem, prune_until, sql
 from tests.service.test_log import read_log
-from tests.support import wait_for
 
 
 def row(key, **fields):
@@ -120,11 +119,11 @@ def test_a_rebuild_takes_imports_and_rewards_but_not_an_excluded_time(new_bandit
 def test_contexts_and_items_go_with_the_log_and_the_rest_with_the_histories(new_bandit, server):
     api, names = new_bandit(ABC, retention_days=0.2 / 86_400), ("events", "imports", "import_details", "imported_items")
     post(api, row(1, user_id="u", context={"device": "phone"}))
-    wait_for(lambda: stored(server, api, *names) == [1, 1, 0, 0], "the log to be pruned", interval=0.2)
+    prune_until(api, lambda: stored(server, api, *names) == [1, 1, 0, 0], "the log to be pruned")
     problem(api.request("GET", "/rounds/import:1"), 404, "unknown_round")
     assert api.stats()["learned"] == len(api.history("u")) == 1
     api.configure(history_days=0.2 / 86_400)
-    wait_for(lambda: not any(stored(server, api, *names)), "the history to be pruned", interval=0.2)
+    prune_until(api, lambda: not any(stored(server, api, *names)), "the history to be pruned")
 
 
 def test_a_large_import_leaves_the_histories_a_page_at_a_time(new_bandit, server, monkeypatch):

@@ -8,8 +8,7 @@ from sqlalchemy import func, insert, select, update
 from h2n_service.config import Config
 from h2n_service.storage import bandits, log, retention, tables
 from h2n_service.storage.database import open_database
-from tests.service.helpers import ABC, database_of, in_parallel, invalid, problem, scores, shown, sql
-from tests.support import wait_for
+from tests.service.helpers import ABC, database_of, in_parallel, invalid, problem, prune_until, scores, shown, sql
 
 
 def read_log(api, **params):
@@ -97,12 +96,13 @@ def test_retention_prunes_old_rounds_but_only_after_they_are_learned(new_bandit)
     api.recommend()
     api.recommend(only=[])
     api.recommend(defer=True)
-    wait_for(lambda: not read_log(api), interval=0.2)
+    prune_until(api, lambda: not read_log(api))
     assert (api.stats()["rounds"], api.stats()["learned"]) == (3, 1)
 
 
-def test_a_deleted_bandits_rows_are_swept_away(new_bandit, server):
-    api = new_bandit(ABC)
+def test_a_deleted_bandits_rows_are_swept_away(own_server):
+    server = own_server()
+    api = server.api().new_bandit(ABC)
     api.feedback(api.recommend()["round_id"])
     api.wait_until_learned(1)
     [(bandit_id,)] = sql(server, select(tables.bandits.c.id).where(tables.bandits.c.name == api.name))
@@ -111,7 +111,8 @@ def test_a_deleted_bandits_rows_are_swept_away(new_bandit, server):
     )
     assert any(sql(server, counts)[0])
     api.call("DELETE", f"/bandits/{api.name}")
-    wait_for(lambda: not any(sql(server, counts)[0]), interval=0.2)
+    server.prune()
+    assert not any(sql(server, counts)[0])
 
 
 def test_an_emptied_bandit_is_left_alone_until_a_last_sweep_takes_what_came_late(tmp_path, stores):

@@ -13,7 +13,7 @@ from h2n_service.storage.models import ModelRow
 from h2n_service.storage.retention import neighbours_to_keep
 from tests.service.helpers import play, scores, sql
 from tests.service.shop import catalogue, event, in_taste, purchases
-from tests.support import Server, wait_for
+from tests.support import Server
 
 
 @pytest.fixture
@@ -29,6 +29,7 @@ def neighbours_of(api):
     return HistoryModel.from_bytes(api.request("GET", f"/models/{version}/neighbours").content).index.neighbours
 
 
+@pytest.mark.slow
 def test_a_new_visitor_gets_their_taste_on_the_next_request_also_after_a_kill(tmp_path, stores):
     """The rows for ids are a hundredth of the users. The library has the same test with 40,000 users."""
     with Server(tmp_path, **stores, history_timeout_seconds=30, database_timeout_seconds=30) as server:
@@ -50,9 +51,10 @@ def test_imported_rows_are_ready_when_they_count_as_learned_and_low_ratings_repe
     rated += [("fan", 2, 5, 1), ("fan", 7, 5, 2), ("critic", 2, 1, 1), ("critic", 7, 1, 2)]
     fields = "user_id", "item_id", "reward", "time"
     api.call("POST", "/log", {"rows": [dict(zip(fields, row, strict=True), key=n) for n, row in enumerate(rated)]})
-    stats = wait_for(lambda: (stats := api.stats())["learned"] and stats, "the import")
-    assert api.call("GET", "/models")["models"][0]["neighbours_version"]
-    api.wait_until_learned(stats["imported"])
+    api.wait_until_learned(len(rated))
+    assert {
+        bool(model["neighbours_version"]) for model in api.call("GET", "/models")["models"] if model["learned"]
+    } == {True}
     assert in_taste(api, "fan", 2) > 0.8
     assert in_taste(api, "critic", 2) <= 0.2
 
@@ -100,7 +102,8 @@ def test_an_erased_user_is_a_stranger_at_once_and_leaves_the_neighbours(new_band
     api.call("DELETE", "/users/u")
     assert scores(api, user_id="u") == scores(api, user_id="stranger")
     api.call("DELETE", "/models/pin")
-    wait_for(lambda: "private" not in neighbours_of(api).ids, "a rebuild", interval=0.5)
+    api.train(rested=True)
+    assert "private" not in neighbours_of(api).ids
 
     play(api, 40, {"4": 1}, user_id="u", only=["4"])
     api.wait_until_learned(80)
@@ -119,18 +122,17 @@ def test_purchases_that_came_before_the_catalogue_count_once_it_is_there_and_onl
     assert model.labels_learned == 0
 
 
-def test_damaged_neighbours_are_built_again(tmp_path, stores):
-    with Server(tmp_path, **stores, history_timeout_seconds=30) as server:
-        api = server.api().new_bandit(catalogue(), epsilon=0)
-        api.record(purchases())
-        api.wait_until_learned()
-        damaged = api.call("GET", "/models")["models"][0]["neighbours_version"]
-        sql(server, update(tables.neighbours).where(tables.neighbours.c.version == damaged).values(data=b"damaged"))
-        server.kill()
-        server.start()
-        api.feedback(api.recommend()["round_id"], 0)
-        wait_for(lambda: in_taste(api, 3, 3) > 0.8, "new neighbours", interval=0.3)
-        assert api.stats()["learned"] == 1
+def test_damaged_neighbours_are_built_again(own_server):
+    server = own_server()
+    api = server.api().new_bandit(catalogue(), epsilon=0)
+    api.record(purchases())
+    api.wait_until_learned()
+    damaged = api.call("GET", "/models")["models"][0]["neighbours_version"]
+    sql(server, update(tables.neighbours).where(tables.neighbours.c.version == damaged).values(data=b"damaged"))
+    server.restart()
+    api.feedback(api.recommend()["round_id"], 0)
+    assert api.train()["learned"] == 1
+    assert in_taste(api, 3, 3) > 0.8
 
 
 def test_few_versions_of_the_neighbours_are_kept_and_some_are_old():

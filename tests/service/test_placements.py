@@ -6,7 +6,6 @@ import pytest
 
 from tests.service.helpers import ABC, invalid, play, problem, shown
 from tests.service.shop import catalogue, event, purchases
-from tests.support import Server
 
 
 def batch(api, requests):
@@ -131,15 +130,15 @@ def test_a_bad_field_is_named(new_bandit, body, field):
     invalid(new_bandit(ABC).request("POST", "/recommend", body), field)
 
 
-def test_arrivals_get_their_share_with_true_probabilities_also_after_a_restart(tmp_path, stores):
-    with Server(tmp_path, **stores) as server:
-        api = server.api().new_bandit(catalogue(20), new_items={"share": 0.1}, seed=0, alpha=0)
-        play(api, 100, dict.fromkeys(map(str, range(20)), 1), only=list(range(4)))
-        api.wait_until_learned(100)
-        api.put_items(["new 1", "new 2"])
-        api.call("PATCH", "/items", {"items": [{"id": "new 1", "categories": ["changed since"]}]})
-    with Server(tmp_path, trainer=False, **stores) as server:
-        answers = batch(server.api(api.name), [{"k": 4, "preview": True}] * 1000)
+def test_arrivals_get_their_share_with_true_probabilities_also_after_a_restart(own_server):
+    server = own_server()
+    api = server.api().new_bandit(catalogue(20), new_items={"share": 0.1}, seed=0, alpha=0)
+    play(api, 100, dict.fromkeys(map(str, range(20)), 1), only=list(range(4)))
+    api.wait_until_learned(100)
+    api.put_items(["new 1", "new 2"])
+    api.call("PATCH", "/items", {"items": [{"id": "new 1", "categories": ["changed since"]}]})
+    server.restart()
+    answers = batch(api, [{"k": 4, "preview": True}] * 1000)
     slots = [(slot, item["id"], item["probability"]) for each in answers for slot, item in enumerate(each["items"])]
     assert sum(item.startswith("new") for _, item, _ in slots) / len(slots) == pytest.approx(0.1, abs=0.025)
     for (_, _, chance), count in Counter(slots).items():

@@ -13,6 +13,8 @@ import pytest
 from tests.service.helpers import ABC, column, play, scores
 from tests.support import Server, is_alive, run_h2n, wait_for
 
+pytestmark = pytest.mark.slow
+
 PAYS = {"a": 0.9, "b": 0.1, "c": 0.1}
 
 

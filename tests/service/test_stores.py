@@ -9,16 +9,16 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from h2n.items import Item
+from h2n import Item
 from h2n_service.config import Config
 from h2n_service.errors import DatabaseUnavailable, StartupError
 from h2n_service.storage import bandits, catalog
 from h2n_service.storage.cache import open_cache
 from h2n_service.storage.database import Database, database_url, open_database
-from tests.conftest import SHARED
 from tests.service.helpers import ABC, in_parallel, play, problem
 from tests.service.shop import event, items_of
 from tests.support import Server, free_port, wait_for
+from tests.support.in_process import LocalServer
 
 
 def test_everything_works_through_pgbouncer_and_leaves_its_sessions_as_they_were(tmp_path, pgbouncer):
@@ -27,7 +27,7 @@ def test_everything_works_through_pgbouncer_and_leaves_its_sessions_as_they_were
             pass
 
     in_parallel(migrate, range(3))
-    with Server(tmp_path, **SHARED, database_url=pgbouncer.url) as server:
+    with LocalServer(tmp_path, database_url=pgbouncer.url) as server:
         api = server.api().new_bandit(ABC)
         play(api, 40, dict.fromkeys(ABC, 1), user_id="u")
         assert api.wait_until_learned(40)["learned"] == 40
@@ -74,6 +74,7 @@ def on_small_disk(request, small_disk):
     return {"database_url": postgres.create_database("TABLESPACE small")}
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_writing_and_learning_go_on_when_there_is_space(tmp_path, small_disk, on_small_disk):
     with Server(tmp_path, **on_small_disk) as server:
         api = server.api().new_bandit(ABC)

@@ -1,4 +1,4 @@
-"""The trainer's promises, with its steps taken one at a time in this process against a real server's database."""
+"""The trainer's promises, with its steps taken one at a time in this process against a server's database."""
 
 import asyncio
 import itertools
@@ -27,6 +27,7 @@ from h2n_service.training.bandit_trainer import BanditTrainer
 from h2n_service.training.trainer import Trainer
 from tests.service.helpers import ABC, database_of, play, problem, scores, sql
 from tests.support import Server, wait_for
+from tests.support.in_process import LocalServer
 
 PAYS = {"a": 1, "b": 0, "c": 0}
 KEYS = itertools.count()
@@ -34,7 +35,7 @@ KEYS = itertools.count()
 
 @pytest.fixture(scope="module")
 def replica(tmp_path_factory, stores):
-    with Server(tmp_path_factory.mktemp("untrained"), trainer=False, **stores) as started:
+    with LocalServer(tmp_path_factory.mktemp("untrained"), trainer=False, **stores) as started:
         yield started
 
 
@@ -335,23 +336,6 @@ def test_pruning_keeps_the_pinned_and_the_newest_models(replica, database, api, 
     assert [model["version"] for model in api.call("GET", "/models")["models"]] == [6, 5, 4, 2]
 
 
-def test_memory_levels_off_over_a_hundred_model_swaps(replica, api, state, trainer):
-    api.configure(advanced={"width": 1024})
-    trainer.rebuild(state())
-    for _ in range(2):
-        play(api, 2, PAYS)
-        trainer.learn(state())
-
-    def memory_after(swaps):
-        for swap in range(swaps):
-            api.call("PUT", "/models/pin", {"version": swap % 2 + 1})
-            wait_for(lambda: api.recommend()["model_version"] == api.stats()["pinned_version"])
-        return replica.metric("process_resident_memory_bytes")
-
-    warm = memory_after(20)
-    assert memory_after(100) - warm < 40 * api.call("GET", "/models")["models"][0]["bytes"]
-
-
 def test_a_failing_trainer_says_so_and_one_that_hangs_gives_up_its_lease(replica, database, api, state, monkeypatch):
     stop, release = threading.Event(), threading.Event()
 
@@ -377,3 +361,23 @@ def test_a_failing_trainer_says_so_and_one_that_hangs_gives_up_its_lease(replica
             stop.set()
             release.set()
     assert state().owner is None
+
+
+@pytest.mark.slow
+def test_memory_levels_off_over_a_hundred_model_swaps(tmp_path, replica, api, state, trainer):
+    api.configure(advanced={"width": 1024})
+    trainer.rebuild(state())
+    for _ in range(2):
+        play(api, 2, PAYS)
+        trainer.learn(state())
+
+    def memory_after(swaps):
+        for swap in range(swaps):
+            served.call("PUT", "/models/pin", {"version": swap % 2 + 1})
+            wait_for(lambda: served.recommend()["model_version"] == served.stats()["pinned_version"])
+        return process.metric("process_resident_memory_bytes")
+
+    with Server(tmp_path, trainer=False, **replica.settings) as process:
+        served = process.api(api.name)
+        warm = memory_after(20)
+        assert memory_after(100) - warm < 40 * api.call("GET", "/models")["models"][0]["bytes"]

@@ -14,6 +14,8 @@ from tests.conftest import SHARED
 from tests.service.helpers import ABC, invalid, shown
 from tests.support import Api, Server, is_alive, wait_for
 
+pytestmark = pytest.mark.slow
+
 RECOMMENDED = {"route": "/recommend", "status": "200"}
 
 

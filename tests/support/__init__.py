@@ -1,4 +1,7 @@
-"""Real processes for tests and benchmarks: Postgres, Redis, `h2n serve` and `h2n trainer`. Needs no pytest."""
+"""Real processes for tests and benchmarks: Postgres, Redis, `h2n serve` and `h2n trainer`. Needs no pytest.
+
+`in_process` has the server and the commands that most tests use. It is not imported here, since it loads torch.
+"""
 
 from tests.support.api import Api
 from tests.support.h2n_processes import Server, Trainer, run_h2n

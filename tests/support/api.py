@@ -7,8 +7,9 @@ from tests.support.process import wait_for
 
 
 class Api:
-    def __init__(self, http, name="default"):
-        self.http, self.name = http, name
+    def __init__(self, http, name="default", stepped=None):
+        """`stepped` is the server, if its trainer works only when told to."""
+        self.http, self.name, self._stepped = http, name, stepped
 
     def request(self, method, path, body=None, **params):
         """Returns the response, whatever its status. The standard encoder lets NaN and lone surrogates through."""
@@ -23,7 +24,7 @@ class Api:
 
     def new_bandit(self, items=(), **settings):
         """Creates a bandit with a fresh name. `items` may be plain ids."""
-        bandit = Api(self.http, f"test-{uuid.uuid4().hex[:12]}")
+        bandit = Api(self.http, f"test-{uuid.uuid4().hex[:12]}", self._stepped)
         bandit.configure(**settings)
         if items:
             bandit.put_items(items)
@@ -61,11 +62,21 @@ class Api:
     def stats(self, **params):
         return self.call("GET", "/stats", **params)
 
+    def train(self, **options):
+        """Has a `LocalServer` do all that is due for this bandit, and returns /stats."""
+        self._stepped.train(self.name, **options)
+        return self.stats()
+
+    def prune(self):
+        """Has a `LocalServer` apply the retention rules to this bandit, once it has learned what is due."""
+        self._stepped.train(self.name)
+        self._stepped.prune(self.name)
+
     def wait_until_learned(self, count=0):
         """Returns /stats once that many labels are learned, no work is waiting, and this replica serves the result."""
 
         def settled():
-            stats = self.stats()
+            stats = self.train() if self._stepped else self.stats()
             serving = stats["pinned_version"] or stats["model_version"]
             idle = not stats["training_lag_seconds"] and not stats["retraining"]
             return stats["learned"] >= count and idle and stats["serving_version"] == serving and stats

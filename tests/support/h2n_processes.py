@@ -13,7 +13,7 @@ from tests.support.process import Process
 H2N = [sys.executable, "-m", "h2n_service"]
 
 
-def _environment(settings):
+def environment(settings):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("H2N_")}
     given = {f"H2N_{name.upper()}": str(value) for name, value in settings.items() if value is not None}
     return inherited | given
@@ -22,7 +22,21 @@ def _environment(settings):
 def run_h2n(*arguments, **settings):
     """Runs a command to its end. Keywords are H2N_ variables, in lower case and without the prefix."""
     command = [*H2N, *map(str, arguments)]
-    return subprocess.run(command, env=_environment(settings), capture_output=True, text=True, timeout=300)
+    return subprocess.run(command, env=environment(settings), capture_output=True, text=True, timeout=300)
+
+
+def http_client(url, settings, **headers):
+    """With the admin key, if the settings have one."""
+    if key := settings.get("admin_key"):
+        headers["Authorization"] = f"Bearer {key}"
+    return httpx.Client(base_url=url, headers=headers, timeout=60, trust_env=False)
+
+
+def read_metric(http, name, labels):
+    """The sum of the samples with that name and those labels."""
+    lines = (line for line in http.get("/metrics").text.splitlines() if line.startswith(name))
+    samples = (sample for family in text_string_to_metric_families("\n".join(lines)) for sample in family.samples)
+    return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
 
 
 class _H2NProcess(Process):
@@ -36,7 +50,7 @@ class _H2NProcess(Process):
         self._probe = httpx.Client(base_url=self.url, timeout=30, limits=limits, trust_env=False)
 
     def options(self):
-        return {"env": _environment(self.settings)}
+        return {"env": environment(self.settings)}
 
     def is_ready(self):
         try:
@@ -45,10 +59,7 @@ class _H2NProcess(Process):
             return False
 
     def metric(self, name, **labels):
-        """The sum of the samples with that name and those labels."""
-        lines = (line for line in self._probe.get("/metrics").text.splitlines() if line.startswith(name))
-        samples = (sample for family in text_string_to_metric_families("\n".join(lines)) for sample in family.samples)
-        return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+        return read_metric(self._probe, name, labels)
 
 
 class Trainer(_H2NProcess):
@@ -62,9 +73,7 @@ class Server(_H2NProcess):
         super().__init__(folder, **settings)
         self.workers, self._release = workers, release
         self._flags = [] if trainer else ["--no-trainer"]
-        key = settings.get("admin_key")
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
+        self.http = http_client(self.url, settings)
 
     def command(self):
         workers = [] if self.workers == 1 else [f"--workers={self.workers}"]

@@ -13,6 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
+from h2n.device import CPU
 from h2n.errors import H2NError
 from h2n_service import metrics
 from h2n_service.codec import loads
@@ -21,6 +22,7 @@ from h2n_service.domain import neighbours as rules
 from h2n_service.domain.bandits import BanditState, Build
 from h2n_service.storage import bandits, neighbours
 from h2n_service.storage.database import Database
+from h2n_service.training import neighbours_process
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +67,7 @@ class NeighbourBuilder:
             # Even when it is done: these states may have been read before it was.
             self._running, self._used_at = None if self._running.done() else self._running, now
             return
-        due = [state for state in led.values() if rules.are_outdated(state) or rules.are_stale(state, time.time())]
+        due = [state for state in led.values() if _is_due(state, time.time())]
         self._waiting = {state.id: self._watch(state, now) for state in due}
         ready = [(waiting.since, bandit_id) for bandit_id, waiting in self._waiting.items() if now > waiting.until]
         if due:
@@ -75,6 +77,12 @@ class NeighbourBuilder:
         if ready and self._child:
             del self._waiting[bandit_id := min(ready)[1]]
             self._running, self._started_at = self._thread.submit(self._build, led[bandit_id], self._child), now
+
+    def build_here(self, state: BanditState, now: float) -> bool:
+        """In place of `tick`: builds in this process, with no wait for calls to pause. Says whether one was due."""
+        if is_due := _is_due(state, now):
+            self._database.write(neighbours.finish, state, neighbours_process.build(self._database, state, CPU))
+        return is_due
 
     def close(self) -> None:
         self._stop_child()
@@ -122,3 +130,7 @@ class NeighbourBuilder:
         if child is not None:
             child.kill()
             child.wait()
+
+
+def _is_due(state: BanditState, now: float) -> bool:
+    return rules.are_outdated(state) or rules.are_stale(state, now)

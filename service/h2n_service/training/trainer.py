@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import secrets
 import socket
 import threading
@@ -70,13 +71,47 @@ class Trainer:
                 if stop.wait(self._config.poll_seconds):
                     return
         finally:
-            self._builder.close()
-            self._threads.shutdown(wait=False, cancel_futures=True)
-            wait([t.queued for t in self._turns.values() if t.queued and t.queued.running()], _FINISHING_SECONDS)
-            with suppress(DatabaseUnavailable):
-                self._database.write(leases.release, self._owner)
+            self.close()
+
+    def step(self, name: str | None, now: float) -> bool:
+        """In place of `run`, for tests: does the next work that is due, on this thread, and says whether there was any.
+
+        It takes no pauses, prunes nothing, and lets errors out. `now` decides whether neighbours are stale.
+        """
+        for state in self._lead().values():
+            if name in (None, state.name):
+                self._turns[state.id].prune_at = math.inf
+                if has_work := _has_work(state):
+                    self._step(state, self._turns[state.id])
+                if self._builder.build_here(state, now) or has_work:
+                    return True
+        return False
+
+    def prune(self, name: str | None) -> None:
+        """Beside `step`: prunes until nothing is left. Without a name, also the rows of deleted bandits."""
+        for state in self._lead().values():
+            while name in (None, state.name) and self._turns[state.id].trainer.prune(state):
+                pass
+        while name is None and self._database.write(retention.sweep_deleted, self._emptied):
+            pass
+
+    def close(self) -> None:
+        self._builder.close()
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        wait([t.queued for t in self._turns.values() if t.queued and t.queued.running()], _FINISHING_SECONDS)
+        with suppress(DatabaseUnavailable):
+            self._database.write(leases.release, self._owner)
 
     def _tick(self) -> None:
+        now, led = time.monotonic(), self._lead()
+        for key, turn in self._turns.items():
+            self._schedule(led[key], turn, now)
+        self._builder.tick(led)
+        if led and now > self._sweep_at and not self._database.write(retention.sweep_deleted, self._emptied):
+            self._sweep_at = now + self._config.prune_seconds
+
+    def _lead(self) -> dict[int, BanditState]:
+        """Renews the leases when that is due, and returns the bandits that this trainer leads."""
         now, config = time.monotonic(), self._config
         states = self._database.read(bandits.read_all)
         if now > self._renew_at or any(state.owner is None for state in states):
@@ -88,11 +123,7 @@ class Trainer:
             log.info("The leases changed", extra={"bandits": len(led), "trainer": self._owner})
         self._turns = {key: self._turns.get(key) or self._new_turn() for key in led}
         metrics.LEASES.set(len(led))
-        for key, turn in self._turns.items():
-            self._schedule(led[key], turn, now)
-        self._builder.tick(led)
-        if led and now > self._sweep_at and not self._database.write(retention.sweep_deleted, self._emptied):
-            self._sweep_at = now + config.prune_seconds
+        return led
 
     def _new_turn(self) -> _Turn:
         trainer = BanditTrainer(self._database, self._cache, self._device)
@@ -104,8 +135,7 @@ class Trainer:
                 raise H2NError(f"training {state.name!r} hangs; stopping, so that a standby or a restart takes over")
             return
         reconfigured = turn.failed_under not in (None, (state.settings, state.rebuilds_requested))
-        has_work = state.rebuilding or state.training_lag or neighbours.await_a_model(state) or now >= turn.prune_at
-        if (now >= turn.step_at or reconfigured) and has_work:
+        if (now >= turn.step_at or reconfigured) and (_has_work(state) or now >= turn.prune_at):
             turn.trainer.progress_at = now
             turn.queued = self._threads.submit(self._take_turn, state, turn)
 
@@ -153,3 +183,7 @@ class Trainer:
             with metrics.TRAINER_SECONDS.labels("learn").time():
                 pause = turn.trainer.learn(state)
             turn.step_at = time.monotonic() + pause
+
+
+def _has_work(state: BanditState) -> bool:
+    return state.rebuilding or state.training_lag > 0 or neighbours.await_a_model(state)
