@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from h2n.evaluation.histories import PastHistories
 from h2n_service.cli import app
 from h2n_service.client import Client, Item
 
@@ -66,13 +65,6 @@ def test_rounds_whose_history_is_gone_are_left_out_and_counted(served, tmp_path)
     (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
     found = figures(tmp_path, "--model", served.version, *served.flags)
     assert found["left_out"] == {"whose user's history is no longer kept whole": 10}
-
-
-def test_a_past_history_is_in_order_of_time_and_holds_only_what_was_stored_and_counts():
-    rows = [("future", 1, 1, 30), ("second", 1, 8, 10), ("first", -1, 5, 19), ("silent", 0, 6, 6), ("now", 1, 20, 20)]
-    fields = "item_id", "weight", "time", "stored_at"
-    entries = [SimpleNamespace(**dict(zip(fields, row, strict=True)), basket_id=None) for row in rows]
-    assert PastHistories(lambda user_id: entries).before("u", 20)["id"].tolist() == ["first", "second"]
 
 
 def test_a_round_is_scored_with_its_seeds_base_scores_placement_and_vectors(embedded_server, tmp_path):

@@ -1,11 +1,14 @@
 import json
+import sys
 
 import pytest
 from typer.testing import CliRunner
 
-from benchmarks.own_log_runs import Lab
 from h2n import H2NError
 from h2n_service.cli import app
+from tests.evaluation.logs import shelf_log
+
+(FILMS, ITEMS), (BASKETS, _) = shelf_log(again=False), shelf_log(again=True)
 
 
 @pytest.fixture(autouse=True)
@@ -15,7 +18,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_plot(monkeypatch):
-    monkeypatch.setattr("h2n.evaluation.results.find_spec", lambda _: None)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
 
 
 def command(line):
@@ -26,14 +29,9 @@ def write(path, header, rows):
     path.write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]) + "\n")
 
 
-def rows_of(log):
-    events = zip(log.users, log.items, log.times, strict=True)
-    return [(log.user_ids[user], log.catalogue[item].id, int(time)) for user, item, time in events]
-
-
-def test_two_files_give_a_table_json_and_a_plot(baskets, tmp_path):
-    write(tmp_path / "log.csv", "customer,sku,timestamp", rows_of(baskets))
-    write(tmp_path / "items.csv", "sku,category", [(item.id, *item.categories) for item in baskets.catalogue[1:]])
+def test_two_files_give_a_table_json_and_a_plot(tmp_path):
+    write(tmp_path / "log.csv", "customer,sku,timestamp", BASKETS)
+    write(tmp_path / "items.csv", "sku,category", [(item.id, *item.categories) for item in ITEMS[1:]])
     result = command("log.csv --items items.csv --protocol own-log --seeds 2 --policy ease --policy buy-again")
     assert result.stdout == (tmp_path / "results/results.md").read_text()
     for note in ("The future is the last 14 days", "again counts", "1 of the 60 items are not in items.csv"):
@@ -47,9 +45,9 @@ def test_two_files_give_a_table_json_and_a_plot(baskets, tmp_path):
     assert (tmp_path / "results/own-log.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_h2n_meets_every_rival_on_a_log_without_times(films, tmp_path, monkeypatch, no_plot):
-    monkeypatch.setattr("h2n.evaluation.own_log.policies.find_spec", lambda _: None)
-    write(tmp_path / "log.csv", "user,item", [row[:2] for row in rows_of(films)[:450]])
+def test_h2n_meets_every_rival_on_a_log_without_times(tmp_path, monkeypatch, no_plot):
+    monkeypatch.setitem(sys.modules, "implicit", None)
+    write(tmp_path / "log.csv", "user,item", [row[:2] for row in FILMS[:450]])
     result = command("log.csv --protocol own-log --seeds 1")
     assert "a random 20% of each user's events" in result.stderr
     assert "ALS is left out" in result.stderr
@@ -59,8 +57,8 @@ def test_h2n_meets_every_rival_on_a_log_without_times(films, tmp_path, monkeypat
         command("log.csv --protocol own-log --policy als")
 
 
-def test_failures_are_no_events_and_a_missing_time_is_a_bad_row(films, tmp_path, no_plot):
-    rows = [(*row, int(number % 10 > 0)) for number, row in enumerate(rows_of(films)[:1000])]
+def test_failures_are_no_events_and_a_missing_time_is_a_bad_row(tmp_path, no_plot):
+    rows = [(*row, int(number % 10 > 0)) for number, row in enumerate(FILMS[:1000])]
     write(tmp_path / "log.csv", "user,item,time,click", [("u1", "i1", "", 1), *rows])
     line = "log.csv --protocol own-log --policy bestsellers --seeds 1"
     with pytest.raises(H2NError, match="1 bad row"):
@@ -95,22 +93,10 @@ def test_failures_are_no_events_and_a_missing_time_is_a_bad_row(films, tmp_path,
         (". --protocol own-log --time when", "is a folder"),
     ],
 )
-def test_a_mistake_is_named(films, tmp_path, line, message):
-    rows = rows_of(films)[:400]
+def test_a_mistake_is_named(tmp_path, line, message):
+    rows = FILMS[:400]
     write(tmp_path / "log.csv", "user,item,time", rows)
     write(tmp_path / "untimed.csv", "user,item", [row[:2] for row in rows])
     write(tmp_path / "sparse.csv", "user,item,time", rows[:20])
     with pytest.raises(H2NError, match=message):
         command(line)
-
-
-def test_the_benchmark_reads_movielens_and_runs_nothing_twice(films, tmp_path, monkeypatch):
-    (folder := tmp_path / "movielens").mkdir()
-    write(folder / "movies.csv", "movieId,title,genres", [(i.id, "A film", *i.categories) for i in films.catalogue])
-    write(folder / "ratings.csv", "userId,movieId,timestamp", rows_of(films))
-    lab = Lab(tmp_path, tmp_path / "cache")
-    first = lab.outcome("movielens", "ease", 0)
-    assert lab.study("movielens").log.catalogue[0].features == {"title": "A film"}
-    for method in ("play", "settings"):
-        monkeypatch.setattr(f"h2n.evaluation.own_log.study.Study.{method}", pytest.fail)
-    assert Lab(tmp_path, tmp_path / "cache").outcome("movielens", "ease", 0) == first

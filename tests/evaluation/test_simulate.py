@@ -5,8 +5,13 @@ from typer.testing import CliRunner
 
 from h2n import H2NError, InvalidInput
 from h2n.evaluation import simulate
-from h2n.evaluation.specs import parse_policy
 from h2n_service.cli import app
+from tests.evaluation.logs import tastes_dataset
+
+
+@pytest.fixture(scope="module")
+def tastes():
+    return tastes_dataset()
 
 
 def rewards(results):
@@ -61,13 +66,6 @@ def test_results_have_intervals_curves_and_progress(tastes, tmp_path):
 def test_a_mistake_is_refused_before_any_round(tastes, policy, options, message):
     with pytest.raises(InvalidInput, match=message):
         simulate(tastes, ["random", policy], progress=pytest.fail, **options)
-
-
-def test_settings_may_hold_lists_text_and_nested_keys():
-    assert parse_policy("H2N:reward_range=[0,5], advanced.filter=never,advanced.exploit=false") == (
-        "h2n",
-        {"reward_range": [0, 5], "advanced": {"filter": "never", "exploit": False}},
-    )
 
 
 def command(*arguments):

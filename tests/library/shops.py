@@ -5,8 +5,9 @@ from random import Random
 import numpy as np
 
 from h2n import Bandit, Item
-from h2n.records import Request
-from h2n.rules import check_rules
+from tests.internals.probes import (
+    preview,
+)
 
 
 def vector_items(count, length=4, categories=6, seed=0):
@@ -83,27 +84,13 @@ def history_shop(items=900, **settings):
     return bandit
 
 
-def requests_with_history(bandit):
-    """One of each kind of rule, for users with long, short and no histories."""
-    fields = [
-        {},
-        {"exclude": [f"i{n}" for n in range(0, 600, 4)], "uncounted_showings": {"i1": 5, "i4": 3, "gone": 2}},
-        {"categories": ["dept 0"]},
-        {"only": [f"i{n}" for n in range(0, 900, 2)]},
-        {"rules": check_rules({"price": {"$lt": 50}}, None, None, None)},
-        {"rules": check_rules({"price": {"$lt": 9}}, None, None, None), "categories": ["dept 1"]},
-    ]
-    users = ("u0", "u1", "u2", "u39", "stranger")
-    return [Request(None, u, 3, history=bandit._state.histories.get(u), **each) for u in users for each in fields]
-
-
 def frozen(bandit, requests):
-    """Decisions that leave the model as it is: `recommend` would count what it shows."""
+    """For tests of internals: a batch of decisions that leave the model as it is."""
     return bandit._state.policy.decide(bandit._state.snapshot, bandit._state.catalog.view(), requests)
 
 
 def scores(bandit, context, user_id=None):
     """Each item's expected reward and bonus."""
-    decision = frozen(bandit, [Request(context, user_id, k=len(bandit), debug=True)])[0]
+    decision = preview(bandit, context, user_id=user_id, k=len(bandit), debug=True)
     pairs = zip(decision.items, decision.debug["items"], strict=True)
     return {choice.id: (choice.expected_reward, debug["bonus"]) for choice, debug in pairs}

@@ -1,8 +1,5 @@
 import re
-from dataclasses import fields
 from pathlib import Path
-
-from h2n.tuning import Tuning
 
 ROOT = Path(__file__).parents[2]
 
@@ -17,11 +14,6 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
         for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
             exec(block, names)
         assert names["bandit"].recommend().model_version > 0
-
-
-def test_every_advanced_setting_is_documented():
-    page = (ROOT / "docs/algorithm.md").read_text().partition("## Advanced settings")[2]
-    assert [knob.name for knob in fields(Tuning) if f"`{knob.name}`" not in page] == []
 
 
 def test_every_link_between_pages_leads_somewhere():

@@ -3,8 +3,8 @@ import time
 import pytest
 
 from h2n import Bandit, InvalidInput, Item
-from h2n.history.events import MOST_EVENTS
 
+MOST_EVENTS = 1000  # as docs/library.md says
 NAMES = ["shown", "rewarded", "viewed twice", "bought long ago", "imported", "imported, unpaid", "unmet"]
 
 

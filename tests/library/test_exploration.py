@@ -1,38 +1,10 @@
-"""Each half of Algorithm 1 does its work. The filter's own case is in benchmarks/learning_cases.py."""
+"""The bonus for what has seldom been shown."""
 
-import numpy as np
 import pytest
 
-from benchmarks.learning_cases import BARS, filter_learns_which_aisles_suit
 from h2n import Bandit, Item
-from h2n.learning import category_losses
-from h2n.model.trace import read_traces
-from h2n.records import Request
-from tests.library.shops import contexts, frozen, scores, trained
-
-
-def test_the_filters_case_cannot_be_passed_without_category_training(monkeypatch):
-    monkeypatch.setattr(category_losses.CategoryLosses, "train", lambda *_: None)
-    assert filter_learns_which_aisles_suit(seed=0) < BARS[filter_learns_which_aisles_suit]
-
-
-def test_the_exploration_network_makes_up_for_what_exploitation_misses(monkeypatch):
-    """The exploitation network is held at its random start, so all that is learned of categories is the other's."""
-    regress = category_losses._regress
-    monkeypatch.setattr(
-        category_losses, "_regress", lambda adam, *rest: "exploration0.0" in adam.values and regress(adam, *rest)
-    )
-    bandit = trained(60, 300, epsilon=0, top_categories=6, advanced={"filter": "always"})
-    bandit._state.policy.random.random = lambda: 0.0  # every round is traced
-    width, alone, together = bandit._state.catalog.view().tree.leaves.summary.width, [], []
-    for decision in frozen(bandit, [Request(context, debug=True) for context in contexts(30)]):
-        nodes = {node["name"]: node for node in decision.debug["categories"]}
-        for name, label in zip(
-            decision.selected_categories, read_traces([decision.trace], width)[2].pseudo_rewards, strict=True
-        ):
-            alone.append(label - nodes[name]["exploitation"])
-            together.append(alone[-1] - nodes[name]["exploration"])
-    assert np.abs(together).mean() < 0.5 * np.abs(alone).mean()
+from tests.internals.probes import catch_up
+from tests.library.shops import scores
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
@@ -45,7 +17,7 @@ def test_nine_times_the_showings_leave_a_third_of_the_bonus(preset, covariance):
     def bonuses_after(showings):
         for _ in range(showings):
             bandit.recommend([1.0, 1.0], only=["shown"])
-        bandit._state.catch_up()
+        catch_up(bandit)
         return {item_id: bonus for item_id, (_, bonus) in scores(bandit, [1.0, 1.0]).items()}
 
     early, late = bonuses_after(20), bonuses_after(160)

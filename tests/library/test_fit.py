@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 
 from h2n import Bandit, InvalidInput, Item
-from h2n.records import Label
+from tests.internals.probes import (
+    labels_taken,
+)
 
 POPULARITY = [1 / rank for rank in range(1, 201)]
 
@@ -26,7 +28,7 @@ def test_purchases_alone_teach_each_segment_its_aisle(advanced):
     segments = [random.randrange(4) for _ in range(800)]
     bandit.fit({"context": {"segment": f"s{s}"}, "item_id": 10 * random.randrange(20) + s} for s in segments)
     assert [int(bandit.recommend({"segment": f"s{s}"}).items[0].id) % 10 for s in range(4)] == [0, 1, 2, 3]
-    assert bandit._state.snapshot.labels_learned == 800
+    assert labels_taken(bandit) == 800
 
 
 def test_purchases_alone_teach_what_suits_a_vector():
@@ -69,6 +71,7 @@ def test_a_bad_row_is_named_and_nothing_is_learned(rows, message):
     assert bandit.recommend().model_version == 0
 
 
+@pytest.mark.slow
 def test_movielens_ratings_beat_a_cold_start_from_the_first_round():
     if "H2N_TEST_DATA" not in os.environ:
         pytest.skip("H2N_TEST_DATA does not name a folder with movielens/")
@@ -108,9 +111,3 @@ def test_bestsellers_are_not_abandoned_for_earning_less_than_a_sure_sale(best_ra
         earned.append(POPULARITY[int(decision.items[0].id)])
         bandit.learn(decision, random.random() < best_rate * earned[-1])
     assert np.mean(earned) > 0.6
-
-
-def test_a_replay_refilled_from_purchases_has_negatives_too():
-    learner = shop()._state.learner
-    learner.remember([Label(None, f"u{n}", Item(str(n % 20)), 1.0, implicit=True) for n in range(100)])
-    assert 0.15 < learner.replay.long_term.export()["rewards"].mean() < 0.3

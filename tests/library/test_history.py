@@ -1,9 +1,7 @@
 """Recommending from what each user has done."""
 
-import os
 import time
 from collections import Counter
-from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -11,11 +9,8 @@ import pandas as pd
 import pytest
 
 from h2n import Bandit, InvalidInput, Item
-from h2n.history import links, neighbours
-from h2n.history.events import MOST_EVENTS, Event
-from h2n.history.store import Histories
-from h2n.records import Request
-from tests.library.shops import contexts, frozen, scores, trained
+from tests.internals.probes import bandit_of_public_log, catch_up, preview, previews
+from tests.library.shops import contexts, scores, trained
 
 TASTES = 5
 
@@ -47,10 +42,6 @@ def ids(bandit, user, k=10, **more):
 
 def in_taste(items, taste, tastes=TASTES):
     return np.mean([item % tastes == taste for item in items])
-
-
-def request_of(bandit, user, **more):
-    return Request(None, user, history=bandit._state.histories.get(user), **more)
 
 
 def test_a_new_visitor_who_views_two_items_gets_that_taste_at_once_also_after_a_restart(tmp_path):
@@ -129,14 +120,8 @@ def test_events_count_once_the_catalogue_has_their_items():
 
 def test_inline_candidates_get_the_evidence_that_stored_items_do():
     bandit = shop()
-    items = [bandit._state.catalog.get(str(n)) for n in range(3, 60, 7)]
-    stored, inline = frozen(
-        bandit,
-        [
-            request_of(bandit, "3", k=9, only=[item.id for item in items]),
-            request_of(bandit, "3", k=9, candidates=items),
-        ],
-    )
+    stored = preview(bandit, user_id=3, k=9, only=range(3, 60, 7))
+    inline = preview(bandit, user_id=3, k=9, candidates=[choice.item for choice in stored.items])
     assert [c.expected_reward for c in inline.items] == pytest.approx(
         [c.expected_reward for c in stored.items], abs=1e-5
     )
@@ -146,42 +131,13 @@ def test_the_first_vector_does_not_drown_the_history():
     bandit = shop()
     before = bandit.recommend(user_id=3).items[0].expected_reward
     bandit.recommend([1.0, 2.0])
-    bandit._state.catch_up()
+    catch_up(bandit)
     assert bandit.recommend(user_id=3).items[0].expected_reward == pytest.approx(before, abs=0.02)
 
 
-@pytest.mark.parametrize(("reward_range", "bad"), [((-1, 1), -0.5), ((1, 5), 2)])
-def test_a_bad_reward_is_a_dislike_from_the_start(reward_range, bad):
-    bandit = shop(reward_range=reward_range)
-    bandit.learn(bandit.recommend(user_id="new"), bad)
-    assert bandit._state.histories.get("new")["weight"].tolist() == [-0.5]
-
-
-def test_a_fitted_log_in_milliseconds_comes_before_later_events():
-    bandit = shop([])
-    bandit.fit([{"user_id": "u", "item_id": 1, "time": 1.7e12}])
-    bandit.record([event("u", 1, "return")])
-    assert bandit._state.histories.get("u")["weight"].tolist() == [1, -1]
-
-
-def test_a_long_log_of_rewards_leaves_the_scale_of_affinity_alone():
-    bandit = shop(advanced={"half_life": 10, "batch_size": 1024})
-    bandit.fit({"item_id": n % 200, "reward": n % 2} for n in range(13_000))
-    assert bandit._state.snapshot.totals.affinity_scale == 1
-
-
 def test_a_bandit_that_was_never_given_a_log_keeps_no_histories():
-    assert not trained(10, 20)._state.histories.size
-
-
-def test_a_label_trains_on_the_evidence_from_before_it():
-    bandit = shop()
-    decision = bandit.recommend(user_id="new", only=[4])
-    bandit.record([event("new", 4)])
-    bandit.learn(decision, 1)
-    learner = bandit._state.learner
-    (signals,) = learner.replay.recent.export()["history"]
-    assert signals[learner.counts.signals.names.index("own_count")] == 0
+    bandit = trained(10, 20)
+    assert not any(bandit.recommend(user_id=f"u{n}").history_items for n in range(5))
 
 
 def test_live_rewards_teach_what_the_log_could_not_know():
@@ -210,53 +166,6 @@ def test_expected_rewards_follow_the_live_rate():
     assert np.median([bandit.recommend(user_id=user).items[0].expected_reward for user in range(50)]) < 0.03
 
 
-def test_events_out_of_order_or_repeated_give_the_same_history():
-    events = [Event("u", f"i{n % 7}", 1 - 2 * (n % 5 == 0), n // 3, f"e{n}") for n in range(30)]
-    once, jumbled = Histories(), Histories()
-    assert once.add(events) == 30
-    assert sum(jumbled.add([each]) for each in Random(0).sample(2 * events, 60)) == 30
-    assert jumbled.get("u").tolist() == once.get("u").tolist()
-
-
-def test_a_flood_from_one_account_is_bounded_and_counts_as_one_user():
-    def built(events):
-        histories = Histories()
-        histories.add(Event(str(each["user_id"]), str(each["item_id"]), 1, each["time"]) for each in purchases())
-        histories.add(Event("flood", item, 1, moment, str(moment)) for moment, item in enumerate(events))
-        return histories, neighbours.build_neighbours(histories.of_user.values())
-
-    (histories, flooded), (_, ordinary) = built(["0", "1"] * 50_000), built(["0", "1"])
-    assert len(histories.get("flood")) == len(histories._keys) == MOST_EVENTS
-    np.testing.assert_equal(
-        [flooded.figures[0], flooded.similar, flooded.follows],
-        [ordinary.figures[0], ordinary.similar, ordinary.follows],
-    )
-
-
-@pytest.mark.parametrize("entries", [50, 10**6], ids=["many blocks", "one"])
-def test_neighbours_equal_their_plain_statement(monkeypatch, entries):
-    monkeypatch.setattr(links, "_ENTRIES_PER_BLOCK", entries)
-    random, histories = Random(0), Histories()
-    baskets = [random.sample(range(30), random.randrange(2, 26)) for _ in range(40)]
-    histories.add(Event(str(u), str(item), 1, t) for u, basket in enumerate(baskets) for t, item in enumerate(basket))
-    built = neighbours.build_neighbours(histories.of_user.values())
-
-    def dense(sparse):
-        matrix, number = np.zeros((30, 30)), np.array(built.ids, int)
-        matrix[number.repeat(np.diff(sparse.starts)), number[sparse.targets]] = sparse.weights
-        return matrix
-
-    taken, follows = np.array([[item in basket for item in range(30)] for basket in baskets], float), np.zeros((30, 30))
-    inverse = np.linalg.inv(taken.T @ taken + neighbours.RIDGE * np.eye(30))
-    np.testing.assert_allclose(dense(built.similar), np.eye(30) - inverse / inverse.diagonal(), atol=1e-5)  # EASE
-    for basket in baskets:
-        for place, item in enumerate(basket):
-            for step, later in enumerate(basket[place + 1 : place + 21]):
-                follows[item, later] += 0.9**step
-    scale = (taken.sum(0) + 5) ** -0.5
-    np.testing.assert_allclose(dense(built.follows), (follows + follows.T / 2) * np.outer(scale, scale), atol=1e-5)
-
-
 def test_a_log_of_noise_earns_its_evidence_no_trust():
     """Neighbours that had seen their labels would predict them, and the affinities would be far apart."""
     random = Random(0)
@@ -274,7 +183,7 @@ def filtered():
 
 def test_frequencies_match_the_probabilities_and_filters_bind_the_historys_items(filtered):
     excluded = [str(n) for n in range(3, 600, TASTES)]
-    decisions = frozen(filtered, [request_of(filtered, "3", k=2, exclude=excluded, categories=["aisle 1"])] * 600)
+    decisions = previews(filtered, 600, user_id=3, k=2, exclude=excluded, categories=["aisle 1"])
     seen = Counter((slot, c.id, c.probability) for d in decisions for slot, c in enumerate(d.items))
     assert all(int(item) // TASTES % 4 == 1 and item not in excluded for _, item, _ in seen)
     for (_, _, chance), count in seen.items():
@@ -284,15 +193,13 @@ def test_frequencies_match_the_probabilities_and_filters_bind_the_historys_items
 @pytest.mark.parametrize("advanced", [{}, {"covariance": "full", "width": 4}])
 def test_a_trained_model_takes_up_history_and_goes_on_learning(advanced):
     bandit = trained(200, 100, epsilon=0, advanced=advanced)
-    before, inputs = scores(bandit, contexts(1)[0]), len(bandit._state.snapshot.arrays["arm.0"])
+    before = scores(bandit, contexts(1)[0])
     bandit.record([event("u", "i1")])
     assert scores(bandit, contexts(1)[0]) == {item: pytest.approx(pair, abs=0.03) for item, pair in before.items()}
     bandit.record({**each, "item_id": f"i{each['item_id']}"} for each in purchases())
-    assert len(bandit._state.snapshot.arrays["arm.0"]) > inputs
     for context in contexts(30):
         bandit.learn(decision := bandit.recommend(context, user_id=3), 1)
         assert decision.history_items >= 10
-    assert bandit._state.snapshot.arrays["arm.0"][inputs:].any()
 
 
 @pytest.mark.parametrize(
@@ -310,13 +217,13 @@ def test_a_bad_event_is_named_and_nothing_is_recorded(bad, message):
     bandit = shop([])
     with pytest.raises(InvalidInput, match=message):
         bandit.record([event("u", 2), bad])
-    assert not bandit._state.histories.size
+    assert not bandit.recommend(user_id="u").history_items
 
 
 def test_event_weights_are_merged_over_the_defaults_and_checked():
     bandit = shop([], event_weights={"wish": 0.5, "view": 0})
     bandit.record(pd.DataFrame([event("u", n, kind, time=n) for n, kind in enumerate(["wish", "view", "like"])]))
-    assert bandit._state.histories.get("u")["weight"].tolist() == [0.5, 0, 1]
+    assert bandit.recommend(user_id="u").history_items == 2
     for weights, message in (({"any": 1}, "any: is reserved"), ({"wish": 2}, "wish: must be between -1 and 1")):
         with pytest.raises(InvalidInput, match=message):
             Bandit(event_weights=weights)
@@ -331,26 +238,18 @@ def test_a_log_with_nothing_to_learn_from_still_serves(events, kind):
     assert np.isfinite([choice.expected_reward for choice in bandit.recommend(user_id=1, k=5).items]).all()
 
 
-def real_data(name):
-    if "H2N_TEST_DATA" not in os.environ:
-        pytest.skip(f"H2N_TEST_DATA does not name a folder with {name}/")
-    from h2n.evaluation.own_log.bandit import BanditRecommender
-    from h2n.evaluation.own_log.folders import read_folder
-
-    log = read_folder(Path(os.environ["H2N_TEST_DATA"], name))
-    return log, BanditRecommender(log, 0, {"epsilon": 0}).bandit
-
-
+@pytest.mark.slow
 def test_three_animated_films_bring_more_for_the_family():
-    _, bandit = real_data("movielens")
+    _, bandit = bandit_of_public_log("movielens")
     seen = ["1", "364", "4306"]  # Toy Story, The Lion King, Shrek
     bandit.record(event("new", film, "like") for film in seen)
     films = [choice.item for choice in bandit.recommend(user_id="new", k=10, exclude=seen).items]
     assert sum(not {"Animation", "Children"}.isdisjoint(film.categories) for film in films) > 5
 
 
+@pytest.mark.slow
 def test_households_get_baby_products_if_they_buy_them_and_lists_of_their_own():
-    log, bandit = real_data("groceries")
+    log, bandit = bandit_of_public_log("groceries")
     is_baby = np.array(
         [any("BABY" in path or "INFANT" in path or "DIAPER" in path for path in i.categories) for i in log.catalogue]
     )

@@ -8,7 +8,10 @@ from http import HTTPStatus
 import numpy as np
 import pytest
 
-from h2n import AlreadyLearned, Bandit, DamagedModel, EmptyCatalog, InvalidInput, Item
+from h2n import AlreadyLearned, Bandit, EmptyCatalog, InvalidInput, Item
+from tests.internals.probes import (
+    labels_taken,
+)
 from tests.library.shops import contexts, scores, trained
 
 BAD_NUMBERS = [float("nan"), float("inf"), 1e155, 10**400]
@@ -119,7 +122,7 @@ def test_a_slate_takes_rewards_by_id_and_defaults_for_the_rest():
         with refused("'9', which this decision did not show"):
             bandit.learn(decision, rewards={9: 5})
         bandit.learn(decision, rewards={2: 5})
-        assert bandit._state.snapshot.labels_learned == labels
+        assert labels_taken(bandit) == labels
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
@@ -132,20 +135,9 @@ def test_the_largest_allowed_numbers_leave_the_model_finite(preset):
     assert np.isfinite(list(scores(bandit, [1e30, 1]).values())).all()
 
 
-def test_a_model_that_went_non_finite_is_never_served():
-    bandit = trained(10, 5, advanced={"steps_per_reward": 1})
-    before = scores(bandit, contexts(1)[0])
-    bandit._state.learner.arm_loss.adam.flat.numpy()[:] = np.nan
-    with pytest.raises(DamagedModel):
-        bandit.learn(bandit.recommend(), 1)
-    assert scores(bandit, contexts(1)[0]) == before
-    bandit.learn(bandit.recommend(), 1)
-    assert scores(bandit, contexts(1)[0]) != before
-
-
 def test_the_core_needs_no_service_packages_and_its_records_no_torch():
     code = (
-        "import sys, h2n, h2n.settings; assert 'torch' not in sys.modules; h2n.Bandit();"
+        "import sys, h2n; h2n.Choice, h2n.Decision; assert 'torch' not in sys.modules; h2n.Bandit();"
         "assert not {'fastapi', 'pydantic', 'sqlalchemy', 'redis', 'httpx', 'orjson', 'h2n_service'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

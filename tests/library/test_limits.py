@@ -3,11 +3,6 @@
 import pytest
 
 from h2n import Bandit, InvalidInput, Item
-from h2n.catalog import Catalog
-from h2n.device import CPU
-from h2n.features.tokens import context_tokens
-from h2n.rules import check_rules
-from h2n.settings import Settings
 
 TOO_LARGE = [
     ({"a": {"b": [0] * 900_000}}, "a.b: .* the limit is 10,000"),
@@ -56,31 +51,3 @@ def test_paths_attributes_and_filters_name_their_limits(bandit, arguments, messa
 def test_what_people_really_send_is_within_them(bandit):
     context = {"embedding": [0.5] * 4096, "seen_ids": list(range(5000)), "article": "word " * 100_000}
     assert bandit.recommend(context, candidates=[Item("a", [" > ".join(["A long sentence. " * 20] * 10)])]).items
-
-
-def test_of_a_list_stored_before_the_limits_only_the_start_is_read():
-    assert context_tokens({"a": [*range(10_000), *range(10**6, 10**6 + 10**5)]}, None, {"a": "label"}).keys() == (
-        context_tokens({"a": [*range(10_000)]}, None, {"a": "label"}).keys()
-    )
-
-
-def test_lists_of_categories_that_no_item_has_any_longer_are_forgotten():
-    catalog = Catalog(Settings(), CPU)
-    catalog.upsert([Item("steady", ["Steady"]), Item("gone", ["Gone"]), Item("bare")])
-    catalog.remove(["gone"])
-    early = catalog.view()
-    for day in range(40):
-        catalog.upsert([Item(str(n), [f"Shelf {n % 2}", f"Offer {day} {n}"]) for n in range(100)])
-        if day % 10 == 0:
-            assert catalog.view().scope([f"Offer {day} 7"]).count == 1
-    view = catalog.view()
-    assert len(view.items.category_sets) < 1400
-    assert "Gone" not in view.items.category_sets_with
-    assert [catalog.get(name).categories for name in ("steady", "bare", "7")] == [
-        ("Steady",),
-        (),
-        ("Shelf 1", "Offer 39 7"),
-    ]
-    assert (view.scope(["Shelf 0"]).count, view.scope(["Offer 3 7"]).count) == (50, 0)
-    assert view.matcher.matching(check_rules({"$category": "Shelf 1"}).where).count == 50
-    assert early.scope(["Steady"]).count == 1

@@ -1,24 +1,22 @@
 """Priors, placements, new items and fading. The cases that need learning are in benchmarks/placement_cases.py."""
 
 from collections import Counter
-from dataclasses import replace
-from itertools import combinations, permutations
 
-import numpy as np
 import pytest
 
 from benchmarks import placement_cases as cases
 from benchmarks.placement_cases import RANGES, bestsellers_pay, ids, shop, visit
-from h2n import Bandit, InvalidInput, Item, policy
-from h2n.learning import Learner
-from h2n.model import Snapshot
-from h2n.model.logged import ANCHORS, TOGETHER, prior_header, read_logged
-from h2n.policy import Policy
-from h2n.ranking.slate import Ranking, WithTrials, place_draw
-from h2n.records import Label, Request, Shown
-from tests.library.shops import frozen, trained
+from h2n import Bandit, InvalidInput, Item
+from tests.internals.probes import (
+    catch_up,
+    preview,
+    previews,
+    stated_chances,
+)
+from tests.library.shops import trained
 
 FILTERED = {"filter": "always", "leaf_size": 16, "shortlist": 4}
+SEARCH = {"k": 4, "base_scores": {n: -n for n in range(4, 9)}, "placement": "search"}
 TESTED = {
     cases.arrivals_get_a_fair_trial: {"learned_share": 0.05},
     cases.an_arrival_borrows_from_its_features: {},
@@ -37,11 +35,15 @@ def home_trained(has_history, **settings):
     return bandit
 
 
-@pytest.fixture(scope="module")
-def with_arrivals():
+def shop_with_arrivals():
     bandit = home_trained(True, epsilon=0.2, new_items={"share": 0.3}, advanced=FILTERED)
     bandit.upsert(Item(f"new {n}", [f"aisle {n % 2}"]) for n in range(8))
     return bandit
+
+
+@pytest.fixture(scope="module")
+def with_arrivals():
+    return shop_with_arrivals()
 
 
 @pytest.mark.parametrize("case", TESTED, ids=lambda case: case.__name__)
@@ -83,7 +85,7 @@ def test_seeds_are_not_eligible_and_unknown_ones_are_passed_over():
     decision = bandit.recommend(k=200, seed_items=[17, "unknown", 27])
     assert (decision.eligible, {"17", "27"} & set(ids(decision))) == (198, set())
     assert {int(item_id) % 10 for item_id in ids(decision)[:18]} == {7}
-    unknown, plain = frozen(bandit, [Request(k=5, seed_items=["unknown"]), Request(k=5)])
+    unknown, plain = preview(bandit, k=5, seed_items=["unknown"]), preview(bandit, k=5)
     assert [c.score for c in unknown.items] == pytest.approx([c.score for c in plain.items], abs=1e-5)
 
 
@@ -120,46 +122,20 @@ def test_a_bad_setting_of_new_items_is_named(setting):
 
 @pytest.mark.parametrize("fields", [{}, {"seed_items": ["10"]}, {"categories": ["aisle 1"]}], ids=str)
 def test_frequencies_match_the_probabilities_with_new_items_and_seeds(with_arrivals, fields):
-    rounds, request, state = 600, Request(k=4, **fields), with_arrivals._state
-    decisions = frozen(with_arrivals, [request] * rounds)
+    rounds, chances_of = 600, stated_chances(with_arrivals, k=4, **fields)
+    decisions = previews(with_arrivals, rounds, k=4, **fields)
     seen = Counter((slot, c.id, round(c.probability, 9)) for d in decisions for slot, c in enumerate(d.items))
     assert len({key[:2] for key in seen}) == len(seen)
     for (_, _, chance), count in seen.items():
         assert abs(count - rounds * chance) < 4.5 * (rounds * chance * (1 - chance)) ** 0.5 + 2
     assert sum(count for (_, item_id, _), count in seen.items() if "new" in item_id) > 0.25 * 4 * rounds
     for decision in decisions[:10]:
-        stated = state.policy.probabilities(state.snapshot, state.catalog.view(), request, ids(decision))
-        assert stated == pytest.approx([choice.probability for choice in decision.items])
-
-
-@pytest.mark.parametrize(("k", "share"), [(1, 0.3), (3, 0.5), (4, 0.1), (3, 1)])
-def test_probabilities_equal_an_enumeration_of_ties_trials_and_draws(k, share):
-    values, new, count, epsilon = {1: 2, 2: 1, 3: 1, 4: 1, 5: 0}, [2, 5, 6], 7, 0.25
-    orders = [sorted(order, key=lambda row: -values[row])[:k] for order in permutations(values)]
-    tried = [row for row in new if not any(row in order for order in orders)]
-    mean, slates = min(share * k, len(tried)), Counter()
-    for trials in range(len(tried) + 1):
-        ways = [(slots, rows) for slots in combinations(range(k), trials) for rows in permutations(tried, trials)]
-        for order in orders:
-            for slots, rows in ways:
-                merit, drawn = iter(order), iter(rows)
-                slate = tuple(next(drawn if slot in slots else merit) for slot in range(k))
-                slates[slate] += max(0, 1 - abs(trials - mean)) / len(orders) / len(ways)
-    chances = Counter()
-    for slate, chance in slates.items():
-        chances.update(dict.fromkeys(enumerate(slate), (1 - epsilon) * chance))
-        for slot in range(k):
-            for row in range(1, count + 1):
-                place_draw(changed := list(slate), slot, row)
-                chances.update(dict.fromkeys(enumerate(changed), epsilon * chance / (k * count)))
-    order = WithTrials(Ranking(np.array([*values]), np.array([*values.values()], float), k), np.array(new), share)
-    for row in range(1, count + 1):
-        assert order.probabilities([row] * k, epsilon, count) == pytest.approx([chances[s, row] for s in range(k)])
+        assert chances_of(ids(decision)) == pytest.approx([choice.probability for choice in decision.items])
 
 
 def test_draws_are_explained_as_draws(with_arrivals):
-    assert frozen(with_arrivals, [Request()])[0].items[0].because is None
-    choices = [c for d in frozen(with_arrivals, [Request(k=4, explain=True)] * 30) for c in d.items]
+    assert preview(with_arrivals).items[0].because is None
+    choices = [c for d in previews(with_arrivals, 30, k=4, explain=True) for c in d.items]
     assert all((c.because == [{"kind": "explored"}]) == c.explored for c in choices)
     assert {c.id[:3] for c in choices if {"kind": "new"} in c.because} == {"new"}
 
@@ -170,37 +146,19 @@ def test_an_arrival_is_new_until_it_has_had_its_showings_or_events():
     bandit.record({"user_id": user, "item_id": "bought", "type": "purchase"} for user in range(3))
     for _ in range(3):
         bandit.recommend(only=["shown"])
-    bandit._state.catch_up()
-    view = bandit._state.catalog.view()
-    scorer = policy.TorchScorer(bandit._state.settings, bandit._state.snapshot, view)
-    assert [view.items.ids[row] for row in scorer.new_rows] == ["waiting"]
+    catch_up(bandit)
+    choices = bandit.recommend(k=len(bandit), explain=True).items
+    assert [choice.id for choice in choices if {"kind": "new"} in choice.because] == ["waiting"]
 
 
 def test_thousands_of_arrivals_share_their_slots_evenly():
     bandit = home_trained(False, epsilon=0)
     bandit.upsert(Item(f"new {n}", [f"other {n % 20}"]) for n in range(5000))
-    decisions = frozen(bandit, [Request(k=20, explain=True)] * 20)
+    decisions = previews(bandit, 20, k=20, explain=True)
     tried = [[c for c in d.items if {"kind": "new"} in c.because] for d in decisions]
     assert {len(each) for each in tried} == {1}
     assert [each[0].probability for each in tried] == pytest.approx([0.05 / 5000] * 20, rel=0.1)
     assert max(d.arms_scored for d in decisions) < 1000
-
-
-def test_both_scorers_agree_on_priors_new_items_and_fading(monkeypatch, with_arrivals):
-    state, lately = with_arrivals._state, {str(n): n for n in range(9)}
-    requests = [
-        Request(user_id="u", k=5, uncounted_showings=lately, placement="home"),
-        Request(k=5, seed_items=["10"]),
-        Request(k=8, categories=["aisle 1"], only=[f"new {n}" for n in range(8)]),
-    ]
-
-    def decide():
-        decisions = Policy(replace(state.settings, epsilon=0), 0).decide(state.snapshot, state.catalog.view(), requests)
-        return [c.score for d in decisions for c in d.items if "new" not in c.id or d is decisions[2]]
-
-    fast = decide()
-    monkeypatch.setattr(policy, "has_kernel", lambda _: False)
-    assert decide() == pytest.approx(fast, abs=1e-5)
 
 
 def test_a_faded_item_returns_with_a_reward_or_an_event():
@@ -218,62 +176,27 @@ def test_a_faded_item_returns_with_a_reward_or_an_event():
     assert share == pytest.approx(0.7**3)
     assert kept(27, 5)[0] < 0.5
     bandit.learn(decision, 1)
-    bandit._state.catch_up()
+    catch_up(bandit)
     assert kept(17, 1)[0] == pytest.approx(1)
     assert kept(27, 1)[0] < 0.5
     bandit.record([{"user_id": 7, "item_id": 27, "type": "view"}])
     assert kept(27, 1)[0] == pytest.approx(1)
 
 
-def test_only_observed_rounds_fade_and_time_undoes_it():
-    state = home_trained(False, epsilon=0)._state
-    learner, request = Learner(state.settings, state.snapshot.device, state.snapshot), Request(user_id="u", only=["0"])
-
-    def decide():
-        snapshot = Snapshot.from_bytes(learner.snapshot(1).to_bytes(), learner.device)
-        return state.policy.decide(snapshot, state.catalog.view(), [request])[0]
-
-    first = decide()
-    assert [decide() for _ in range(3)] == [first] * 3
-    shown = Shown(None, "u", [first.items[0].item], b"", 1e9, np.float16(first._evidence), None, [0])
-    learner.observe([shown] * 5)
-    assert decide().items[0].score < 0.3 * first.items[0].score
-    learner.observe([replace(shown, user_id="other", time=1e9 + 100 * 86_400)])
-    assert decide().items[0].score > 0.7 * first.items[0].score
-
-
-def test_evidence_survives_float16_and_a_model_with_other_inputs():
-    row = np.float16([*prior_header(0.25, TOGETHER, 0.5, -1, ANCHORS - 1), 0.5, 0.75])
-    logged = read_logged([row, [0.5, 0.75], []], 3)
-    assert logged.history.tolist() == [[0.5, 0.75, 0], [0.5, 0.75, 0], [0, 0, 0]]
-    assert (logged.kinds.tolist(), logged.anchors[0]) == ([TOGETHER, 0, 0], ANCHORS - 1)
-    assert read_logged([row], 1).history.tolist() == [[0.5]]
-
-
-def test_a_rebuild_learns_departures_from_logged_labels():
-    state, request = shop(0, False, epsilon=0)[0]._state, Request(k=3, base_scores={"1": 3, "2": 2, "3": 1})
-    decision, learner = state.policy.decide(state.snapshot, state.catalog.view(), [request])[0], state.learner
-    rows = enumerate(zip(decision.items, np.float16(decision._evidence), strict=True))
-    learner.fit(
-        [Label(None, None, c.item, c.id == "3", evidence=r, slot=s) for s, (c, r) in rows] * 20, state.catalog.view()
-    )
-    assert ids(state.policy.decide(learner.snapshot(1), state.catalog.view(), [request])[0])[0] == "3"
-
-
-def test_all_of_it_is_saved(tmp_path):
+def shop_saved_and_loaded(folder):
     bandit, random = shop(0, True, epsilon=0)
-    search = {"k": 4, "base_scores": {n: -n for n in range(4, 9)}, "placement": "search"}
-    visit(bandit, random, 60, lambda item_id, _: item_id == "6", **search)
+    visit(bandit, random, 60, lambda item_id, _: item_id == "6", **SEARCH)
     bandit.upsert([Item("new")])
     for _ in range(4):
         bandit.recommend(user_id=7, k=5)
-    bandit.save(tmp_path / "shop.h2n")
-    loaded = Bandit.load(tmp_path / "shop.h2n", device="cpu")
-    for request in (search, {"user_id": 7, "k": 20}, {"k": 20, "explain": True}):
+    bandit.save(folder / "shop.h2n")
+    return bandit, Bandit.load(folder / "shop.h2n", device="cpu")
+
+
+def test_all_of_it_is_saved(tmp_path):
+    bandit, loaded = shop_saved_and_loaded(tmp_path)
+    for request in (SEARCH, {"user_id": 7, "k": 20}, {"k": 20, "explain": True}):
         assert loaded.recommend(**request).items == bandit.recommend(**request).items
-    exposures = [each._state.learner.slot_effects.export()["slots.known"] for each in (bandit, loaded)]
-    assert exposures[0].any()
-    np.testing.assert_array_equal(*exposures)
 
 
 def test_the_paper_preset_tries_no_new_items_and_fades_nothing():

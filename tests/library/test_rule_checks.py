@@ -1,4 +1,4 @@
-"""A bad rule is refused with the name of the part at fault, and a good one can be written down and read back."""
+"""A bad rule is refused with the name of the part at fault."""
 
 import json
 from datetime import date
@@ -6,8 +6,7 @@ from datetime import date
 import numpy as np
 import pytest
 
-from h2n import InvalidInput
-from h2n.rules import check_attributes, check_return_attributes, check_rules
+from h2n import Bandit, InvalidInput, Item
 
 
 def nested(depth):
@@ -70,7 +69,7 @@ BAD_RULES = [
 @pytest.mark.parametrize(("rules", "field"), BAD_RULES, ids=[field for _, field in BAD_RULES])
 def test_a_bad_rule_is_named(rules, field):
     with pytest.raises(InvalidInput) as refusal:
-        check_rules(**rules)
+        Bandit(device="cpu").recommend(candidates=[Item("a")], **rules)
     assert refusal.value.field == field
 
 
@@ -89,39 +88,24 @@ def test_a_bad_rule_is_named(rules, field):
 )
 def test_a_bad_attribute_is_named(attributes, field):
     with pytest.raises(InvalidInput) as refusal:
-        check_attributes(attributes, "attributes")
-    assert refusal.value.field == field
+        Bandit(device="cpu").upsert([Item("a", attributes=attributes)])
+    assert refusal.value.field == f"items[0].{field}"
+
+
+def returned(attributes, keys):
+    bandit = Bandit(device="cpu")
+    bandit.upsert([Item("a", attributes=attributes)])
+    return bandit.recommend(return_attributes=keys).items[0].attributes
 
 
 def test_attributes_become_plain_json():
     given = {"stock": np.int64(3), "sizes": np.array([1.5]), "from": date(2026, 1, 2), "gone": None, "tags": {"a"}}
     plain = '{"stock": 3, "sizes": [1.5], "from": "2026-01-02", "gone": null, "tags": ["a"]}'
-    assert json.dumps(check_attributes(given, "attributes")) == plain
+    assert json.dumps(returned(given, True)) == plain
 
 
 def test_return_attributes_is_true_or_keys():
-    assert [check_return_attributes(value) for value in (None, False, True, ["a", "a"])] == [None, None, True, ["a"]]
+    both = {"a": 1, "b": 2}
+    assert [returned(both, keys) for keys in (None, False, True, ["a", "a"])] == [None, None, both, {"a": 1}]
     with pytest.raises(InvalidInput, match="return_attributes: must be a list"):
-        check_return_attributes("title")
-
-
-def test_rules_are_read_back_as_they_were_written():
-    given = {
-        "where": {"price": {"$lt": 20}, "$category": "A", "$or": [{"tags": {"$in": ["sale", None]}}, {"$id": "7"}]},
-        "boost": [{"where": {"own": True}, "factor": 1.5}],
-        "max_per": {"category": 3, "brand": 2},
-        "pinned_items": [{"id": "m1", "slot": 2}],
-    }
-    rules = check_rules(**given)
-    assert rules.as_json() == given
-    assert rules.keys == {"price", "tags", "own", "brand"}
-    assert check_rules() is None
-
-
-def test_narrowed_rules_join_the_filters_and_keep_their_own_other_fields():
-    saved = check_rules({"a": 1}, [{"where": {}, "factor": 2}], {"brand": 1})
-    both = check_rules({"a": {"$ne": 2}}, boost=[]).narrowed(saved)
-    assert both.as_json() == {"where": {"$and": [{"a": {"$ne": 2}}, {"a": 1}]}, "boost": [], "max_per": {"brand": 1}}
-    assert check_rules(**both.as_json()).as_json() == both.as_json()
-    with pytest.raises(InvalidInput, match="where: is too large together"):
-        check_rules(nested(8)).narrowed(saved)
+        returned(both, "title")

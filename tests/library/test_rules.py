@@ -10,10 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from h2n import Bandit, InvalidInput, Item
-from h2n.records import Request
-from h2n.rules import check_rules
+from tests.internals.probes import (
+    catch_up,
+    labels_taken,
+    preview,
+    previews,
+    stated_chances,
+)
 from tests.library.plain_rules import factor_of, kept_pins, matches, within_caps
-from tests.library.shops import contexts, frozen, train, vector_items
+from tests.library.shops import contexts, train, vector_items
 
 CONTEXT = contexts(1)[0]
 FILTERED = {"filter": "always", "leaf_size": 4, "shortlist": 2}
@@ -56,10 +61,6 @@ def shops():
     return {name: shop(**shape) for name, shape in SHAPES.items()}
 
 
-def chances_of(bandit, request, ids):
-    return bandit._state.policy.probabilities(bandit._state.snapshot, bandit._state.catalog.view(), request, ids)
-
-
 filters = st.sampled_from(
     [{}, {"price": {"$lt": 10}}, {"price": 3}, {"tags": "p"}, {"brand": {"$ne": "x"}}, {"$category": "dept 1"}]
 )
@@ -87,14 +88,14 @@ ways_to_ask = st.sampled_from(
 )
 
 
-def eligible_for(request, where):
-    allowed = request.only or request.base_scores or IDS
+def eligible_for(where, only=None, base_scores=None, candidates=ITEMS, exclude=(), seed_items=(), categories=None, **_):
+    allowed = only or base_scores or IDS
     return {
         item.id: item
-        for item in request.candidates or ITEMS
+        for item in candidates
         if item.id in allowed
-        and item.id not in [*(request.exclude or ()), *(request.seed_items or ())]
-        and matches(item, {"$category": {"$in": request.categories}} if request.categories else None)
+        and item.id not in [*exclude, *seed_items]
+        and matches(item, {"$category": {"$in": categories}} if categories else None)
         and matches(item, where)
     }
 
@@ -102,10 +103,9 @@ def eligible_for(request, where):
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(st.sampled_from(list(SHAPES)), all_rules, ways_to_ask, st.sampled_from([1, 2, 4, 8, 60]))
 def test_no_slate_breaks_a_rule_or_is_short_without_need(shops, shape, rules, asked, k):
-    request = Request(CONTEXT, k=k, rules=check_rules(**rules), **asked)
-    eligible = eligible_for(request, rules["where"])
+    eligible = eligible_for(rules["where"], **asked)
     pinned = kept_pins(eligible, rules["pinned_items"], rules["max_per"], k)
-    for decision in frozen(shops[shape], [request] * 3):
+    for decision in previews(shops[shape], 3, CONTEXT, k=k, **rules, **asked):
         ids = [choice.id for choice in decision.items]
         assert len(set(ids)) == len(ids) <= k
         assert set(ids) <= set(eligible)
@@ -117,7 +117,7 @@ def test_no_slate_breaks_a_rule_or_is_short_without_need(shops, shape, rules, as
             assert ids.index(item.id) == slot or slot >= len(ids)
             assert decision.items[ids.index(item.id)].probability == 1
     assert min(chances := [choice.probability for choice in decision.items], default=1) > 0
-    assert chances_of(shops[shape], request, ids) == pytest.approx(chances)
+    assert stated_chances(shops[shape], CONTEXT, k=k, **rules, **asked)(ids) == pytest.approx(chances)
 
 
 CHEAP, BOOST = {"price": {"$lt": 8}}, [{"where": {"brand": "x"}, "factor": 3}, {"where": {"tags": "q"}, "factor": 0.2}]
@@ -136,10 +136,10 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_frequencies_match_the_probabilities(shops, case):
     shape, rules, asked = CASES[case]
-    rounds, request = 1000, Request(CONTEXT, rules=check_rules(**rules), **asked)
-    decisions = frozen(shops[shape], [request] * rounds)
+    rounds, chances_of = 1000, stated_chances(shops[shape], CONTEXT, **rules, **asked)
+    decisions = previews(shops[shape], rounds, CONTEXT, **rules, **asked)
     seen = Counter((slot, choice.id) for decision in decisions for slot, choice in enumerate(decision.items))
-    stated = {each: chances_of(shops[shape], request, [each] * len(decisions[0].items)) for each in IDS}
+    stated = {each: chances_of([each] * len(decisions[0].items)) for each in IDS}
     assert np.sum(list(stated.values()), 0) == pytest.approx(1)
     assert all(abs(c.probability - stated[c.id][n]) < 1e-9 for d in decisions for n, c in enumerate(d.items))
     for each, chances in stated.items():
@@ -148,15 +148,16 @@ def test_frequencies_match_the_probabilities(shops, case):
                 chance > 0
             )
     tried = sum(c.id in IDS[40:] and not c.explored and c.probability < 0.2 for d in decisions for c in d.items)
-    assert tried > 50 or request.fixed_order
+    assert tried > 50 or "fixed_order" in asked
 
 
 def test_under_caps_the_draw_is_uniform_over_what_fits_in_its_slot():
     bandit, caps = shop(), {"brand": 1, "tags": 2}
-    request = Request(CONTEXT, k=3, exclude=IDS[40:], rules=check_rules(max_per=caps))
-    decision = next(each for each in frozen(bandit, [request] * 20) if not any(c.explored for c in each.items))
+    asked = {"context": CONTEXT, "k": 3, "exclude": IDS[40:], "max_per": caps}
+    chances_of = stated_chances(bandit, **asked)
+    decision = next(each for each in previews(bandit, 20, **asked) if not any(c.explored for c in each.items))
     best = [BY_ID[choice.id] for choice in decision.items]
-    stated = {item.id: chances_of(bandit, request, [item.id] * 3) for item in ITEMS[:40] if item not in best}
+    stated = {item.id: chances_of([item.id] * 3) for item in ITEMS[:40] if item not in best}
     for slot in range(3):
         fitting = {each for each in stated if within_caps([*best[:slot], BY_ID[each], *best[slot + 1 :]], caps)}
         wanted = {each: (each in fitting) * 0.4 / 3 / (len(fitting) + 3) for each in stated}
@@ -173,11 +174,11 @@ def greedy():
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(boosts, caps, st.sampled_from([{}, {"seed_items": ["i1"]}]))
 def test_a_slate_is_the_best_by_boosted_score_that_fits(greedy, boost, max_per, asked):
-    plain = frozen(greedy, [Request(CONTEXT, k=48, **asked)])[0].items
+    plain = preview(greedy, CONTEXT, k=48, **asked).items
     above_bottom = {choice.id: choice.score + 1 for choice in plain}
     score_of = {i: s * factor_of(BY_ID[i], boost) ** np.sign(s) for i, s in above_bottom.items()}
     slate = []
-    for choice in frozen(greedy, [Request(CONTEXT, k=6, rules=check_rules(None, boost, max_per), **asked)])[0].items:
+    for choice in preview(greedy, CONTEXT, k=6, boost=boost, max_per=max_per, **asked).items:
         fitting = [i for i in score_of if BY_ID[i] not in slate and within_caps([*slate, BY_ID[i]], max_per)]
         assert score_of[choice.id] == pytest.approx(max(map(score_of.get, fitting)), rel=1e-3)
         assert choice.score + 1 == pytest.approx(score_of[choice.id], rel=1e-3, abs=1e-14)
@@ -198,20 +199,20 @@ def large():
 
 @pytest.mark.parametrize("where", [{"lot": 7}, {"n": {"$lt": 25}}, {"$category": "rare", "n": {"$gt": 2000}}])
 def test_a_narrow_filter_fills_the_slate_from_anywhere_in_the_catalogue(large, where):
-    decision = frozen(large, [Request(CONTEXT, k=25, rules=check_rules(where))])[0]
-    assert sum(matches(large._state.catalog.get(choice.id), where) for choice in decision.items) == 25
+    decision = preview(large, CONTEXT, k=25, where=where, return_attributes=True)
+    assert sum(matches(replace(choice.item, attributes=choice.attributes), where) for choice in decision.items) == 25
 
 
 def test_a_sparse_filter_looks_into_more_leaves_and_scores_no_more_items(large):
-    plain, sparse = frozen(large, [Request(CONTEXT), Request(CONTEXT, rules=check_rules({"lot": {"$lt": 15}}))])
+    plain, sparse = preview(large, CONTEXT), preview(large, CONTEXT, where={"lot": {"$lt": 15}})
     assert plain.arms_scored / 3 < sparse.arms_scored <= 2 * 16
 
 
 def test_caps_and_boosts_reach_past_the_categories_that_the_filter_kept(large):
     def served(k=3, **rules):
-        return frozen(large, [Request(CONTEXT, k=k, rules=check_rules(**rules))])[0].items
+        return preview(large, CONTEXT, k=k, **rules).items
 
-    kept = frozen(large, [Request(CONTEXT)])[0].selected_categories
+    kept = preview(large, CONTEXT).selected_categories
     other = next(path for path in (f"aisle {n}" for n in range(9)) if path not in kept)
     one_of_each = served(12, max_per={"category": 1})
     assert len({choice.item.categories for choice in one_of_each}) == len(one_of_each) == 10
@@ -223,13 +224,13 @@ def test_caps_and_boosts_reach_past_the_categories_that_the_filter_kept(large):
 
 
 def test_a_fixed_order_takes_boosts_by_rank_and_is_certain_under_caps(greedy):
-    rules = check_rules(boost=[{"where": {"$id": "i4"}, "factor": 2.5}, {"where": {"$id": "i1"}, "factor": 0.1}])
-    (decision,) = frozen(greedy, [Request(CONTEXT, k=4, fixed_order=IDS[1:6], rules=rules)])
+    boost = [{"where": {"$id": "i4"}, "factor": 2.5}, {"where": {"$id": "i1"}, "factor": 0.1}]
+    decision = preview(greedy, CONTEXT, k=4, fixed_order=IDS[1:6], boost=boost)
     assert [choice.id for choice in decision.items] == ["i4", "i2", "i3", "i5"]
-    request = Request(CONTEXT, k=4, fixed_order=["i1"], rules=check_rules(max_per={"category": 1}))
+    asked = {"k": 4, "fixed_order": ["i1"], "max_per": {"category": 1}}
     slates = [
         tuple((choice.id, choice.probability) for choice in decision.items)
-        for decision in frozen(greedy, [replace(request, user_id=user) for user in "aab"])
+        for decision in (preview(greedy, CONTEXT, user_id=user, **asked) for user in "aab")
     ]
     assert slates[0] == slates[1] != slates[2]
     assert {chance for slate in slates for _, chance in slate} == {1}
@@ -242,33 +243,26 @@ def test_pins_and_boosts_are_explained_and_a_pin_takes_feedback():
     assert (first.id, first.because[0]) == ("i5", {"kind": "boosted"})
     assert (pinned.id, pinned.because) == ("i3", [{"kind": "pinned"}])
     assert {"kind": "boosted"} not in last.because
-    learned = bandit._state.snapshot.labels_learned + len(bandit._state.labels)
+    learned = labels_taken(bandit)
     bandit.learn(decision, rewards={"i3": 1})
-    bandit._state.catch_up()
-    assert bandit._state.snapshot.labels_learned == learned + 1
+    catch_up(bandit)
+    assert labels_taken(bandit) == learned + 1
 
 
 def test_a_bad_rule_changes_nothing():
     bandit = Bandit(seed=0)
     bandit.upsert([Item("a")])
     with pytest.raises(InvalidInput, match=r"where\.price\.\$near"):
-        bandit.recommend([1.0, 2.0], where={"price": {"$near": 1}})
-    assert (bandit._state.context_length, bandit._state.shown) == (0, [])
+        bandit.recommend([1.0, 2.0], user_id="u", where={"price": {"$near": 1}})
+    assert bandit.recommend([1.0], user_id="u", exclude_history={"event": "shown"}).eligible == 1
 
 
 @pytest.mark.parametrize("asked", [{}, {"base_scores": {"i2": 1.0}}, {"seed_items": ["i9"]}, {"candidates": ITEMS[:3]}])
 @pytest.mark.parametrize("ids", [["i9", "i2", "i30"], ["i9", "unknown", "i2"]])
 def test_a_baseline_is_served_as_given_whatever_the_rules_say(shops, ids, asked):
-    rules, bandit = check_rules(**EVERY_RULE), shops["filtered"]
-    request = Request(CONTEXT, k=3, exclude=["i9"], rules=rules, baseline=[*ids, "i0"], return_attributes=["price"])
-    (decision,) = frozen(bandit, [request := replace(request, **asked)])
+    asked = asked | EVERY_RULE | {"k": 3, "exclude": ["i9"], "baseline": [*ids, "i0"], "return_attributes": ["price"]}
+    decision = preview(shops["filtered"], CONTEXT, **asked)
     assert [(choice.id, choice.probability) for choice in decision.items] == [(each, 1) for each in ids]
     assert decision.items[0].item.features == pytest.approx(BY_ID["i9"].features)
     assert decision.items[0].attributes == {"price": 9}
-    assert np.isfinite(np.array(decision._evidence)).all()
-    assert chances_of(bandit, request, [ids[0], ids[2], ids[1]]) == [1, 0, 0]
-
-
-def test_a_baseline_needs_no_catalogue():
-    served, empty = frozen(Bandit(seed=0), [Request(k=5, baseline=["b", "a"]), Request(baseline=[])])
-    assert ([choice.id for choice in served.items], empty.items) == (["b", "a"], [])
+    assert stated_chances(shops["filtered"], CONTEXT, **asked)([ids[0], ids[2], ids[1]]) == [1, 0, 0]

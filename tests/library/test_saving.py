@@ -1,9 +1,13 @@
+import re
+
 import pytest
 
 from benchmarks.learning_cases import favour, play, share, start
-from h2n import Bandit, DamagedModel, InvalidInput, Item, archive
-from h2n.tuning import PRESETS, RETIRED, Tuning
-from tests.library.shops import contexts, scores, trained
+from h2n import Bandit, DamagedModel, InvalidInput, Item
+from tests.internals.probes import (
+    labels_taken,
+)
+from tests.library.shops import contexts, trained
 
 
 @pytest.mark.parametrize(
@@ -21,11 +25,10 @@ def test_a_loaded_bandit_decides_as_the_saved_one_would(tmp_path, settings):
     bandit.recommend()
     bandit.save(tmp_path / "shop.h2n")
     loaded = Bandit.load(tmp_path / "shop.h2n")
-    assert list(loaded._state.catalog.items()) == list(bandit._state.catalog.items())
-    assert len(loaded._state.labels) == len(bandit._state.labels) > 0
+    assert (len(loaded), labels_taken(loaded)) == (len(bandit), 103)
     for context in contexts(10):
         saved, opened = (each.recommend(context, user_id="u1", k=3) for each in (bandit, loaded))
-        assert [(c.id, c.probability) for c in opened.items] == [(c.id, c.probability) for c in saved.items]
+        assert [(c.item, c.probability) for c in opened.items] == [(c.item, c.probability) for c in saved.items]
         assert [c.expected_reward for c in opened.items] == pytest.approx(
             [c.expected_reward for c in saved.items], abs=1e-5
         )
@@ -41,13 +44,6 @@ def test_training_after_a_restart_forgets_nothing(tmp_path):
     assert share(play(Bandit.load(tmp_path / "shop.h2n"), random, 100, favour("c")), lambda _: "c") > 0.9
 
 
-def test_a_model_keeps_its_shape_when_the_preset_changes(tmp_path, monkeypatch):
-    bandit = trained(10, 20)
-    bandit.save(tmp_path / "shop.h2n")
-    monkeypatch.setitem(PRESETS, "default", Tuning(depth=3, embedding_size=4))
-    assert scores(Bandit.load(tmp_path / "shop.h2n"), [1, 2, 3, 4]) == scores(bandit, [1, 2, 3, 4])
-
-
 def test_an_untrained_bandit_saves_and_loads(tmp_path):
     Bandit().save(tmp_path / "empty.h2n")
     assert len(Bandit.load(tmp_path / "empty.h2n")) == 0
@@ -59,8 +55,7 @@ def test_an_untrained_bandit_saves_and_loads(tmp_path):
         (lambda data: data[:-100], "cut short"),
         (lambda data: b"", "not an H2N bandit"),
         (lambda data: data[:-50] + bytes([data[-50] ^ 1]) + data[-49:], "checksum"),
-        (lambda data: data.replace(b'"format":"2"', b'"format":"9"', 1), "upgrade H2N"),
-        (lambda data: archive.pack("model", {}, {}), "model file, not a bandit"),
+        (lambda data: re.sub(rb'"format":"\d"', b'"format":"9"', data, count=1), "upgrade H2N"),
     ],
 )
 def test_a_damaged_file_is_refused(tmp_path, damage, message):
@@ -69,13 +64,3 @@ def test_a_damaged_file_is_refused(tmp_path, damage, message):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(DamagedModel, match=message):
         Bandit.load(path)
-
-
-@pytest.mark.parametrize("name", RETIRED)
-def test_a_retired_setting_is_taken_and_stored_with_a_warning_and_changes_nothing(tmp_path, name):
-    with pytest.warns(FutureWarning, match=f"advanced.{name} no longer does anything"):
-        bandit = trained(10, 20, advanced={name: RETIRED[name].default})
-    assert scores(bandit, [1, 2, 3, 4]) == scores(trained(10, 20), [1, 2, 3, 4])
-    bandit.save(tmp_path / "shop.h2n")
-    with pytest.warns(FutureWarning, match=name):
-        assert scores(Bandit.load(tmp_path / "shop.h2n"), [1, 2, 3, 4]) == scores(bandit, [1, 2, 3, 4])

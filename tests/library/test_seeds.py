@@ -1,24 +1,14 @@
 """What goes with a request's seed items: by who took both, by baskets, and by what the items are."""
 
-import os
-from pathlib import Path
 from random import Random
 
 import numpy as np
 import pytest
 
 from h2n import Bandit, Item
-from h2n.archive import pack, unpack
-from h2n.catalog.terms import TermIndex
-from h2n.evaluation.own_log.bandit import BanditRecommender
-from h2n.evaluation.own_log.folders import read_folder
-from h2n.history import baskets
-from h2n.history.affinity import HistoryModel
-from h2n.history.events import Event
-from h2n.history.neighbours import build_neighbours
-from h2n.history.seeds import Related
-from h2n.history.store import Histories
-from h2n.learning import affinity_loss
+from tests.internals.probes import (
+    bandit_of_public_log,
+)
 
 DAY = 86_400
 COMMON = ["red", "blue", "large", "small", "classic", "deluxe", "set", "pack"]
@@ -79,31 +69,11 @@ def test_a_seed_without_events_finds_the_nearest_vectors_and_its_own_category(co
     assert [int(each) % 20 for each in ids(bandit, [7], k=4)] == [7] * 4
 
 
-def test_title_words_follow_writes_and_cost_nothing_until_there_are_seeds(monkeypatch):
+def test_title_words_follow_writes():
     bandit = shop([*titled(1200), Item("seed", [], {"title": "zorblax"}), Item("old", [], {"title": "zorblax red"})])
-    with monkeypatch.context() as patch:
-        patch.delattr(TermIndex, "updated")
-        bandit.recommend()
     assert ids(bandit, ["seed"], k=1) == ["old"]
-    earlier = bandit._state.catalog.view()
     bandit.upsert([Item("old", [], {"title": "plain red"}), Item("new", [], {"title": "zorblax set"})])
     assert ids(bandit, ["seed"], k=1) == ["new"]
-    rows = earlier.items.rows(["old"])
-    assert Related(["seed"], "similar", None, earlier, None).chances(rows) > 0
-    assert Related(["seed"], "similar", None, bandit._state.catalog.view(), None).chances(rows) == 0
-
-
-def test_an_index_that_followed_writes_equals_one_built_afresh():
-    random, bandit = Random(0), shop([])
-    for step in range(300):
-        features = random.choice([None, {"title": " ".join(random.sample(COMMON, 2)), "price": step}])
-        bandit.upsert([Item(random.randrange(25), random.sample(["a > b", "a > c", "d"], step % 3), features)])
-        bandit.remove([random.randrange(80)])
-        if step % 3 and step > 5:
-            store = bandit._state.catalog.store
-            followed, store._terms = store.terms(), None
-            np.testing.assert_array_equal(followed.keys, store.terms().keys)
-            store._terms = followed
 
 
 def test_a_warm_seed_gets_what_its_users_take_and_also_its_sequel_without_events():
@@ -119,17 +89,6 @@ def test_a_user_s_dislikes_count_beside_the_seeds():
     first = ids(bandit, [3])[0]
     bandit.record([{"user_id": "u", "item_id": first, "type": "dislike"}])
     assert first not in ids(bandit, [3], user_id="u")
-
-
-def test_chances_do_not_depend_on_the_other_rows_asked_for():
-    bandit = shop(titled(200), [*in_tastes(), *(e for user in range(20) for e in bought(f"b{user}", [3, 4, user]))])
-    view, model, rows = bandit._state.catalog.view(), bandit._state.snapshot.history, np.arange(201)
-    for relation in ("similar", "together"):
-        related = Related(["3", "14", "unknown"], relation, model, view, None)
-        chances = related.chances(rows)
-        assert chances.min() == chances[0] == 0 < chances.max() <= 1
-        np.testing.assert_allclose(related.chances(np.array([5, 0, 5, 24])), chances[[5, 0, 5, 24]])
-    assert Related(["unknown"], "similar", model, view, None).is_empty
 
 
 @pytest.mark.parametrize("marked_by", ["basket_id", "time"])
@@ -161,43 +120,14 @@ def test_new_pasta_and_new_sauce_go_together_as_their_categories_do():
     assert [each % 100 for each in shown] == [1] * 10
 
 
-def test_neither_one_account_nor_one_huge_basket_takes_over_a_cart():
+def flooded_shop():
     honest = [event for user in range(60) for event in bought(user, [0, 1] if user < 8 else [3 + user, 4 + user])]
     flood = [event for trip in range(500) for event in bought("flood", [0, 2], basket_id=str(trip))]
-    bandit = shop(map(Item, range(1000)), honest + flood + bought("huge", range(1000), basket_id="all"))
-    assert ids(bandit, [0], "together", k=1) == ["1"]
-    assert np.diff(bandit._state.snapshot.history.index.neighbours.together.starts).max() <= baskets.LARGEST_BASKET + 3
+    return shop(map(Item, range(1000)), honest + flood + bought("huge", range(1000), basket_id="all"))
 
 
-def test_basket_links_equal_their_plain_statement():
-    random, histories = Random(0), Histories()
-    filled = [random.sample(range(12), random.randrange(1, 6)) for _ in range(60)]
-    histories.add(Event(str(n % 5), str(item), 1, n * DAY) for n, basket in enumerate(filled) for item in basket)
-    built = build_neighbours(histories.of_user.values(), shop(map(Item, range(12)))._state.catalog.view())
-    found, number = np.zeros((12, 12)), np.array(built.ids, int)
-    found[number.repeat(np.diff(built.together.starts)), number[built.together.targets]] = built.together.weights
-
-    held = np.array([[item in basket for item in range(12)] for basket in filled], float)
-    repeats, beside = np.array([held[n % 5 :: 5].sum(0) for n in range(60)]), held.sum(1, keepdims=True) - 1
-    worth = held * np.minimum(1, baskets.MOST_BASKETS_OF_A_USER / np.maximum(repeats, 1))
-    worth /= np.maximum(beside, 1) ** baskets.SIZE_POWER
-    company = (worth * beside).sum(0)
-    excess = np.maximum(np.sqrt(worth.T) @ np.sqrt(worth) - np.outer(company, company) / company.sum(), 0)
-    expected = excess * (1 - np.eye(12)) / (worth.sum(0)[:, None] + baskets.SALES_OFFSET)
-    np.testing.assert_allclose(found, expected, atol=1e-6)
-
-
-def test_neighbours_keep_their_baskets_and_those_stored_without_any_still_serve():
-    bandit = shop(titled(200), [event | {"time": None} for event in in_tastes()])
-    model, view, rows = bandit._state.snapshot.history, bandit._state.catalog.view(), np.arange(1, 201)
-    document, arrays = unpack("neighbours", model.to_bytes())
-    earlier = {name: array for name, array in arrays.items() if not name.startswith(("together", "categor"))}
-    now, again, old = (
-        Related(["3"], "together", each, view, None).chances(rows)
-        for each in (model, *map(HistoryModel.from_bytes, (model.to_bytes(), pack("neighbours", document, earlier))))
-    )
-    np.testing.assert_array_equal(now, again)
-    assert (np.argsort(-old)[:5] % 10 == 3).all()
+def test_neither_one_account_nor_one_huge_basket_takes_over_a_cart():
+    assert ids(flooded_shop(), [0], "together", k=1) == ["1"]
 
 
 def test_inline_candidates_are_ranked_by_a_stored_seed():
@@ -207,11 +137,9 @@ def test_inline_candidates_are_ranked_by_a_stored_seed():
     assert ids(bandit, [3], k=1, candidates=candidates) == ["13"]
 
 
-@pytest.mark.skipif("H2N_TEST_DATA" not in os.environ, reason="set H2N_TEST_DATA to a folder with movielens/")
-def test_what_resembles_a_well_known_film_makes_sense(monkeypatch):
-    monkeypatch.setattr(affinity_loss, "_MOST_HELD_OUT_USERS", 5)  # seeds use no affinity, and fitting it is slow
-    log = read_folder(Path(os.environ["H2N_TEST_DATA"]) / "movielens")
-    bandit = BanditRecommender(log, 0, {"epsilon": 0, "device": "cpu"}).bandit
+@pytest.mark.slow
+def test_what_resembles_a_well_known_film_makes_sense():
+    _, bandit = bandit_of_public_log("movielens")
     for film, genre, sequel in ((1, "Animation", "Toy Story 2"), (2571, "Sci-Fi", "Matrix Reloaded")):
         shown = [choice.item for choice in bandit.recommend(seed_items=[film], k=10).items]
         assert sum(genre in item.categories for item in shown) >= 8

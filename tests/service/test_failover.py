@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from h2n.device import CPU
-from h2n.model import Snapshot
 from h2n_service.domain.rounds import new_round_id
+from tests.internals.probes import (
+    open_model,
+)
 from tests.service.helpers import ABC, invalid, play, problem, scores
 from tests.service.shop import catalogue, event, history_items, purchases
 from tests.support import Postgres, PostgresPair, Redis, Server, wait_for
@@ -100,8 +101,7 @@ def test_replicas_converge_on_a_standby_that_was_behind_although_its_versions_cl
     assert asleep.recommend(preview=True)["variant"] == "bandit"
     assert scores(asleep, only=ABC) == pytest.approx(scores(awake, only=ABC))
     assert history_items(asleep, "1") == 0
-    file = awake.request("GET", f"/models/{stats['model_version']}/file").content
-    assert Snapshot.from_bytes(file, CPU).labels_learned == stats["learned"] == stats["rewards"]
+    assert open_model(awake, stats["model_version"]).labels_learned == stats["learned"] == stats["rewards"]
 
 
 def test_a_primary_that_turns_read_only_is_left_by_writers_and_by_a_replica_that_only_polls(stack, pair):

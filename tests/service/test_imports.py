@@ -7,10 +7,11 @@ from functools import partial
 import pytest
 from sqlalchemy import func, select
 
-from h2n.device import CPU
-from h2n.model import Snapshot
 from h2n_service.domain.imports import hash_keys
 from h2n_service.storage import bandits, history, import_retention, imported_rows, tables
+from tests.internals.probes import (
+    open_model,
+)
 from tests.service.helpers import ABC, database_of, in_parallel, invalid, problem, prune_until, sql
 from tests.service.test_log import read_log
 
@@ -30,8 +31,7 @@ def stored(server, api, *names):
 
 
 def labels_in_model(api):
-    version = api.wait_until_learned()["model_version"]
-    return Snapshot.from_bytes(api.request("GET", f"/models/{version}/file").content, CPU).labels_learned
+    return open_model(api, api.wait_until_learned()["model_version"]).labels_learned
 
 
 def test_a_row_is_stored_once_and_keeps_its_item_as_it_was(new_bandit, server):

@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from h2n.device import CPU
-from h2n.model import Snapshot
+from tests.internals.probes import (
+    open_model,
+)
 from tests.service.helpers import ABC, invalid, play, problem, scores
 
 TRUE = {"a": 0.9, "b": 0.1, "c": 0.1}
@@ -59,7 +60,7 @@ def test_versions_are_listed_and_can_be_downloaded(new_bandit):
     assert (newest["version"], newest["learned"], newest["pinned"]) == (version, 6, True)
     assert newest["trained_until"] == max(logged["created_at"] for logged in api.call("GET", "/log")["rounds"])
     data = api.request("GET", f"/models/{version}/file").content
-    assert (Snapshot.from_bytes(data, CPU).version, len(data)) == (version, newest["bytes"])
+    assert (open_model(api, version).version, len(data)) == (version, newest["bytes"])
     problem(api.request("PUT", "/models/pin", {"version": 999}), 404, "unknown_model")
     problem(api.request("GET", "/models/999/file"), 404, "unknown_model")
     invalid(api.request("POST", "/retrain", {"exclude": [{"since": 2, "until": 1}]}), "exclude[0]")

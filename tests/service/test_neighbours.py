@@ -5,12 +5,13 @@ import time
 import pytest
 from sqlalchemy import select, update
 
-from h2n.device import CPU
-from h2n.history.affinity import HistoryModel
-from h2n.model import Snapshot
 from h2n_service.storage import tables
 from h2n_service.storage.models import ModelRow
 from h2n_service.storage.retention import neighbours_to_keep
+from tests.internals.probes import (
+    open_model,
+    takers_in_neighbours,
+)
 from tests.service.helpers import play, scores, sql
 from tests.service.shop import catalogue, event, in_taste, purchases
 from tests.support import Server
@@ -22,11 +23,6 @@ def shop(new_bandit):
     api.record(purchases())
     api.wait_until_learned()
     return api
-
-
-def neighbours_of(api):
-    version = api.stats()["serving_version"]
-    return HistoryModel.from_bytes(api.request("GET", f"/models/{version}/neighbours").content).index.neighbours
 
 
 @pytest.mark.slow
@@ -87,7 +83,7 @@ def test_a_retrain_undoes_a_broken_feed_and_a_pin_has_its_own_neighbours(shop):
     assert len(shop.history(0)) == shop.recommend(user_id="0", preview=True)["history_items"] == 6
     shop.wait_until_learned()
     assert in_taste(shop, "u", 2) == 1
-    assert neighbours_of(shop).figures[0].max() < 50
+    assert max(takers_in_neighbours(shop).values()) < 50
 
 
 def test_an_erased_user_is_a_stranger_at_once_and_leaves_the_neighbours(new_bandit):
@@ -96,14 +92,14 @@ def test_an_erased_user_is_a_stranger_at_once_and_leaves_the_neighbours(new_band
     play(api, 40, {"3": 1}, user_id="u", only=["3"])
     api.wait_until_learned(40)
     assert scores(api, user_id="u") != scores(api, user_id="stranger")
-    assert "private" in neighbours_of(api).ids
+    assert "private" in takers_in_neighbours(api)
 
     api.call("PUT", "/models/pin", {"version": api.stats()["model_version"]})
     api.call("DELETE", "/users/u")
     assert scores(api, user_id="u") == scores(api, user_id="stranger")
     api.call("DELETE", "/models/pin")
     api.train(rested=True)
-    assert "private" not in neighbours_of(api).ids
+    assert "private" not in takers_in_neighbours(api)
 
     play(api, 40, {"4": 1}, user_id="u", only=["4"])
     api.wait_until_learned(80)
@@ -118,8 +114,7 @@ def test_purchases_that_came_before_the_catalogue_count_once_it_is_there_and_onl
     api.put_items(catalogue())
     version = api.wait_until_learned()["model_version"]
     assert in_taste(api, 3, 3) > 0.8
-    model = Snapshot.from_bytes(api.request("GET", f"/models/{version}/file").content, CPU)
-    assert model.labels_learned == 0
+    assert open_model(api, version).labels_learned == 0
 
 
 def test_damaged_neighbours_are_built_again(own_server):

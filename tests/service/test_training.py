@@ -9,12 +9,10 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+import torch
 from sqlalchemy import select, update
 
-from h2n.device import CPU
-from h2n.errors import DamagedModel, H2NError
-from h2n.items import Item
-from h2n.learning import Learner
+from h2n import DamagedModel, H2NError, Item
 from h2n_service.config import Config
 from h2n_service.domain.feedback import Reward
 from h2n_service.errors import ConstraintViolated, DatabaseUnavailable
@@ -25,11 +23,17 @@ from h2n_service.storage.snapshots import SnapshotLoader
 from h2n_service.training import import_steps
 from h2n_service.training.bandit_trainer import BanditTrainer
 from h2n_service.training.trainer import Trainer
+from tests.internals.probes import (
+    interrupt_learning,
+    make_learning_yield_nan,
+    surround_rebuilding,
+)
 from tests.service.helpers import ABC, database_of, play, problem, scores, sql
 from tests.support import Server, wait_for
 from tests.support.in_process import LocalServer
 
 PAYS = {"a": 1, "b": 0, "c": 0}
+CPU = torch.device("cpu")
 KEYS = itertools.count()
 
 
@@ -62,7 +66,7 @@ def trainer(database):
 
 
 def labels_in_model(database, state):
-    return SnapshotLoader(database, MemoryCache(), CPU).last_good(state, state.model_version)[0].totals.labels
+    return SnapshotLoader(database, MemoryCache(), CPU).last_good(state, state.model_version)[0].labels_learned
 
 
 def test_a_deposed_trainer_cannot_publish(database, api, state, trainer):
@@ -161,13 +165,13 @@ def test_what_waited_for_the_trainer_teaches_nothing_once_its_user_is_erased(dat
 
 
 def test_training_goes_on_after_a_round_id_was_erased_and_used_again_during_a_step(api, state, trainer, monkeypatch):
-    def erase_and_reuse(*_):
+    def erase_and_reuse():
         api.call("DELETE", "/users/u")
         api.feedback(api.recommend(round_id="r")["round_id"])
 
     api.feedback(api.recommend(round_id="r", user_id="u")["round_id"])
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "observe", erase_and_reuse)
+        interrupt_learning(patch, erase_and_reuse)
         trainer.learn(state())
     with pytest.raises(ConstraintViolated):
         trainer.learn(state())
@@ -180,7 +184,7 @@ def test_a_model_that_went_nan_is_not_published_and_its_rewards_wait(database, a
     trainer.learn(state())
     play(api, 3, PAYS)
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "learn", lambda learner, _: learner.covariance._sums.numpy().fill(float("nan")))
+        make_learning_yield_nan(patch)
         with pytest.raises(DamagedModel):
             trainer.learn(state())
     assert (state().model_version, api.stats()["unlearned"]) == (1, 3)
@@ -273,20 +277,20 @@ def test_the_old_network_learns_during_a_rebuild_and_the_new_one_has_each_label_
     play(api, 5, PAYS)
     trainer.learn(state())
     api.configure(**change) if change else api.call("POST", "/retrain", {})
-    fit_arms, learned_meanwhile = Learner.fit_arms, []
+    learned_meanwhile = []
 
-    def with_traffic(learner, labels):
+    def send_traffic():
         if not learned_meanwhile:
             play(api, 3, PAYS)
             time.sleep(0.2)
-        latest = fit_arms(learner, labels)
+
+    def note_progress():
         learned_meanwhile.append((state().learned, state().rebuilding))
-        return latest
 
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "fit_arms", with_traffic)
+        surround_rebuilding(patch, send_traffic, note_progress)
         if fails:
-            patch.setattr(Learner, "learn", lambda learner, _: learner.covariance._sums.numpy().fill(float("nan")))
+            make_learning_yield_nan(patch)
         trainer.rebuild(state())
     assert (learned_meanwhile[0], state().rebuilding) == ((5 if fails else 8, True), False)
     trainer.learn(state())

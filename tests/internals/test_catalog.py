@@ -13,6 +13,7 @@ from h2n.catalog.clustering import k_means, split_evenly
 from h2n.pacing import pausing
 from h2n.records import Request
 from h2n.retrieval.pool import find_pool
+from h2n.rules import check_rules
 from h2n.settings import Settings
 from tests.library.shops import trained, vector_items
 
@@ -150,3 +151,25 @@ def test_a_twin_changes_alone_and_as_the_original_would_and_gives_way_meanwhile(
         changed = change(original.twin())
     assert (leaves(original), list(original.items())) == before != changed == change(original)
     assert len(pauses) > len(changed[0])
+
+
+def test_lists_of_categories_that_no_item_has_any_longer_are_forgotten():
+    catalog = catalog_of()
+    catalog.upsert([Item("steady", ["Steady"]), Item("gone", ["Gone"]), Item("bare")])
+    catalog.remove(["gone"])
+    early = catalog.view()
+    for day in range(40):
+        catalog.upsert([Item(str(n), [f"Shelf {n % 2}", f"Offer {day} {n}"]) for n in range(100)])
+        if day % 10 == 0:
+            assert catalog.view().scope([f"Offer {day} 7"]).count == 1
+    view = catalog.view()
+    assert len(view.items.category_sets) < 1400
+    assert "Gone" not in view.items.category_sets_with
+    assert [catalog.get(name).categories for name in ("steady", "bare", "7")] == [
+        ("Steady",),
+        (),
+        ("Shelf 1", "Offer 39 7"),
+    ]
+    assert (view.scope(["Shelf 0"]).count, view.scope(["Offer 3 7"]).count) == (50, 0)
+    assert view.matcher.matching(check_rules({"$category": "Shelf 1"}).where).count == 50
+    assert early.scope(["Steady"]).count == 1

@@ -1,14 +1,12 @@
+"""Generated ratings and purchases."""
+
 import numpy as np
-import pytest
 
 from h2n import Item
 from h2n.evaluation import Dataset
-from h2n.evaluation.own_log.log import EventLog
-from h2n.evaluation.protocol import World
 
 
-@pytest.fixture(scope="session")
-def tastes():
+def tastes_dataset():
     """Each of 120 users rates most of the 20 items of one genre in six. No item is a bestseller."""
     random = np.random.default_rng(0)
     items = [
@@ -25,28 +23,13 @@ def tastes():
     return Dataset.from_rows(rows, items, user_features=users, name="tastes", candidates=60)
 
 
-@pytest.fixture(scope="session")
-def world(tastes):
-    return World(tastes, "plain", seed=0)
-
-
 def shelf_log(*, again):
-    """Over 100 days, each of 80 users takes 10 to 19 of 60 items, mostly from one shelf in four."""
+    """Over 100 days, each of 80 users takes 10 to 19 of 60 items, mostly from one shelf in four. Rows, and items."""
     random = np.random.default_rng(0)
     items = [Item(f"i{n}", [f"shelf {n % 4}"]) for n in range(60)]
     rows = []
     for user in range(80):
         liking = np.where(np.arange(60) % 4 == user % 4, 20, 1)
         for item in random.choice(60, 10 + user % 10, replace=again, p=liking / liking.sum()):
-            rows.append((f"u{user}", f"i{item}", float(1_700_000_000 + random.integers(100 * 86_400))))
-    return EventLog.from_rows(rows, items)
-
-
-@pytest.fixture(scope="session")
-def films():
-    return shelf_log(again=False)
-
-
-@pytest.fixture(scope="session")
-def baskets():
-    return shelf_log(again=True)
+            rows.append((f"u{user}", f"i{item}", int(1_700_000_000 + random.integers(100 * 86_400))))
+    return rows, items

@@ -9,7 +9,8 @@ from h2n import policy
 from h2n.model.trace import read_traces
 from h2n.policy import Policy
 from h2n.records import Request
-from tests.library.shops import contexts, history_shop, raw_shop, requests_with_history, trained
+from tests.internals.requests import requests_with_history
+from tests.library.shops import contexts, history_shop, raw_shop, trained
 
 FILTERED = {"filter": "always", "leaf_size": 16, "shortlist": 4}
 FILTERS = [{}, {"exclude": ["i1", "i2"]}, {"categories": ["dept 0"]}, {"only": [f"i{n}" for n in range(0, 90, 3)]}]

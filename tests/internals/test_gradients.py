@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from h2n import Bandit, Item
 from h2n.features.block import encode_contexts, encode_items
 from h2n.learning.covariance import GradientSums
 from h2n.model import algorithm
@@ -12,7 +11,7 @@ from h2n.model.covariance import Diagonal, Full
 from h2n.model.inputs import Contexts
 from h2n.model.network import backward, forward, initial_weights, pooled_gradients
 from h2n.records import Request
-from tests.library.shops import contexts, frozen, scores, trained, vector_items
+from tests.library.shops import contexts, trained, vector_items
 
 CPU = torch.device("cpu")
 
@@ -102,17 +101,3 @@ def test_100_000_nearly_identical_contexts_match_a_float64_solve(kind):
     torch.testing.assert_close(
         kind(sums, 0.01, weights).variance(forward(weights, x)[1]).double(), expected, rtol=1e-3, atol=0
     )
-
-
-@pytest.mark.parametrize("preset", ["default", "paper"])
-@pytest.mark.parametrize("features", [None, [0.0, 0.0], [1.0, 2.0], {"size": 3}])
-def test_blank_or_identical_items_get_finite_scores_and_share_the_traffic(preset, features):
-    bandit = Bandit(seed=0, preset=preset, epsilon=0, device="cpu")
-    bandit.upsert([Item(name, features=features) for name in "abcd"])
-    if preset == "default" or isinstance(features, list):
-        bandit.learn(bandit.recommend([0.0, 0.0], candidates=[Item("other", features=features)]), 1.0)
-        decisions = frozen(bandit, [Request([0.0, 0.0])] * 200)
-        assert {decision.items[0].id for decision in decisions} == set("abcd")
-        assert {decision.items[0].probability for decision in decisions} == {0.25}
-    bandit.learn(bandit.recommend([0.0, 0.0]), 1.0)
-    assert np.isfinite(list(scores(bandit, [0.0, 0.0]).values())).all()
