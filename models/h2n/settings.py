@@ -11,7 +11,6 @@ from h2n.history_rules import RESERVED_EVENTS
 from h2n.tuning import (
     PRESET_ALPHAS,
     PRESETS,
-    RETIRED,
     Tuning,
     check_advanced,
     check_whole,
@@ -91,11 +90,10 @@ class Settings:
     @property
     def silence(self) -> float:
         """The reward of an item that was seen and ignored."""
-        return self.reward_range[0] if self.default_reward is None else self.default_reward
-
-    @property
-    def warnings(self) -> list[str]:
-        return [f"advanced.{name} no longer does anything. Remove it." for name in self.advanced if name in RETIRED]
+        low, high = self.reward_range
+        if self.default_reward is None:
+            return 0.0 if low < 0 < high else low  # below 0 lie dislikes
+        return self.default_reward
 
     @property
     def bonus_weight(self) -> float:

@@ -108,13 +108,7 @@ PRESETS = {
 PRESET_ALPHAS = {"default": 0.15, "paper": 0.03}
 # A full covariance is quadratic in the number of weights.
 FULL_COVARIANCE_WIDTH = 16
-# Earlier releases had these. They are still checked and stored, and do nothing.
-RETIRED = {
-    "embedding_decay": _number(0.3, 0, 1000),
-    "grouping": _choice("cluster", "tree"),
-    "weight_average": _number(0.99, 0, 0.9999),
-}
-_KNOBS = {knob.name: knob.metadata for knob in fields(Tuning)}
+KNOBS = {knob.name: knob.metadata for knob in fields(Tuning)}
 
 
 def check_advanced(advanced: object) -> dict[str, Any]:
@@ -125,7 +119,7 @@ def check_advanced(advanced: object) -> dict[str, Any]:
 
 def resolve_tuning(preset: str, advanced: Mapping[str, Any]) -> Tuning:
     narrow: dict[str, Any] = {"width": FULL_COVARIANCE_WIDTH} if advanced.get("covariance") == "full" else {}
-    return replace(PRESETS[preset], **narrow | {name: advanced[name] for name in advanced if name not in RETIRED})
+    return replace(PRESETS[preset], **narrow | dict(advanced))
 
 
 def check_within(value: object, name: str, low: float, high: float) -> float:
@@ -142,9 +136,9 @@ def check_whole(value: Any, name: str, low: float, high: float) -> int:
 
 
 def _check_knob(name: str, value: object) -> Any:
-    rule = RETIRED[name].metadata if name in RETIRED else _KNOBS.get(name)
+    rule = KNOBS.get(name)
     if rule is None:
-        raise InvalidInput("advanced", f"has no setting {name!a}; it takes {', '.join(sorted(_KNOBS))}")
+        raise InvalidInput("advanced", f"has no setting {name!a}; it takes {', '.join(sorted(KNOBS))}")
     label = f"advanced.{name}"
     if "choices" in rule:
         if not any(value == choice and type(value) is type(choice) for choice in rule["choices"]):

@@ -22,6 +22,7 @@ from h2n.model.parameters import SIDES, initial_arrays, layer_names, make_inputs
 from h2n.model.signals import ITEM_COUNTS, Signals, item_votes
 from h2n.model.totals import Totals
 from h2n.settings import Settings
+from h2n.tuning import KNOBS
 
 _KIND = "model"
 # Release 0.1.0 did not list its signals.
@@ -73,7 +74,12 @@ class Snapshot:
     @classmethod
     def from_bytes(cls, data: bytes, device: torch.device, history: HistoryModel | None = None) -> Self:
         document, arrays = unpack(_KIND, data)
-        settings, totals = Settings.from_dict(document["settings"]), Totals(**document["totals"])
+        # A knob under `advanced` may have gone since the model was stored.
+        advanced = {name: value for name, value in document["settings"]["advanced"].items() if name in KNOBS}
+        settings, totals = (
+            Settings.from_dict(document["settings"] | {"advanced": advanced}),
+            Totals(**document["totals"]),
+        )
         # A model keeps the shape it was trained with, though a later release's preset may have another.
         kept = dict(document["network"].items() - settings.tuning.network_shape.items())
         settings = replace(settings, advanced={**settings.advanced, **kept}) if kept else settings
