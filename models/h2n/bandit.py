@@ -2,7 +2,6 @@
 
 import os
 import time
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -76,7 +75,6 @@ class Bandit:
             {} if new_items is None else new_items,
         )
         check_size(settings, 0, 0)
-        _warn_of(settings)
         self._state = State(Snapshot.initial(settings, resolve_device(str(device))))
         load_kernel_for(self._state.snapshot)
 
@@ -221,7 +219,7 @@ class Bandit:
         """Add what users did to their histories: dicts or a data frame, all or nothing.
 
         An event has `user_id`, `item_id` and `type`, and may have `time`, `event_id` and `basket_id`. It counts from
-        that user's next request on. One whose `event_id` is known is skipped.
+        that user's next request on. One whose `event_id` is known with the same user, item and type is skipped.
         """
         self._state.record(read_events(events, self._state.settings.weights_by_type, time.time()))
 
@@ -249,7 +247,6 @@ class Bandit:
         """Open a saved bandit. Raises `DamagedModel` if the file is not whole."""
         bandit = cls.__new__(cls)
         bandit._state = read_state(path, resolve_device(str(device)))
-        _warn_of(bandit._state.settings)
         load_kernel_for(bandit._state.snapshot)
         return bandit
 
@@ -284,11 +281,6 @@ class Bandit:
                 raise InvalidInput("rewards", f"names {identifier!r}, which this decision did not show")
             given[identifier] = check_reward(as_reward(value), f"rewards[{identifier!r}]", reward_range)
         return given
-
-
-def _warn_of(settings: Settings) -> None:
-    for warning in settings.warnings:
-        warnings.warn(warning, FutureWarning, stacklevel=3)
 
 
 def _check_ids(ids: Iterable[str | int] | None, field: str) -> list[str] | None:

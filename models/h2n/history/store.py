@@ -28,7 +28,7 @@ class Histories:
         self.of_user: dict[str, Array] = {}
         # How many events are held, and how many were ever added.
         self.size = self.added = 0
-        self._keys: set[int] = set()
+        self._known: set[int] = set()  # the identities of those that have an id
 
     def get(self, user_id: str | None) -> Array:
         return self.of_user.get(user_id or "", NO_EVENTS)
@@ -38,9 +38,10 @@ class Histories:
         fresh: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
         for user_id, item_id, weight, time, event_id, basket_id, kind in events:
             key = 0 if event_id is None else id_token(event_id)
-            if key not in self._keys:
+            identity = hash((user_id, key, item_id, type_code(kind)))
+            if identity not in self._known:
                 if key:
-                    self._keys.add(key)
+                    self._known.add(identity)
                 fresh[user_id].append((key, type_code(kind), sys.intern(item_id), weight, time, basket_id))
         if not fresh:
             return 0
@@ -50,7 +51,7 @@ class Histories:
         for user_id, new in zip(fresh, split_by_user(added, list(fresh), list(map(len, fresh.values()))), strict=True):
             held = self.get(user_id)
             merged = in_order([held, new]) if len(held) else new
-            self._keys.difference_update(merged["key"][:-MOST_EVENTS].tolist())
+            self._known.difference_update(_identities(user_id, merged[:-MOST_EVENTS]))
             self.of_user[user_id] = merged[-MOST_EVENTS:].copy()
             self.size += min(len(merged), MOST_EVENTS) - len(held)
         self.added += len(added)
@@ -70,4 +71,12 @@ class Histories:
         for name in _NUMBERS:
             events[name] = arrays.get(name, 0)
         self.of_user = dict(zip(document["users"], np.split(events, arrays["lengths"].cumsum()), strict=False))
-        self.size, self.added, self._keys = len(events), document["added"], set(events["key"].tolist()) - {0}
+        self.size, self.added = len(events), document["added"]
+        self._known = {each for user_id, own in self.of_user.items() for each in _identities(user_id, own)}
+
+
+def _identities(user_id: str, events: Array) -> list[int]:
+    named = events[events["key"] != 0]
+    return [
+        hash((user_id, *each)) for each in zip(*(named[name].tolist() for name in ("key", "id", "type")), strict=True)
+    ]
