@@ -23,6 +23,7 @@ PROBLEMS: dict[str, tuple[int, str]] = {
     "too_many_rewards": (409, "The round has as many rewards as it takes"),
     "not_deferred": (409, "The round takes no impressions"),
     "default_bandit": (409, "The default bandit always exists"),
+    "would_forget": (409, "The retrain would forget most of what was learned"),
     "damaged_model": (409, "The stored model is damaged"),
     "body_too_large": (413, "The body is too large"),
     "invalid_input": (422, "A field is not valid"),

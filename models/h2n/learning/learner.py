@@ -232,16 +232,18 @@ class Learner:
         self.category_losses = [CategoryLosses(n, arrays, tuning, least_examples, device) for n in range(MOST_LEVELS)]
 
     def _learn_lengths(self, contexts: list[object], items: Sequence[Item]) -> None:
-        """The first vector on a side widens the networks, which are then trained again from the replay."""
-        known = self._lengths
-        vectors = map(context_embedding, contexts), map(embedding_of, items)
-        lengths = Lengths(known.context or vector_length(vectors[0]), known.item or vector_length(vectors[1]))
-        if lengths == known:
+        known, vectors = self._lengths, (map(context_embedding, contexts), map(embedding_of, items))
+        self.use_lengths(Lengths(known.context or vector_length(vectors[0]), known.item or vector_length(vectors[1])))
+
+    @torch.inference_mode()
+    def use_lengths(self, lengths: Lengths) -> None:
+        """New lengths need new networks, which are trained from the replay. Vectors of another length are not read."""
+        if lengths == self._lengths:
             return
-        for side, table, old, new in zip(SIDES, self.tables, known, lengths, strict=True):
+        for side, table, old, new in zip(SIDES, self.tables, self._lengths, lengths, strict=True):
             if old != new:
                 table.expect_vectors(new)
-                self.replay.widen(f"{side}.vectors", new)
+                self.replay.clear(f"{side}.vectors", new)
         arrays, of_history = (
             initial_networks(self.settings, lengths, self.counts.signals),
             self.counts.signals.columns("history"),

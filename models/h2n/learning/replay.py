@@ -82,6 +82,10 @@ class Ring:
         if name in self._columns:
             self._columns[name].reserve(0, width)
 
+    def clear(self, name: str, width: int) -> None:
+        if column := self._columns.get(name):
+            column.host = np.zeros((len(column.host), width), column.host.dtype)
+
     def export(self) -> dict[str, Array]:
         """Oldest first."""
         return self._take(np.arange(len(self))[::-1])
@@ -119,6 +123,11 @@ class Replay:
     def widen(self, name: str, width: int) -> None:
         self.recent.widen(name, width)
         self.long_term.widen(name, width)
+
+    def clear(self, name: str, width: int) -> None:
+        """That array becomes zeros of this width."""
+        self.recent.clear(name, width)
+        self.long_term.clear(name, width)
 
     def sample(self, steps: int, batch: int, recent_share: float, latest: int, random: np.random.Generator) -> Examples:
         """There are `steps * batch` rows. Each batch takes `recent_share` from the `latest` labels."""

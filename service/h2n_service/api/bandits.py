@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel, Field
 
 from h2n.errors import InvalidInput
@@ -20,7 +19,6 @@ from h2n_service.domain.settings import LONGEST_WINDOW
 from h2n_service.errors import Problem
 from h2n_service.storage import bandits
 
-log = logging.getLogger(__name__)
 router = APIRouter(tags=["Bandits"], responses=documented("unknown_bandit"), route_class=ParsedRoute)
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
@@ -40,10 +38,17 @@ class NewItems(Body):
     )
 
 
+class VectorLengths(Body):
+    """Null until a first vector fixes it. One that is left out or null keeps its value."""
+
+    item: int | None = Field(None, ge=1)
+    context: int | None = Field(None, ge=1)
+
+
 class SettingsBody(Body):
     """A field left out keeps its value. Null resets one to its default."""
 
-    model_config = example({"default_reward": 0, "reward_window_seconds": 600})
+    model_config = example({"event_rewards": {"purchase": 1}, "reward_window_seconds": 3600})
 
     preset: Literal["default", "paper"] | None = None
     alpha: Number | None = None
@@ -60,6 +65,7 @@ class SettingsBody(Body):
     history_days: Annotated[Number, Field(gt=0, le=36_500)] | None = None
     event_weights: dict[str, Number] | None = Field(None, description="By type, from -1 to 1; merged over the usual.")
     event_rewards: dict[str, Number] | None = Field(None, description="Types of event that are also rewards.")
+    vector_lengths: VectorLengths | None = None
     seed: int | None = None
     advanced: dict[str, Any] | None = Field(None, description="Covariance, network shape and rates. May change.")
 
@@ -82,6 +88,7 @@ class BanditInfo(BaseModel):
     history_days: float
     event_weights: dict[str, float] = Field(description="Of every type, the usual ones included.")
     event_rewards: dict[str, float]
+    vector_lengths: VectorLengths
     seed: int | None
     advanced: dict[str, Any]
 
@@ -96,8 +103,13 @@ async def list_bandits(replica: ThisReplica) -> BanditList:
     return BanditList(bandits=[_info(state) for state in await replica.sql.read(bandits.read_all)])
 
 
-@router.put("/bandits/{name}")
-async def put_bandit(name: Name, replica: ThisReplica, body: SettingsBody | None = None) -> BanditInfo:
+@router.put("/bandits/{name}", responses=documented("unknown_bandit", "would_forget"))
+async def put_bandit(
+    name: Name,
+    replica: ThisReplica,
+    body: SettingsBody | None = None,
+    force: Annotated[bool, Query(description="Also if a new network would forget most of what was learned.")] = False,
+) -> BanditInfo:
     """Create a bandit or change its settings. A change that needs a new network trains it while the old one serves."""
     if not re.fullmatch(_NAME, name):
         raise InvalidInput(
@@ -106,9 +118,12 @@ async def put_bandit(name: Name, replica: ThisReplica, body: SettingsBody | None
         )
     check_count((body and body.feature_types) or (), "feature_types", replica.config)
     changes = body.model_dump(include=body.model_fields_set) if body else {}
-    state = await replica.sql.write(bandits.configure, name, changes, replica.check_size)
-    for warning in state.settings.learning.warnings:
-        log.warning(warning, extra={"bandit": name})
+    for side, length in (changes.get("vector_lengths") or {}).items():
+        if (length or 0) > replica.config.max_vector_length:
+            raise InvalidInput(
+                f"vector_lengths.{side}", f"is {length:,}; the limit is {replica.config.max_vector_length:,}"
+            )
+    state = await replica.sql.write(bandits.configure, name, changes, replica.check_size, force)
     await replica.on_every_worker(replica.adopt_model, name)
     return _info(state)
 
@@ -131,4 +146,5 @@ async def delete_bandit(name: Name, replica: ThisReplica) -> Deleted:
 
 def _info(state: BanditState) -> BanditInfo:
     settings: dict[str, Any] = state.settings.to_dict() | {"event_weights": state.settings.learning.weights_by_type}
-    return BanditInfo(name=state.name, created_at=state.created_at, **settings)
+    lengths = VectorLengths(item=state.item_length or None, context=state.context_length or None)
+    return BanditInfo(name=state.name, created_at=state.created_at, vector_lengths=lengths, **settings)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Response
 from pydantic import BaseModel, Field
 
 from h2n.errors import DamagedModel
+from h2n_service import clock
 from h2n_service.api.fields import Body, Time, example
 from h2n_service.api.parsing import ParsedRoute
 from h2n_service.api.problems import documented
@@ -63,6 +63,7 @@ class RetrainBody(Body):
         None,
         description="Times of bad rewards or events. They stay excluded until another list is given.",
     )
+    force: bool = Field(False, description="Also if most of what the model has learned is past retention.")
 
 
 class Retraining(BaseModel):
@@ -130,13 +131,13 @@ async def unpin_model(replica: ThisReplica, bandit: NamedBandit) -> Pin:
     return Pin(pinned_version=None)
 
 
-@router.post("/retrain", status_code=202)
+@router.post("/retrain", status_code=202, responses=documented("unknown_bandit", "would_forget"))
 async def retrain(replica: ThisReplica, bandit: NamedBandit, body: RetrainBody | None = None) -> Retraining:
     """Train a new model from the retained log while serving goes on. /stats shows `retraining` meanwhile."""
     ranges = None
     if body and body.exclude is not None:
-        ranges = [(span.since, time.time() if span.until is None else span.until) for span in body.exclude]
-    excluded = await replica.sql.write(bandits.request_rebuild, bandit.state.id, ranges)
+        ranges = [(span.since, clock.now() if span.until is None else span.until) for span in body.exclude]
+    excluded = await replica.sql.write(bandits.request_rebuild, bandit.state.id, ranges, bool(body and body.force))
     await replica.on_every_worker(replica.adopt_model, bandit.state.name)
     return Retraining(status="accepted", exclude=[TimeRange(since=a, until=b) for a, b in excluded])
 

@@ -90,6 +90,7 @@ class Stats(BaseModel):
     live_lag_seconds: float = Field(description="The same without imported rows, which live work goes ahead of.")
     import_progress: ImportProgress | None = Field(description="Null while no imported row waits.")
     unlearned: int = Field(description="Recorded rewards and imported rows that the trainer has yet to take up.")
+    silence: str = Field(description="What a shown item without a reward counts as: `miss`, or `unknown`.")
     window_seconds: float = Field(description="The span of `mean_reward`, the lifts, `latency` and `timeline`.")
     mean_reward: float | None
     lift_vs_random: Lift

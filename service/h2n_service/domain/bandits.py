@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from h2n.silence import Feedback
+from h2n_service import clock
 from h2n_service.domain.feeds import Feeds
-from h2n_service.domain.settings import BanditSettings
+from h2n_service.domain.settings import PROVISIONAL, BanditSettings
 
 TimeRanges = list[tuple[float, float]]
 
@@ -38,6 +39,7 @@ class BanditState:
     settings: BanditSettings
     context_length: int
     item_length: int
+    item_length_is_tentative: bool
     item_count: int
     catalog_version: int
     catalog_floor: int
@@ -61,6 +63,9 @@ class BanditState:
     neighbours_version: int | None
     cache_epoch: int
     feeds: Feeds
+    feedback: Feedback
+    pruned_at: float
+    forgotten: int
     server_start: int  # versions can be compared only under the same one: a failover may have taken them back
 
     @property
@@ -73,12 +78,33 @@ class BanditState:
 
     @property
     def training_lag(self) -> float:
-        return 0.0 if self.next_due is None else max(0.0, time.time() - self.next_due)
+        return 0.0 if self.next_due is None else max(0.0, clock.now() - self.next_due)
 
     @property
     def live_lag(self) -> float:
         """Without imported rows, which may wait long behind live work while all is well."""
-        return 0.0 if self.next_live_due is None else max(0.0, time.time() - self.next_live_due)
+        return 0.0 if self.next_live_due is None else max(0.0, clock.now() - self.next_live_due)
+
+    @property
+    def default_reward(self) -> float | None:
+        """The label of a shown item that gets no reward: the setting, or a miss if only successes are reported."""
+        learning, feedback = self.settings.learning, self.feedback
+        is_miss = feedback.has_only_successes if self.settings.event_rewards else feedback.silence_is_miss
+        return learning.silence if is_miss(learning.silence) else learning.default_reward
+
+    @property
+    def aggregation(self) -> str:
+        """For a new round. Learning a click before the misses beside it would favour whatever is shown just now."""
+        settings = self.settings
+        if settings.reward_aggregation != "first" or settings.learning.default_reward is not None:
+            return settings.reward_aggregation
+        may_change = self.default_reward is not None or len(set(settings.event_rewards.values())) > 1
+        return PROVISIONAL if may_change else "first"
+
+    @property
+    def fixed_item_length(self) -> int:
+        """What the catalogue's vectors must have, or 0."""
+        return 0 if self.item_length_is_tentative else self.item_length
 
     def holds_out(self, unit: str) -> bool:
         return self.settings.holdout is not None and is_held_out(self.name, unit, self.settings.holdout_fraction)

@@ -43,16 +43,13 @@ class Serving(NamedTuple):
 
 
 def fingerprint_of(call: RecommendCall) -> str:
-    """Of what the request means, so that the order of keys and omitted defaults make no difference.
-
-    A request that release 0.1.0 took has the fingerprint that it had then, so a retry across an upgrade is recognised.
-    """
+    """Of what the request means, so that the order of keys and omitted defaults make no difference."""
     request = call.request
-    candidates = None if request.candidates is None else _described(ItemTable.of(request.candidates))
-    asked = {"explain": request.explain, "return_attributes": request.return_attributes}
-    later = _place(request) | {name: value for name, value in asked.items() if value}
-    first = request.context, request.user_id, request.k, candidates, _filters(call), call.defer, request.debug
-    return digest(*first, later) if later else digest(*first)
+    fields = {name: getattr(request, name) for name in ("context", "user_id", "k", "debug", "explain")}
+    fields |= {"return_attributes": request.return_attributes, "defer": call.defer}
+    if request.candidates is not None:
+        fields["candidates"] = [list(ItemTable.of(request.candidates))]
+    return digest({name: value for name, value in fields.items() if value}, _place(request), _filters(call))
 
 
 def round_row(state: BanditState, call: RecommendCall, serving: Serving, decision: Decision) -> RoundRow:
@@ -65,8 +62,8 @@ def round_row(state: BanditState, call: RecommendCall, serving: Serving, decisio
         created_at=now,
         user_id=request.user_id,
         variant=serving.variant,
-        aggregation=settings.reward_aggregation,
-        default_reward=settings.learning.default_reward,
+        aggregation=state.aggregation,
+        default_reward=state.default_reward,
         window_seconds=window,
         closes_at=NOT_STARTED if call.defer else now + window,
         closed=False,
@@ -134,9 +131,3 @@ def _filters(call: RecommendCall) -> dict[str, Any]:
         **({} if request.rules is None else request.rules.as_json()),
     }
     return {name: value for name, value in named.items() if value is not None}
-
-
-def _described(table: ItemTable) -> list[tuple[object, ...]]:
-    first = zip(table.ids, table.categories, table.features, table.active, table.expires_at, strict=True)
-    rarer = zip(table.vector, table.attributes, strict=True)
-    return [fields + more if any(more) else fields for fields, more in zip(first, rarer, strict=True)]

@@ -27,6 +27,7 @@ class Reward:
     event_id: str | None
     value: float
     enters_history: bool = False
+    is_event: bool = False  # credited by `event_rewards`
 
 
 @dataclass(slots=True)
@@ -80,7 +81,7 @@ class FeedbackBatch:
         slots = {slot_of(item_ids, item_id, f"item_ids[{i}]") for i, item_id in enumerate(impression.item_ids)}
         if slots.issubset(loads(row.seen)):
             return DUPLICATE
-        if row.is_over(self._now):
+        if row.is_late(self._now):
             return LATE
         self._see(row, slots)
         return RECORDED
@@ -90,7 +91,11 @@ class FeedbackBatch:
         if reward.user_id is not None and not self._may_reward(reward.user_id, row):
             raise InvalidInput("user_id", "is not the user of this round; leave it out when round_id is given")
         stored = {earlier.event: earlier for earlier in self._rewards[row.id] if earlier.slot == slot}
-        event, claim, late = _event(reward, row), claim_of(reward), row.is_over(self._now)
+        event, claim, late = _event(reward, row), claim_of(reward), row.is_late(self._now)
+        if reward.is_event and event == ONLY_REWARD and stored and row.windowed and not late:
+            if reward.value <= max(each.reward for each in stored.values()):
+                return DUPLICATE
+            event = f"raised {reward.value!r}"
         earlier = self._claims.get(claim or "") or stored.get(event)
         if late and event == ONLY_REWARD and not (earlier and earlier.reward == reward.value):
             event = f"late {reward.value!r}"
@@ -129,7 +134,8 @@ class FeedbackBatch:
 
 def history_entry(reward: RewardRow, row: RoundRow) -> EventRow:
     now, item_id, serial = reward.created_at, loads(row.item_ids)[reward.slot], serial_of(*reward[1:4])
-    return EventRow(row.bandit_id, row.user_id or NO_USER, now, serial, now, item_id, reward=reward.reward)
+    user_id = row.user_id or NO_USER
+    return EventRow(row.bandit_id, user_id, now, serial, now, item_id, reward=reward.reward, origin=row.origin)
 
 
 def slot_of(item_ids: list[str], item_id: str | None, field: str = "item_id") -> int:
@@ -148,7 +154,7 @@ def unknown_round(round_id: str) -> Problem:
 
 
 def _event(reward: Reward, row: RoundRow) -> str:
-    if row.aggregation == "first":
+    if not row.combines_rewards:
         return ONLY_REWARD
     if reward.event_id is not None:
         return digest(reward.event_id)
@@ -164,7 +170,7 @@ def claim_of(reward: Reward) -> str | None:
 
 
 def _conflict(earlier: RewardRow, row: RoundRow) -> Problem:
-    if row.aggregation == "first":
+    if not row.combines_rewards:
         remedy = "Set reward_aggregation to max or sum to combine several."
         return Problem("reward_conflict", f"This item already has the reward {earlier.reward:g}. {remedy}", "reward")
     detail = f"This event_id already has the reward {earlier.reward:g}. Give each event an id of its own."

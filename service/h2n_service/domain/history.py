@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import md5
 from typing import Any, NamedTuple, Self
 
 from h2n.history.events import are_ratings, in_order, new_events, reward_weight
@@ -31,6 +32,8 @@ class EventRow(NamedTuple):
     import_key: str | None = None
     basket_id: str | None = None
     key_hash: int | None = None
+    identity: int | None = None
+    origin: str | None = None
 
     @property
     def source(self) -> str:
@@ -62,10 +65,6 @@ class UserHistory(NamedTuple):
 
     def events(self, user_id: str) -> Any:
         return in_order([new_events(user_id, self.item_ids, self.weights, self.times, self.basket_ids)])
-
-    def known_as(self, user_id: str) -> str:
-        """The id for the models, which must not find what they learned before an erasure. No caller can send it."""
-        return user_id if self.erased_at is None else f"{user_id}\0{self.erased_at}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +98,7 @@ def imports_ratings(state: BanditState) -> bool:
 
 def enters_history(state: BanditState, reward: float) -> bool:
     """A reward that only says "shown, and nothing came of it" does not."""
-    return reward > state.settings.silence or Weighing.of(state).weight(None, reward) != 0
+    return reward > state.settings.learning.silence or Weighing.of(state).weight(None, reward) != 0
 
 
 def cache_stamp(state: BanditState) -> str:
@@ -107,6 +106,14 @@ def cache_stamp(state: BanditState) -> str:
     return digest(
         state.server_start, state.cache_epoch, state.excluded, state.settings.history_days, Weighing.of(state)
     )
+
+
+def identity_of(user_id: str, item_id: str, kind: str) -> int:
+    """With `event_id`, what makes an event a duplicate. A hash, since four ids may not fit an index entry.
+
+    It is stored, so it must never change. SQL can compute MD5 too.
+    """
+    return int(md5("\x1f".join((user_id, item_id, kind)).encode(), usedforsecurity=False).hexdigest()[:15], 16)
 
 
 def serial_of(*identity: object) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 from h2n.arrays import Array
 from h2n.history.events import EVENT
 from h2n_service.domain.history import UserHistory
+from h2n_service.domain.rounds import known_as
 
 # Part of a copy's stamp, so that releases which share a Redis during an upgrade never misread each other's.
 FORMAT = "2"
@@ -30,7 +31,7 @@ class KnownUser(NamedTuple):
             figures = np.frombuffer(packed, _FIGURES, count, _HEAD.size)
             events["token"], events["weight"], events["time"] = figures["token"], figures["weight"], figures["time"]
             events["id"] = packed[_HEAD.size + figures.nbytes :].decode().split("\0")
-        return cls(user_id if math.isnan(erased_at) else UserHistory(erased_at).known_as(user_id), events)
+        return cls(known_as(user_id, None if math.isnan(erased_at) else erased_at), events)
 
 
 def pack(user_id: str, history: UserHistory) -> bytes:

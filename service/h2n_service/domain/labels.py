@@ -8,13 +8,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from h2n.records import Label, Shown
+from h2n.silence import Feedback
+from h2n_service import clock
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.feeds import Feeds
-from h2n_service.domain.history import imports_ratings
 from h2n_service.domain.imports import ImportRow
-from h2n_service.domain.rounds import IMPORTED, RewardRow, RewardsByRound, StoredRound, clip
+from h2n_service.domain.rounds import RewardRow, RewardsByRound, StoredRound, clip
+from h2n_service.domain.settings import PROVISIONAL
 from h2n_service.domain.stats import StatsIncrement
 from h2n_service.domain.tasks import Kind, Task, round_ids
+
+Slot = tuple[str, int]  # a round's id, and the place in its slate
 
 LIVE_ENTRIES = 8000  # in one batch
 _CLOSING_TICK = 0.25  # windows that end within one tick share a task
@@ -34,7 +38,7 @@ class LabelRow(NamedTuple):
 
 class ReadyImport(NamedTuple):
     task: Task
-    stored: ImportRow | None  # None before schema 0003
+    stored: ImportRow
 
 
 class TrainingBatch:
@@ -44,15 +48,16 @@ class TrainingBatch:
         self.tasks = due
         self.shown: list[Shown] = []
         self.labels: list[Label] = []
-        self.imported: list[Label] = []  # before schema 0003
         self.imports: list[ImportRow] = []
         self.learned = 0
         self.newest_round = -math.inf
         self.rows: list[LabelRow] = []
+        self.corrected: list[Slot] = []  # their stored labels give way to some of `rows`
         self.closing = defaultdict[float, list[tuple[str, float]]](list)
-        self.stats = StatsIncrement(state.settings.learning.reward_range[0])
+        self.stats = StatsIncrement()
         self._state = state
-        self._known: set[tuple[str, int]] = set()
+        self._known: dict[Slot, float] = {}
+        self._closed: set[str] = set()
 
     def size(self, kind: Kind) -> int:
         return sum(task.size for task in self.tasks if task.kind == kind)
@@ -63,22 +68,29 @@ class TrainingBatch:
 
     def feeds_after(self, now: float) -> Feeds:
         """A reward counts as it arrives, and not when its window ends."""
-        silence = self._state.settings.learning.silence
-        rewards = sum(
-            entry[-1] > silence for task in self.tasks if task.kind == Kind.REWARDED for entry in task.entries
-        )
+        rewards = sum(reward > self._state.settings.learning.silence for reward in self._rewards())
         events = sum(task.size for task in self.tasks if task.kind == Kind.RECORDED and task.size < _BULK_EVENTS)
-        return self._state.feeds.after(rewards, events, sum(len(each.items) for each in self.shown), now)
+        return self._state.feeds.after(rewards, events, self._slots_shown(), now)
+
+    def feedback_after(self) -> Feedback:
+        """What `event_rewards` gives is no report of an outcome, whatever its value."""
+        credited = set(self._state.settings.event_rewards.values())
+        return self._state.feedback.after(
+            (each for each in self._rewards() if each not in credited), self._slots_shown()
+        )
 
     def rewards_needed(self, rounds: Mapping[str, StoredRound]) -> list[str]:
         """The rounds whose stored rewards `collect` reads. Only an id that a client chose can have had another."""
         rewarded = (rounds.get(round_id) for round_id in round_ids(self.tasks, Kind.REWARDED))
         named = {round_.row.id for round_ in rewarded if round_ and round_.row.fingerprint}
-        return list(named.union(round_ids(self.tasks, Kind.CLOSING)))
+        return list(named.union(round_ids(self.tasks, Kind.CLOSING), open_to_correction(rounds)))
 
-    def collect(self, rounds: Mapping[str, StoredRound], rewards: RewardsByRound, known: set[tuple[str, int]]) -> None:
-        """A round that was erased meanwhile teaches nothing, and neither does its namesake in its place."""
-        self._known = known
+    def collect(self, rounds: Mapping[str, StoredRound], rewards: RewardsByRound, known: dict[Slot, float]) -> None:
+        """A round that was erased meanwhile teaches nothing, and neither does its namesake in its place.
+
+        `known` are stored labels, at least those of the rounds that are open to correction.
+        """
+        self._known, self._closed = known, set(open_to_correction(rounds))
         for task in self.tasks:
             if task.event_types:
                 self.stats.add_events(task.due_at, task.event_types)
@@ -93,8 +105,10 @@ class TrainingBatch:
                 if not round_.row.windowed:
                     slot, reward = entry
                     is_own = not round_.row.fingerprint or any(r.created_at == stamp for r in rewards[round_id])
-                    if is_own and slot < len(round_.slots) and round_.row.variant != IMPORTED:
+                    if is_own and slot < len(round_.slots):
                         self._label(round_, slot, reward, stamp)
+        for round_id in sorted(self._closed):
+            self._close(rounds[round_id], rewards[round_id])
 
     def add_import(self, found: ImportRow) -> None:
         self.learned += found.size
@@ -109,18 +123,20 @@ class TrainingBatch:
                     self._show(round_, round_.seen, first=True)
             case Kind.SEEN:
                 self._show(round_, *entry)
-            case Kind.IMPORTED:
-                self._label(round_, 0, entry[0], round_.row.created_at)
-            case Kind.CLOSING:
-                for slot in round_.seen:
-                    if (label := round_.label(slot, rewards, self._state.settings.learning.reward_range)) is not None:
-                        times = (reward.created_at for reward in rewards if reward.slot == slot and not reward.late)
-                        self._label(round_, slot, label, max(times, default=round_.row.created_at))
+            case Kind.CLOSING if round_.row.id not in self._closed:
+                self._close(round_, rewards)
+
+    def _close(self, round_: StoredRound, rewards: Sequence[RewardRow]) -> None:
+        for slot in round_.seen:
+            if (label := round_.label(slot, rewards, self._state.settings.learning.reward_range)) is not None:
+                times = (reward.created_at for reward in rewards if reward.slot == slot and not reward.late)
+                self._label(round_, slot, label, max(times, default=round_.row.created_at))
 
     def _show(self, round_: StoredRound, slots: Sequence[int], first: bool) -> None:
         row = round_.row
         if first and row.windowed:  # also with no items, as retention keeps a round until it is closed
-            self.closing[math.ceil(row.closes_at / _CLOSING_TICK) * _CLOSING_TICK].append((row.id, row.logged_at))
+            closes_at = min(row.closes_at, clock.now() + row.window_seconds)  # the replica's clock may be ahead
+            self.closing[math.ceil(closes_at / _CLOSING_TICK) * _CLOSING_TICK].append((row.id, row.logged_at))
         if not slots:
             return
         items = [round_.slots[slot].item for slot in slots]
@@ -132,15 +148,28 @@ class TrainingBatch:
             self.stats.add_shown(round_, slot)
 
     def _label(self, round_: StoredRound, slot: int, reward: float, rewarded_at: float) -> None:
-        if (round_.row.id, slot) in self._known:
-            return
+        if (earlier := self._known.get((round_.row.id, slot))) is not None:
+            if earlier == reward or round_.row.id not in self._closed:
+                return
+            self.corrected.append((round_.row.id, slot))
         self.learned += 1
         row = LabelRow(self._state.id, round_.row.id, slot, self._state.learned + self.learned, reward, rewarded_at)
         self.rows.append(row)
-        self.stats.add_label(round_, slot, reward)
+        self.stats.add_label(round_, slot, reward, earlier)
         self.newest_round = max(self.newest_round, round_.row.created_at)
         if label := to_label(row, round_, self._state):
-            (self.imported if round_.row.variant == IMPORTED else self.labels).append(label)
+            self.labels.append(label)
+
+    def _rewards(self) -> list[float]:
+        return [entry[-1] for task in self.tasks if task.kind == Kind.REWARDED for entry in task.entries]
+
+    def _slots_shown(self) -> int:
+        return sum(len(each.items) for each in self.shown)
+
+
+def open_to_correction(rounds: Mapping[str, StoredRound]) -> list[str]:
+    """Their windows have ended, and they still take rewards and impressions."""
+    return [key for key, each in rounds.items() if each.row.aggregation == PROVISIONAL and each.row.closed]
 
 
 def to_label(row: LabelRow, round_: StoredRound, state: BanditState) -> Label | None:
@@ -150,7 +179,5 @@ def to_label(row: LabelRow, round_: StoredRound, state: BanditState) -> Label | 
         if since <= created_at < until or since <= row.rewarded_at < until:
             return None
     reward = clip(row.reward, state.settings.learning.reward_range)
-    head = record["context"], round_.known_as, round_.slots[row.slot].item, reward, created_at, "implicit" in record
-    if round_.row.variant == IMPORTED:
-        return Label(*head, round_.evidence(row.slot), round_.placement, is_rating=imports_ratings(state))
+    head = record["context"], round_.known_as, round_.slots[row.slot].item, reward, created_at, False
     return Label(*head, round_.evidence(row.slot), round_.placement, row.slot)

@@ -6,6 +6,7 @@ import math
 
 from h2n_service.codec import digest
 from h2n_service.domain.bandits import BanditState, Build
+from h2n_service.domain.settings import DAY
 
 _BULK_SHARE, _LEAST_BULK, _YOUNG_BULK_SHARE = 0.01, 30, 0.2
 # Anything less than a bulk waits this many times as long as the last build took, so building takes little of a core.
@@ -49,7 +50,9 @@ def are_stale(state: BanditState, now: float) -> bool:
     build = state.last_build
     has_changed = build.failed or (state.events, state.revisions) != (build.events, build.revisions)
     rest = max(_LEAST_REST_SECONDS, _REST_FACTOR * build.seconds)
-    return _are_wanted(state) and has_changed and now > build.started_at + build.seconds + rest
+    # A wrong clock may have put the build in the future, or made it seem to take days.
+    is_resting = 0 <= now - build.started_at < min(build.seconds + rest, DAY)
+    return _are_wanted(state) and has_changed and not is_resting
 
 
 def newest_version(state: BanditState) -> int | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -13,8 +12,7 @@ from h2n.rules import Rules, check_rules
 from h2n_service.domain.calls import RecommendCall
 
 RULE_FIELDS = "where", "boost", "max_per", "pinned_items"
-# All that was ever taken: under the highest H2N_MAX_ID_LENGTH, and before text and levels had limits.
-_WIDEST = Limits(id_length=512, characters=sys.maxsize, path_levels=sys.maxsize)
+_WIDEST = Limits(id_length=512)  # the highest H2N_MAX_ID_LENGTH
 
 
 @dataclass(frozen=True, slots=True)

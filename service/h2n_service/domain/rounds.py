@@ -16,6 +16,7 @@ from h2n.features.item_table import ItemTable
 from h2n.items import Item
 from h2n.records import Choice, Decision
 from h2n_service.codec import dumps, loads
+from h2n_service.domain.settings import PROVISIONAL
 
 BANDIT, HOLDOUT, IMPORTED = "bandit", "holdout", "imported"
 IMPORT_PREFIX = "import:"
@@ -46,6 +47,7 @@ class RoundRow(NamedTuple):
     closed: bool
     seen: bytes | None
     item_ids: str
+    origin: str | None = None
     fingerprint: str | None = None
     record: bytes = b""
     trace: bytes = b""
@@ -61,8 +63,35 @@ class RoundRow(NamedTuple):
     def seen_at(self) -> float | None:
         return None if self.closes_at == NOT_STARTED else self.closes_at - self.window_seconds
 
+    @property
+    def combines_rewards(self) -> bool:
+        return self.aggregation in ("max", "sum")
+
     def is_over(self, now: float) -> bool:
         return self.windowed and (self.closed or now >= self.closes_at)
+
+    def is_late(self, now: float) -> bool:
+        return self.aggregation != PROVISIONAL and self.is_over(now)
+
+
+class Served(NamedTuple):
+    """A round on its way to the log. `known_as` is its user's id for the models, if their history could be read."""
+
+    row: RoundRow
+    seconds: float  # that its decision took
+    known_as: str | None
+
+    def predates_erasure(self, erased_at: float | None, now: float) -> bool:
+        """Whether its request read a history from before that erasure, or began before it."""
+        if erased_at is None:
+            return False
+        has_read_earlier = self.known_as not in (None, known_as(self.row.user_id or "", erased_at))
+        return has_read_earlier or self.row.created_at - self.seconds <= erased_at <= now
+
+
+def known_as(user_id: str, erased_at: float | None) -> str:
+    """The id for the models, which must not find what they learned before an erasure. No caller can send it."""
+    return user_id if erased_at is None else f"{user_id}\0{erased_at}"
 
 
 class RewardRow(NamedTuple):
@@ -138,8 +167,8 @@ class StoredRound:
         values = [reward.reward for reward in rewards if reward.slot == slot and not reward.late]
         if not values:
             return None
-        if self.row.aggregation == "first":
-            return values[0]
+        if not self.row.combines_rewards:
+            return max(values)  # only a credited event can have joined the first
         return clip(sum(values) if self.row.aggregation == "sum" else max(values), reward_range)
 
     def label(self, slot: int, rewards: Sequence[RewardRow], reward_range: tuple[float, float]) -> float | None:

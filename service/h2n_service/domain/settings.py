@@ -13,6 +13,9 @@ from h2n.settings import Settings
 DAY = 86_400
 LONGEST_WINDOW = 366 * DAY
 POPULAR, BUY_AGAIN, CALLER = "popular", "buy_again", "caller"  # what a holdout is served
+# A round's aggregation where no setting asks for a window, and yet labels must wait for one. It is `first` to the
+# caller: no reward is late, and one that comes after its slot's label corrects that.
+PROVISIONAL = "provisional"
 _SERVICE_FIELDS = (
     "reward_window_seconds",
     "reward_aggregation",
@@ -63,11 +66,6 @@ class BanditSettings:
     @property
     def history_seconds(self) -> float:
         return self.history_days * DAY
-
-    @property
-    def silence(self) -> float:
-        """The reward of an item that was shown and no more."""
-        return self.learning.reward_range[0] if self.learning.default_reward is None else self.learning.default_reward
 
     def for_model(self, trained_under: Settings) -> Settings:
         """What to serve a model with: while its successor trains, or it is pinned, it keeps its own encoding."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -12,10 +11,11 @@ from typing import Any, NamedTuple
 
 from h2n.evaluation.lift import BUCKETS, bucket_of, estimate_lift, estimate_lift_in_stages
 from h2n.evaluation.lift import Sums as ArmSums
+from h2n_service import clock
 from h2n_service.domain import neighbours
 from h2n_service.domain.bandits import BanditState
-from h2n_service.domain.rounds import HOLDOUT, IMPORTED, StoredRound
-from h2n_service.domain.settings import DAY, POPULAR
+from h2n_service.domain.rounds import HOLDOUT, StoredRound
+from h2n_service.domain.settings import DAY
 
 Sums = defaultdict[str, float]
 Periods = Mapping[int, Mapping[str, float]]  # by their start
@@ -27,16 +27,11 @@ RESOLUTIONS = {2: 600.0, 30: 7200.0, 600: 2.0 * DAY, 21_600: math.inf}
 FINEST, COARSEST = min(RESOLUTIONS), max(RESOLUTIONS)
 
 # The arms that labels are summed under. TREATED repeats the bandit's labels while a holdout is on. It and
-# HOLDOUT are summed by stage, as `treated@POLICY:FRACTION`. Release 0.1.0 had one policy, and named no stage.
+# HOLDOUT are summed by stage, as `treated@POLICY:FRACTION`.
 CHOSEN, RANDOM, TREATED = "chosen", "random", "treated"
-CLICK_ONLY = (
-    "Only positive rewards arrive and most items get none, so the model cannot tell good items from bad. "
-    "If silence means no click, set default_reward (usually to 0)."
-)
 _LATENCY_STEP = 1.2  # the ratio between two bins of the latency histogram
 _POINTS = 60
 _EVENTS = "events "  # and their type
-_ENOUGH_LABELS = 20
 _LAGGING_SECONDS = 30
 
 
@@ -63,9 +58,8 @@ class Increment:
 class StatsIncrement:
     """What one training step adds to the sums: of the whole bandit, and again of each placement."""
 
-    def __init__(self, floor: float) -> None:
+    def __init__(self) -> None:
         self.by_placement = defaultdict[str, Increment](Increment)
-        self._floor = floor
 
     def add_round(self, round_: StoredRound, seconds: float) -> None:
         self._add(round_, {"rounds": 1, f"latency {round(math.log(max(seconds, 1e-5), _LATENCY_STEP))}": 1})
@@ -79,22 +73,19 @@ class StatsIncrement:
             count[0] += 1
             count[1] += round_.slots[slot].explored
 
-    def add_label(self, round_: StoredRound, slot: int, reward: float) -> None:
+    def add_label(self, round_: StoredRound, slot: int, reward: float, replaced: float | None) -> None:
+        labels, reward = (1, reward) if replaced is None else (0, reward - replaced)
         for count in self._counts(round_, slot):
-            count[2] += 1
+            count[2] += labels
             count[3] += reward
-        row = round_.row
-        if row.variant == IMPORTED:
-            return
-        sums: dict[str, float] = {"labels": 1, "positive": reward > self._floor}
-        split = round_.record.get("split")
-        stage = f"@{split}" if isinstance(split, str) else ""
-        arms = [HOLDOUT + stage] if row.variant == HOLDOUT else [RANDOM if round_.slots[slot].explored else CHOSEN]
-        if row.variant != HOLDOUT and split:
-            arms.append(TREATED + stage)
+        row, stage = round_.row, round_.record.get("split")
+        arms = [f"{HOLDOUT}@{stage}" if row.variant == HOLDOUT else RANDOM if round_.slots[slot].explored else CHOSEN]
+        if row.variant != HOLDOUT and stage:
+            arms.append(f"{TREATED}@{stage}")
         bucket = bucket_of(row.user_id or row.id)
+        sums: dict[str, float] = {"labels": labels}
         for arm in arms:
-            sums |= {f"{arm} labels {bucket}": 1, f"{arm} reward {bucket}": reward}
+            sums |= {f"{arm} labels {bucket}": labels, f"{arm} reward {bucket}": reward}
         self._add(round_, sums)
 
     def add_imported(self, item_id: str, rows: int, reward: float) -> None:
@@ -112,8 +103,7 @@ class StatsIncrement:
 
     def _counts(self, round_: StoredRound, slot: int) -> list[list[float]]:
         item, increments = round_.slots[slot].item, self._increments(round_)
-        categories = () if round_.row.variant == IMPORTED else item.categories
-        keys = [(ITEM, item.id), *((CATEGORY, path) for path in categories)]
+        keys = [(ITEM, item.id), *((CATEGORY, path) for path in item.categories)]
         counts = [increment.counts[key] for increment in increments for key in keys]
         return counts if round_.placement is None else [*counts, increments[0].counts[PLACEMENT, round_.placement]]
 
@@ -133,7 +123,7 @@ def resolution(window: float) -> int:
 
 
 def report(
-    state: BanditState, now: float, window: float, periods: Periods, top: Mapping[str, list[Tally]], click_only: bool
+    state: BanditState, now: float, window: float, periods: Periods, top: Mapping[str, list[Tally]]
 ) -> dict[str, Any]:
     seconds = resolution(window)
     step = seconds * math.ceil(window / _POINTS / seconds)
@@ -149,6 +139,7 @@ def report(
         "retraining": state.rebuilding or neighbours.are_outdated(state) or neighbours.await_a_model(state),
         "training_lag_seconds": state.training_lag,
         "live_lag_seconds": state.live_lag,
+        "silence": "unknown" if state.default_reward is None else "miss",
         "window_seconds": window,
         **_rewards(state, total),
         "latency": {f"p{percent}": _latency(total, percent / 100) for percent in (50, 95, 99)},
@@ -176,7 +167,7 @@ def report(
             {"name": row.name, "shown": row.shown, "mean_reward": _ratio(row.reward, row.labels)}
             for row in top[PLACEMENT]
         ],
-        "warnings": _warnings(state, click_only),
+        "warnings": _warnings(state),
     }
 
 
@@ -214,11 +205,6 @@ def mean_reward(periods: Periods) -> float | None:
     return _mean(_total(periods), CHOSEN, RANDOM)
 
 
-def looks_click_only(periods: Periods) -> bool:
-    total = _total(periods)
-    return _ENOUGH_LABELS <= total["labels"] == total["positive"] < 0.9 * total["shown"]
-
-
 def _total(periods: Periods) -> Sums:
     return reduce(merge, periods.values(), Sums(float))
 
@@ -232,10 +218,9 @@ def _rewards(state: BanditState, total: Sums) -> dict[str, Any]:
     }
 
 
-def _warnings(state: BanditState, click_only: bool) -> list[str]:
-    lag = state.live_lag if state.lease_until > time.time() else state.training_lag
+def _warnings(state: BanditState) -> list[str]:
+    lag = state.live_lag if state.lease_until > clock.now() else state.training_lag
     checks = {
-        CLICK_ONLY: click_only,
         f"Training is {lag:,.0f} seconds behind. Is a trainer running?": lag > _LAGGING_SECONDS,
         "The neighbours could not be built. The trainer's log has the cause.": state.last_build.failed,
         "Training fails, so the last good model is served. The trainer's log has the cause.": state.failures > 0,
@@ -243,7 +228,7 @@ def _warnings(state: BanditState, click_only: bool) -> list[str]:
         is not None,
     }
     found = [warning for warning, applies in checks.items() if applies]
-    return found + state.feeds.warnings + state.settings.learning.warnings
+    return found + state.feeds.warnings
 
 
 def _point(start: int, sums: Sums) -> dict[str, Any]:
@@ -265,7 +250,7 @@ def _stage_names(sums: Mapping[str, float]) -> list[str]:
 
 def _stages(sums: Mapping[str, float], policy: str | None) -> list[tuple[ArmSums, ArmSums]]:
     """Those of one policy: the holdout's, or if there is none now, the last that there was."""
-    policies = {stage: stage[1:].partition(":")[0] or POPULAR for stage in _stage_names(sums)}
+    policies = {stage: stage[1:].partition(":")[0] for stage in _stage_names(sums)}
     policy = policy or next(reversed(policies.values()), None)
     return [(_arm(sums, TREATED + s), _arm(sums, HOLDOUT + s)) for s, own in policies.items() if own == policy]
 

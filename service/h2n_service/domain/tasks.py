@@ -19,7 +19,7 @@ class Kind(StrEnum):
     SEEN = "seen"  # slots newly seen, and whether that is the round's first impression
     REWARDED = "rewarded"  # slot, reward
     CLOSING = "closing"  # nothing; it is due when the reward window ends
-    # One entry that holds only an import's `stored_at`. Before schema 0003, one for each round, with its reward.
+    # One entry that holds only an import's `stored_at`.
     IMPORTED = "imported"
     # These have a size and no entries: they count changes to histories, which the neighbours follow.
     RECORDED = "recorded"
@@ -47,7 +47,7 @@ class Task:
 
     @property
     def import_stored_at(self) -> float | None:
-        return self.entries[0][0] if self.kind == Kind.IMPORTED and len(self.entries[0]) == 1 else None
+        return self.entries[0][0] if self.kind == Kind.IMPORTED else None
 
 
 def round_ids(due: Sequence[Task], kind: Kind) -> list[str]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,10 +19,12 @@ from h2n_service.storage import bulk_writes, catalog, staged
 from h2n_service.storage.bandits import SizeCheck
 from h2n_service.storage.bulk_writes import Columns, Progress
 
+_POLLS_AWAITED = 3
+
 
 class BulkWriter:
-    def __init__(self, sql: Sql, journal: Journal, check_size: SizeCheck) -> None:
-        self._sql, self._journal, self._check_size = sql, journal, check_size
+    def __init__(self, sql: Sql, journal: Journal, check_size: SizeCheck, poll_seconds: float) -> None:
+        self._sql, self._journal, self._check_size, self._poll_seconds = sql, journal, check_size, poll_seconds
 
     async def write_items(self, bandit_id: int, ids: Sequence[str], revise: catalog.Revise) -> catalog.Draft:
         while True:
@@ -44,10 +48,24 @@ class BulkWriter:
         begun = await self._sql.write(bulk_writes.begin_log, bandit_id, rows, await _pieces(rows), self._check_size)
         return sum(size for _, size, _ in await self._finish(begun))
 
-    async def finish_all(self, bandit_id: int, kind: str | None = None) -> None:
+    async def merge(self, bandit_id: int, source: str, target: str) -> Counter[str]:
+        # Or what an earlier one has yet to move or erase would be left behind, or taken along.
+        await self.finish_all(bandit_id, staged.MERGE, staged.ERASURE)
+        begun = await self._sql.write(bulk_writes.begin_merge, bandit_id, source, target)
+        rest = await self._finish(begun)
+        return _total(begun.results + rest if begun.unfinished else rest)
+
+    async def erase(self, bandit_ids: Sequence[int], user_ids: Sequence[str]) -> list[Counter[str]]:
+        """The counts of each bandit."""
+        for bandit_id in bandit_ids:
+            await self.finish_all(bandit_id)  # or the rest of an import that was cut short would come after this
+        begun = await self._sql.write(bulk_writes.begin_erasure, bandit_ids, user_ids)
+        return [_total(await self._finish(each)) for each in begun]
+
+    async def finish_all(self, bandit_id: int, *kinds: str) -> None:
         """Whoever began them."""
         for write in await self._sql.read(staged.read_unfinished, bandit_id):
-            if kind in (None, write.kind):
+            if not kinds or write.kind in kinds:
                 await self._finish(Progress([], set(), write))
 
     async def finish_abandoned(self, idle_seconds: float) -> None:
@@ -62,15 +80,21 @@ class BulkWriter:
         )
 
     async def _finish(self, progress: Progress) -> list[Any]:
-        began = time.monotonic()
+        began, is_cache_told = time.monotonic(), True
         while True:
             if progress.users:
-                await self._journal.drop_histories(progress.users)
+                is_cache_told &= await self._journal.drop_copies(progress.users, progress.erased_rounds)
             if progress.unfinished is None:
+                if not is_cache_told:  # each replica voids its copies when it next polls
+                    await asyncio.sleep(_POLLS_AWAITED * self._poll_seconds)
                 return progress.results
             await self._sql.leave_room(began)
             began = time.monotonic()
             progress = await self._sql.write(bulk_writes.advance, progress.unfinished)
+
+
+def _total(counts: Sequence[Mapping[str, int]]) -> Counter[str]:
+    return sum(map(Counter, counts), Counter[str]())
 
 
 async def _pieces(columns: Columns) -> list[bytes]:

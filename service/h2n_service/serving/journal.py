@@ -4,31 +4,28 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import time
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import compress, islice
 
 from h2n.errors import H2NError, InvalidInput
-from h2n_service import metrics
+from h2n_service import clock, metrics
 from h2n_service.codec import loads
 from h2n_service.config import Config
 from h2n_service.domain.feedback import RECORDED, Impression, Receipt, Reward, slot_of
 from h2n_service.domain.history import EventCall, Recorded, UserKey
-from h2n_service.domain.rounds import RoundRow, generated_at
+from h2n_service.domain.rounds import RoundRow, Served, generated_at
 from h2n_service.errors import ConstraintViolated, DatabaseUnavailable, Problem
 from h2n_service.serving.batcher import Batcher
 from h2n_service.serving.sql import Sql
 from h2n_service.storage import events, feedback
 from h2n_service.storage import log as round_log
-from h2n_service.storage import users as stored_users
-from h2n_service.storage.cache import Cache
+from h2n_service.storage.cache import Cache, RoundKey
 from h2n_service.storage.history_cache import HistoryCache
 
 log = logging.getLogger(__name__)
-Served = tuple[RoundRow, float]
 
 _BATCH = 256
 _ROW_OVERHEAD = 600
@@ -50,24 +47,24 @@ class Journal:
         self._flushing = asyncio.Lock()
         metrics.BACKLOG_ROUNDS.set_function(lambda: len(self._backlog))
 
-    async def add_round(self, row: RoundRow, seconds: float) -> bool:
+    async def add_round(self, served: Served) -> bool:
         """Says whether the round is new. While Postgres is down, one with a generated id waits in the backlog."""
-        commit = None
+        commit, row = None, served.row
         try:
             self._sql.require_up()
-            commit = self._rounds.submit((row, seconds))
+            commit = self._rounds.submit(served)
             return await commit
         except DatabaseUnavailable as error:
             if commit is None:
                 error.applied = False
             if self._database.embedded or row.fingerprint is not None:
                 raise
-        self._sql.failed_at = time.time()
+        self._sql.failed_at = clock.now()
         if self._room < _size(row):
             metrics.ROUNDS_DROPPED.inc()
         else:
             self._room -= _size(row)
-            self._backlog.append((row, seconds))
+            self._backlog.append(served)
         return True
 
     async def add_feedback(self, event: Reward | Impression) -> Receipt:
@@ -83,8 +80,10 @@ class Journal:
         self._sql.require_up()
         return await self._events.submit(call)
 
-    async def drop_histories(self, users: Collection[UserKey]) -> bool:
+    async def drop_copies(self, users: Collection[UserKey], rounds: Sequence[RoundKey]) -> bool:
         """For whoever has just changed them in SQL. Says whether that holds at once, and not from the next poll."""
+        if rounds:
+            await asyncio.to_thread(self._cache.drop_rounds, rounds)
         return await self._sql.bulk(partial(self._histories.drop, users))
 
     async def flush_backlog(self) -> None:
@@ -92,9 +91,9 @@ class Journal:
             with suppress(DatabaseUnavailable):
                 while self._backlog:
                     batch = list(islice(self._backlog, _BATCH))
-                    await self._sql.write(stored_users.add_backlog, batch)
-                    self._room += sum(_size(self._backlog.popleft()[0]) for _ in batch)
-                    self._sql.failed_at = time.time()
+                    await self._sql.write(round_log.add_served, batch)
+                    self._room += sum(_size(self._backlog.popleft().row) for _ in batch)
+                    self._sql.failed_at = clock.now()
 
     async def close(self) -> None:
         await self.flush_backlog()
@@ -106,12 +105,12 @@ class Journal:
 
         A round from after the outage may be too, since each replica finds a new primary in its own time.
         """
-        return generated_at(round_id) is not None and time.time() < self._sql.failed_at + _RECOVERY_SECONDS
+        return generated_at(round_id) is not None and clock.now() < self._sql.failed_at + _RECOVERY_SECONDS
 
     def _commit_rounds(self, batch: list[Served]) -> list[bool]:
         stamp = self._sql.cache_stamp
         fresh = self._database.write(round_log.add_served, batch)
-        rows = (row for (row, _), is_new in zip(batch, fresh, strict=True) if is_new)
+        rows = (each.row for each in compress(batch, fresh))
         # Feedback for any other round has to lock it in SQL, so a cached copy would spare nothing.
         self._cache.put_rounds({row[:2]: stamp + row.item_ids for row in rows if row.seen is None and not row.windowed})
         return fresh

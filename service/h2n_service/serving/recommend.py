@@ -13,12 +13,13 @@ from h2n.features.item_table import ItemTable
 from h2n.history_rules import HistoryRule
 from h2n.items import embedding_of
 from h2n.records import Choice, Decision, Request
+from h2n_service import clock
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.calls import RecommendCall, Serving, fingerprint_of, round_row
 from h2n_service.domain.holdouts import Side, as_held_out, side_of
 from h2n_service.domain.known_user import KnownUser
 from h2n_service.domain.placements import Placement
-from h2n_service.domain.rounds import BANDIT, HOLDOUT, StoredRound, new_round_id
+from h2n_service.domain.rounds import BANDIT, HOLDOUT, Served, StoredRound, new_round_id
 from h2n_service.domain.settings import CALLER
 from h2n_service.errors import DatabaseUnavailable, Problem
 from h2n_service.serving.replica import Replica
@@ -35,7 +36,7 @@ async def recommend(replica: Replica, bandit: ServedBandit, call: RecommendCall)
     fingerprint = None if named is None else fingerprint_of(call)
     if saved := bandit.placements.get(call.request.placement or ""):
         call = saved.apply(call)
-    state, request, round_id = bandit.state, call.request, named or new_round_id(time.time())
+    state, request, round_id = bandit.state, call.request, named or new_round_id(clock.now())
     side, lengths = side_of(state, call, round_id), _vector_lengths(request, state)
     # The caller's own slate needs no catalogue and obeys no filter, so nothing of those may fail it.
     chooses = side.policy != CALLER
@@ -44,7 +45,8 @@ async def recommend(replica: Replica, bandit: ServedBandit, call: RecommendCall)
             return answer
         raise Problem("empty_catalog", 'The catalogue is empty. Add items with PUT /items, or send "candidates".')
     if lengths != (state.context_length, state.item_length) and not call.preview:
-        _vector_lengths(request, await replica.sql.write(bandits.fix_lengths, state.id, *lengths, replica.check_size))
+        fixed = await replica.sql.write(bandits.fix_lengths, state.id, *lengths, replica.check_size, is_inline=True)
+        _vector_lengths(request, fixed)
         await replica.poll()
     if request.rules is not None and request.candidates is None:
         bandit.note_keys(request.rules.keys)
@@ -54,9 +56,10 @@ async def recommend(replica: Replica, bandit: ServedBandit, call: RecommendCall)
     if call.preview:
         return _answer(None, variant, decision)
 
-    serving = Serving(round_id, time.time(), variant, side.stage, fingerprint, request.user_id, bandit.copy.version)
+    seconds = time.perf_counter() - call.started
+    serving = Serving(round_id, clock.now(), variant, side.stage, fingerprint, request.user_id, bandit.copy.version)
     row = round_row(state, call, serving, decision)
-    if not await replica.journal.add_round(row, time.perf_counter() - call.started):
+    if not await replica.journal.add_round(Served(row, seconds, request.user_id)):
         if answer := await _first_answer(replica, state, round_id, fingerprint):
             return answer
         raise _conflict(round_id)
@@ -98,10 +101,11 @@ async def _for_policy(
     """With the user's history and side. What the history excludes also enters the call, and so the log."""
     request, history = call.request, None
     if (user_id := request.user_id) is not None:
+        # First, as it tells which erasure the exclusions are from after.
+        history = await replica.histories.read(state, user_id)
         if side.policy != CALLER and call.exclude_history:
             found = await _read_exclusions(replica, state, user_id, call.exclude_history)
             call.request = replace(request, exclude=sorted(found.union(request.exclude or ())))
-        history = await replica.histories.read(state, user_id)
         request = _with_history(state, call.request, history)
     return request if side.policy is None else as_held_out(request, call, side.policy, history, bandit.bestsellers)
 

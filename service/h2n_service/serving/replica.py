@@ -16,7 +16,7 @@ from h2n.device import is_host
 from h2n.errors import InvalidInput
 from h2n.model import snapshot_bytes_bound
 from h2n.scoring.kernel.loading import load_kernel_soon
-from h2n_service import metrics
+from h2n_service import clock, metrics
 from h2n_service.config import MIB, Config
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.settings import BanditSettings
@@ -52,7 +52,7 @@ class Replica:
         self.sql = Sql(database, config.database_timeout_seconds)
         histories = HistoryCache(database, cache)
         self.journal = Journal(self.sql, cache, histories, config)
-        self.bulk = BulkWriter(self.sql, self.journal, self.check_size)
+        self.bulk = BulkWriter(self.sql, self.journal, self.check_size, config.poll_seconds)
         self.histories = HistoryReader(self.sql, histories, config.history_timeout_seconds)
         self.worker = ModelWorker(config.max_queue_seconds)
         self.loader = SnapshotLoader(database, cache, device)
@@ -163,7 +163,7 @@ class Replica:
             raise InvalidInput("advanced", f"{problem}; use a diagonal covariance, or a smaller network or vectors")
 
     def update_gauges(self) -> None:
-        now = time.time()
+        now = clock.now()
         for name, bandit in self.bandits.items():
             state = bandit.state
             metrics.NEWEST_MODEL_VERSION.labels(name).set(state.model_version)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-import time
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -11,11 +10,14 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, insert, select, update
 
 from h2n.errors import InvalidInput
+from h2n.silence import Feedback
+from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.bandits import BanditState, Build, TimeRanges
 from h2n_service.domain.feeds import Feeds
 from h2n_service.domain.settings import BanditSettings
 from h2n_service.errors import Problem
+from h2n_service.storage.models import would_forget
 from h2n_service.storage.tables import ServerStart, bandits, cache_epoch, models, tasks, training
 from h2n_service.storage.tasks import IS_LIVE
 
@@ -44,7 +46,9 @@ _POLL = _STATES.where(_ON_THE_PRIMARY)
 
 
 def read_all(connection: Connection) -> list[BanditState]:
-    return [_state(row) for row in connection.execute(_POLL).all()]
+    states = [_state(row) for row in connection.execute(_POLL).all()]
+    clock.note_past(min((state.pruned_at for state in states), default=0.0))
+    return states
 
 
 def read(connection: Connection, bandit_id: int, lock: bool = False) -> BanditState:
@@ -66,35 +70,63 @@ def ensure(connection: Connection, name: str) -> int:
     if bandit_id is None:
         bandit_id = secrets.randbits(47)
         counts = ("context_length", "item_length", "item_count", "catalog_version", "catalog_floor")
-        values = {"id": bandit_id, "name": name, "created_at": time.time(), "excluded": b"[]", "rebuilds_requested": 0}
+        values = {"id": bandit_id, "name": name, "created_at": clock.now(), "excluded": b"[]", "rebuilds_requested": 0}
         values["settings"] = dumps(BanditSettings().to_dict())
         connection.execute(insert(bandits), values | dict.fromkeys(counts, 0))
         zeros = {column.name: 0 for column in training.c if not column.nullable}
-        connection.execute(insert(training), zeros | {"bandit_id": bandit_id})
+        connection.execute(insert(training), zeros | {"bandit_id": bandit_id, "pruned_at": values["created_at"]})
     return bandit_id
 
 
-def configure(connection: Connection, name: str, changes: dict[str, Any], check_size: SizeCheck) -> BanditState:
+def configure(
+    connection: Connection, name: str, changes: dict[str, Any], check_size: SizeCheck, force: bool = False
+) -> BanditState:
     """Creates the bandit if need be."""
     created = find(connection, name) is None
-    state = read(connection, ensure(connection, name), lock=True)
+    state, changes = read(connection, ensure(connection, name), lock=True), dict(changes)
+    given = changes.pop("vector_lengths", None) or {}
     settings = BanditSettings.from_dict(state.settings.to_dict() | changes)
-    check_size(settings, state.context_length, state.item_length)
-    rebuild = not created and settings.learning.needs_new_network(state.settings.learning)
+    lengths = given.get("context") or state.context_length, given.get("item") or state.item_length
+    check_size(settings, *lengths)
+    rebuild = _outdates_model(state, *lengths) or (
+        not created and settings.learning.needs_new_network(state.settings.learning)
+    )
+    if rebuild and not force:
+        _refuse_to_forget(connection, state, "Repeat the call with ?force=true")
     change(
-        connection, state.id, settings=dumps(settings.to_dict()), rebuilds_requested=state.rebuilds_requested + rebuild
+        connection,
+        state.id,
+        settings=dumps(settings.to_dict()),
+        context_length=lengths[0],
+        item_length=lengths[1],
+        item_length_is_tentative=state.item_length_is_tentative and not given.get("item"),
+        rebuilds_requested=state.rebuilds_requested + rebuild,
     )
     return read(connection, state.id)
 
 
-def fix_lengths(connection: Connection, bandit_id: int, context: int, item: int, check_size: SizeCheck) -> BanditState:
-    """Fixes the vector lengths that are still open. The caller checks its vectors against the state returned."""
+def fix_lengths(
+    connection: Connection, bandit_id: int, context: int, item: int, check_size: SizeCheck, is_inline: bool = False
+) -> BanditState:
+    """Fixes the vector lengths that are still open. The caller checks its vectors against the state returned.
+
+    What inline candidates have fixed is still open to the catalogue.
+    """
     state = read(connection, bandit_id, lock=True)
-    lengths = state.context_length or context, state.item_length or item
-    if lengths == (state.context_length, state.item_length):
+    fixed = state.item_length if is_inline or not item else state.fixed_item_length
+    is_tentative = state.item_length_is_tentative if fixed or not item else is_inline
+    lengths = state.context_length or context, fixed or item
+    if (*lengths, is_tentative) == (state.context_length, state.item_length, state.item_length_is_tentative):
         return state
     check_size(state.settings, *lengths)
-    change(connection, bandit_id, context_length=lengths[0], item_length=lengths[1])
+    change(
+        connection,
+        bandit_id,
+        context_length=lengths[0],
+        item_length=lengths[1],
+        item_length_is_tentative=is_tentative,
+        rebuilds_requested=state.rebuilds_requested + _outdates_model(state, *lengths),
+    )
     return read(connection, bandit_id)
 
 
@@ -106,19 +138,21 @@ def pin(connection: Connection, bandit_id: int, version: int | None) -> None:
     change(connection, bandit_id, pinned_version=version)
 
 
-def request_rebuild(connection: Connection, bandit_id: int, excluded: TimeRanges | None) -> TimeRanges:
+def request_rebuild(connection: Connection, bandit_id: int, excluded: TimeRanges | None, force: bool) -> TimeRanges:
     state = read(connection, bandit_id, lock=True)
     excluded = state.excluded if excluded is None else excluded
     for index, (since, until) in enumerate(excluded):
         if since >= until:
             raise InvalidInput(f"exclude[{index}]", "must have `since` before `until`")
+    if not force:
+        _refuse_to_forget(connection, state, 'Send "force": true')
     change(connection, bandit_id, rebuilds_requested=state.rebuilds_requested + 1, excluded=dumps(excluded))
     return excluded
 
 
 def delete(connection: Connection, bandit_id: int) -> None:
     """Frees the name and fences the trainer at once. The rows are swept away later, a few at a time."""
-    change(connection, bandit_id, name=None, deleted_at=time.time())
+    change(connection, bandit_id, name=None, deleted_at=clock.now())
     connection.execute(training.delete().where(training.c.bandit_id == bandit_id))
 
 
@@ -130,17 +164,28 @@ def unknown_model(version: int) -> Problem:
     return Problem("unknown_model", f"Version {version} is not stored. GET /models lists those that are.", "version")
 
 
+def _outdates_model(state: BanditState, context_length: int, item_length: int) -> bool:
+    return state.context_length not in (0, context_length) or state.item_length not in (0, item_length)
+
+
+def _refuse_to_forget(connection: Connection, state: BanditState, remedy: str) -> None:
+    if would_forget(connection, state):
+        cause = f"{state.forgotten:,} labels that the model has learned are past retention, and few are left in the log"
+        raise Problem(
+            "would_forget", f"A new model would know much less: {cause}. {remedy} to rebuild anyway.", "force"
+        )
+
+
 def _state(row: Row[Any]) -> BanditState:
     values = row._asdict()
     values["excluded"] = [(since, until) for since, until in loads(values["excluded"])]
     values["settings"] = _settings(values["settings"])
     values["last_build"] = Build(**loads(values["last_build"] or b"{}"))
     values["feeds"] = Feeds.from_dict(loads(values["feeds"])) if values["feeds"] else Feeds()
+    values["feedback"] = Feedback(*loads(values["feedback"] or b"[]"))
     return BanditState(**values)
 
 
 @lru_cache(maxsize=4096)
 def _settings(stored: bytes) -> BanditSettings:
-    values = loads(stored)
-    # Release 0.1.0 had no history_days, and an upgrade keeps nothing for longer than was asked.
-    return BanditSettings.from_dict({"history_days": values["retention_days"]} | values)
+    return BanditSettings.from_dict(loads(stored))

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import ColumnElement, Connection, select, update
 
+from h2n_service import clock
 from h2n_service.codec import dumps
 from h2n_service.domain import neighbours
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.imports import ImportRow, item_totals
-from h2n_service.domain.labels import LIVE_ENTRIES, ReadyImport, TrainingBatch
-from h2n_service.domain.rounds import StoredRound
+from h2n_service.domain.labels import LIVE_ENTRIES, ReadyImport, TrainingBatch, open_to_correction
+from h2n_service.domain.rounds import NOT_STARTED, StoredRound
 from h2n_service.domain.tasks import COUNTED, Kind, Task, round_ids
 from h2n_service.errors import ConstraintViolated
 from h2n_service.storage import imported_items, imported_rows, leases, log, models, summaries, tables, tasks
@@ -31,9 +31,9 @@ def ready_imports(database: Database, state: BanditState) -> list[ReadyImport]:
     events = database.read(summaries.read_counts, state.id)["events"]
     until = neighbours.imports_ready_until(replace(state, events=events))
     ready = [task for task in waiting if task.due_at < until]
-    moments = [task.import_stored_at for task in ready if task.import_stored_at]
+    moments = [task.import_stored_at or 0 for task in ready]
     stored = {each.stored_at: each for each in database.read(imported_rows.read_imports, state.id, moments)}
-    return [ReadyImport(task, stored.get(task.import_stored_at or 0)) for task in ready]
+    return [ReadyImport(task, stored[moment]) for task, moment in zip(ready, moments, strict=True)]
 
 
 def take(database: Database, state: BanditState, imported: Sequence[ReadyImport], in_doubt: bool) -> TrainingBatch:
@@ -42,7 +42,7 @@ def take(database: Database, state: BanditState, imported: Sequence[ReadyImport]
     if ids := round_ids(due, Kind.CLOSING):
         busy = database.write(_close_windows, state.id, ids)
         due = [task for task in due if busy.isdisjoint(round_ids([task], Kind.CLOSING))]
-    found = [each.stored for each in imported if each.stored]
+    found = [each.stored for each in imported]
     return database.read(_read, state, due + [each.task for each in imported], found, in_doubt)
 
 
@@ -51,16 +51,18 @@ def commit(connection: Connection, state: BanditState, batch: TrainingBatch, mod
     values: dict[str, object] = {name: training.c[name] + batch.size(kind) for name, kind in COUNTED.items()}
     values["learned"] = training.c.learned + batch.learned
     if batch.tasks:
-        values["feeds"] = dumps(batch.feeds_after(time.time()).to_dict())
+        values["feeds"] = dumps(batch.feeds_after(clock.now()).to_dict())
+        values["feedback"] = dumps(list(batch.feedback_after()))
     if model:
         values |= {"model_version": model.version, "neighbours_version": model.neighbours_version, "failures": 0}
         if model.rebuilt:
-            values["rebuilds_done"] = state.rebuilds_requested
+            values |= {"rebuilds_done": state.rebuilds_requested, "forgotten": 0}
     leases.advance(connection, state, **values)
     tasks.remove(connection, batch.tasks)
     if batch.size(Kind.IMPORTED) and not tasks.read_imports(connection, state.id, 1):
         own = update(training).where(training.c.bandit_id == state.id)
         connection.execute(own.values(imported_before=training.c.imported))
+    models.remove_labels(connection, state.id, batch.corrected)
     insert_rows(connection, tables.labels, batch.rows)
     for each in batch.imports:
         unlearned = imports.c.bandit_id == state.id, imports.c.stored_at == each.stored_at, imports.c.position.is_(None)
@@ -81,7 +83,8 @@ def _read(
     found = {key: StoredRound(row) for key, row in log.read_rounds(connection, state.id, ids, log.FOR_TRAINING).items()}
     rewards = log.read_rewards(connection, state.id, batch.rewards_needed(found))
     # If an id was erased and used again during a step, that step's label has landed on the new round.
-    batch.collect(found, rewards, models.read_learned_slots(connection, state.id, ids) if in_doubt else set())
+    known = models.read_learned_slots(connection, state.id, ids if in_doubt else open_to_correction(found))
+    batch.collect(found, rewards, known)
     for each in found_imports:
         batch.add_import(each)
     totals = item_totals(found_imports) if found_imports else {}
@@ -90,16 +93,22 @@ def _read(
     return batch
 
 
+def _has_ended(now: float) -> ColumnElement[bool]:
+    """A window that begins in the future was set by a wrong clock, and ends with its task."""
+    ends_at = rounds.c.closes_at + 0
+    return (ends_at <= now) | (
+        (ends_at - rounds.c.window_seconds > now + clock.TOLERANCE_SECONDS) & (ends_at < NOT_STARTED)
+    )
+
+
 def _close_windows(connection: Connection, bandit_id: int, ids: Sequence[str]) -> set[str]:
     """From here on feedback for these rounds is late. Returns those that feedback holds locked, for a later step."""
     busy: set[str] = set()
     for chunk in chunks(ids):
         still_open = select(rounds.c.id).where(
-            rounds.c.bandit_id == bandit_id,
-            rounds.c.id.in_(chunk),
-            ~rounds.c.closed,
-            rounds.c.closes_at + 0 <= time.time(),
+            rounds.c.bandit_id == bandit_id, rounds.c.id.in_(chunk), ~rounds.c.closed
         )
+        still_open = still_open.where(_has_ended(clock.now()))
         unlocked = still_open.with_for_update(key_share=True, skip_locked=True).correlate(None)
         connection.execute(
             update(rounds).where(rounds.c.bandit_id == bandit_id, rounds.c.id.in_(unlocked)).values(closed=True)

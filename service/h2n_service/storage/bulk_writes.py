@@ -12,7 +12,8 @@ from h2n.pacing import paced
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.history import EventCall, EventRow, UserKey
 from h2n_service.domain.imports import Events, Interactions
-from h2n_service.storage import bandits, catalog, events, imports, staged
+from h2n_service.storage import bandits, catalog, events, imports, merges, staged, users
+from h2n_service.storage.cache import RoundKey
 
 Columns = Sequence[Sequence[Any]]
 
@@ -33,6 +34,7 @@ class Progress(NamedTuple):
     results: list[Any]
     users: set[UserKey]
     unfinished: staged.StagedWrite | None = None
+    erased_rounds: Sequence[RoundKey] = ()
 
 
 def _record_events(connection: Connection, _bandit_id: int, columns: Columns) -> list[int]:
@@ -104,16 +106,40 @@ def begin_items(
     return current, begin(connection, state.id, staged.ITEMS, current.columns, pieces)
 
 
+def begin_merge(connection: Connection, bandit_id: int, source: str, target: str) -> Progress:
+    """Most are done in one step, and need no staging."""
+    merges.add(connection, bandit_id, source, target)
+    step = users.merge_some(connection, bandit_id, source, target)
+    rest = None if step.is_done else staged.add(connection, bandit_id, staged.MERGE, [dumps([source, target])])
+    return Progress([step.counts], {(bandit_id, each) for each in step.user_ids}, rest)
+
+
+def begin_erasure(connection: Connection, bandit_ids: Sequence[int], user_ids: Sequence[str]) -> list[Progress]:
+    """Of each bandit. One commit makes it certain in all."""
+    plans = users.plan_erasure(connection, bandit_ids, user_ids)
+    pieces = {key: [dumps(list(map(list, holders))) for holders in plan] for key, plan in plans.items()}
+    return [
+        begin(connection, key, staged.ERASURE, (), own) if own else Progress([], set()) for key, own in pieces.items()
+    ]
+
+
 def advance(connection: Connection, write: staged.StagedWrite) -> Progress:
     """Applies the next piece, if any is left."""
-    write, writer, users = staged.lock(connection, write), _WRITERS[write.kind], set[UserKey]()
-    if write.left:
-        columns = staged.take_piece(connection, write)
-        write = staged.note_result(connection, write, writer.store(connection, write.bandit_id, columns))
-        users = _users_in(write.bandit_id, write.kind, columns)
+    if not (write := staged.lock(connection, write)).left:
+        return Progress(loads(write.results), set())
+    piece, bandit_id = staged.read_piece(connection, write), write.bandit_id
+    if write.kind in _WRITERS:
+        write = staged.note_result(connection, write, _WRITERS[write.kind].store(connection, bandit_id, piece), True)
         if not write.left:
-            writer.finish(connection, write.bandit_id, loads(write.results))
-    return Progress(loads(write.results), users, write if write.left else None)
+            _WRITERS[write.kind].finish(connection, bandit_id, loads(write.results))
+        return Progress(loads(write.results), _users_in(bandit_id, write.kind, piece), write if write.left else None)
+    if write.kind == staged.MERGE:
+        step = users.merge_some(connection, bandit_id, *piece)
+    else:
+        step = users.erase_some(connection, bandit_id, [users.Holder(*each) for each in piece])
+    write = staged.note_result(connection, write, dict(step.counts), step.is_done)
+    changed, erased = ([(bandit_id, each) for each in ids] for ids in (step.user_ids, step.round_ids))
+    return Progress(loads(write.results), set(changed), write if write.left else None, erased)
 
 
 def _users_in(bandit_id: int, kind: str, columns: Columns) -> set[UserKey]:

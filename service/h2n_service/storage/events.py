@@ -7,6 +7,7 @@ from itertools import islice
 
 from sqlalchemy import Connection, bindparam, update
 
+from h2n_service.codec import digest
 from h2n_service.domain.feedback import RECORDED, Receipt, Reward
 from h2n_service.domain.history import EventCall, EventRow, Recorded
 from h2n_service.storage import feedback, history
@@ -31,7 +32,10 @@ def record(connection: Connection, calls: Sequence[EventCall]) -> list[Recorded]
 def _credit(connection: Connection, rows: Sequence[EventRow], call: EventCall) -> int:
     """The event is the entry of history, so its reward makes no second one. A refusal is no fault of the call."""
     owed = [(row, call.rewards[row.type]) for row in rows if row.type and row.type in call.rewards]
-    rewards = [Reward(row.bandit_id, None, row.item_id, row.user_id, row.event_id, value) for row, value in owed]
+    rewards = [
+        Reward(row.bandit_id, None, row.item_id, row.user_id, digest(row.event_id, row.type), value, is_event=True)
+        for row, value in owed
+    ]
     marks = [
         {"bandit": row.bandit_id, "user": row.user_id, "moment": row.time, "number": row.serial, "reward": value}
         for (row, value), result in zip(owed, feedback.apply(connection, rewards).results, strict=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -10,9 +9,10 @@ from itertools import chain
 from sqlalchemy import ColumnElement, Connection, func, select, true
 
 from h2n.history_rules import ANY, OFFERED, REWARDED, SHOWN, HistoryRule
+from h2n_service import clock
 from h2n_service.codec import loads
 from h2n_service.domain.bandits import BanditState
-from h2n_service.domain.rounds import IMPORTED, NOT_STARTED
+from h2n_service.domain.rounds import NOT_STARTED
 from h2n_service.storage import history
 from h2n_service.storage.tables import events, past_rounds, rounds
 
@@ -23,7 +23,7 @@ _LATEST = 10_000
 def read(connection: Connection, state: BanditState, user_id: str, rules: Sequence[HistoryRule]) -> set[str]:
     excluded: set[str] = set()
     for rule in rules:
-        since = -NOT_STARTED if rule.within_seconds is None else time.time() - rule.within_seconds
+        since = -NOT_STARTED if rule.within_seconds is None else clock.now() - rule.within_seconds
         counts = Counter(_items(connection, state, user_id, rule.event, since))
         excluded.update(item_id for item_id, count in counts.items() if count >= rule.at_least)
     return excluded
@@ -44,7 +44,7 @@ def _items(connection: Connection, state: BanditState, user_id: str, event: str,
         shown = (ids if slots is None else [ids[slot] for slot in loads(slots)] for ids, slots in slates)
         return chain(*shown, entries(history.IS_IMPORTED))
     if event == REWARDED:
-        return entries(events.c.reward > state.settings.silence)
+        return entries(events.c.reward > state.settings.learning.silence)
     return entries(true() if event == ANY else events.c.type == event)
 
 
@@ -52,14 +52,14 @@ def _slates(
     connection: Connection, state: BanditState, user_id: str, since: float, *, seen: bool
 ) -> list[tuple[list[str], bytes | None]]:
     """The item ids and the slots seen of the user's latest rounds: those `seen` since then, or else those served."""
-    own = rounds.c.bandit_id == state.id, rounds.c.user_id == user_id, rounds.c.variant != IMPORTED
+    own = rounds.c.bandit_id == state.id, rounds.c.user_id == user_id
     recent = select(rounds.c.item_ids, rounds.c.seen).where(*own, rounds.c.closes_at >= since)
     if seen:
         recent = recent.where(rounds.c.closes_at < NOT_STARTED, rounds.c.closes_at - rounds.c.window_seconds >= since)
     else:
         recent = recent.where(rounds.c.created_at >= since)
     rows = list(connection.execute(recent.order_by(rounds.c.closes_at.desc()).limit(_LATEST)).all())
-    oldest = max(since, time.time() - state.settings.history_seconds)
+    oldest = max(since, clock.now() - state.settings.history_seconds)
     # A bare test of the time would tempt Postgres to scan all users' rounds by age.
     is_kept = func.coalesce(past_rounds.c.time, 0) >= oldest
     past = select(past_rounds.c.item_ids, past_rounds.c.seen).where(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
@@ -10,11 +9,12 @@ from typing import Generic, NamedTuple, TypeVar
 from sqlalchemy import Connection, bindparam, select, update
 
 from h2n.errors import H2NError
+from h2n_service import clock
 from h2n_service.domain.feedback import ONLY_REWARD, FeedbackBatch, Impression, Receipt, Reward, claim_of, history_entry
 from h2n_service.domain.history import UserKey
 from h2n_service.domain.rounds import RewardRow
 from h2n_service.domain.tasks import Kind
-from h2n_service.storage import history, log, tasks, users
+from h2n_service.storage import history, log, merges, tasks
 from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import rewards, rounds
 
@@ -38,7 +38,7 @@ def add_first_rewards(connection: Connection, batch: Sequence[tuple[Reward, int]
 
     Says which were new. The others need `apply`.
     """
-    now, touched = time.time(), set[UserKey]()
+    now, touched = clock.now(), set[UserKey]()
     first = {(reward.bandit_id, reward.round_id or "", slot): reward for reward, slot in reversed(batch)}
     rows = {key: RewardRow(*key, ONLY_REWARD, reward.value, False, now, None) for key, reward in first.items()}
     suffix = "ON CONFLICT DO NOTHING RETURNING bandit_id, round_id, slot"
@@ -72,8 +72,8 @@ def _apply(connection: Connection, bandit_id: int, events: Sequence[Reward | Imp
     claims, targets = _find_rounds(connection, bandit_id, events)
     ids = sorted({round_id for round_id in targets if round_id is not None})
     locked = log.read_rounds(connection, bandit_id, ids, log.TERMS, lock=True)
-    merged_into = partial(users.merged_into, connection, bandit_id)
-    batch = FeedbackBatch(locked, log.read_rewards(connection, bandit_id, ids), claims, merged_into, time.time())
+    merged_into = partial(merges.merged_into, connection, bandit_id)
+    batch = FeedbackBatch(locked, log.read_rewards(connection, bandit_id, ids), claims, merged_into, clock.now())
     results = [batch.add(event, round_id) for event, round_id in zip(events, targets, strict=True)]
     insert_rows(connection, rewards, sorted(batch.new_rewards, key=lambda row: row[:4]))
     if changed := [batch.rounds[round_id] for round_id in sorted({entry[0] for entry in batch.seen})]:
@@ -102,7 +102,7 @@ def _find_rounds(
     # Most events of a large call are of users who have no open round, and must not cost a query each.
     searched = {reward.user_id or "" for reward in unnamed.values()}
     if len(searched) > 1:
-        searched = log.may_have_open_rounds(connection, bandit_id, sorted(searched))
+        searched = log.may_have_open_rounds(connection, bandit_id, sorted(searched), or_merged=True)
     targets = [event.round_id for event in events]
     for at, reward in unnamed.items():
         if earlier := claims.get(claimed.get(at, "")):
@@ -116,5 +116,9 @@ def _find_open_round(connection: Connection, bandit_id: int, user_id: str, item_
     if found := log.find_open_round(connection, bandit_id, user_id, item_id):
         return found
     # A page that was open during the sign-in still reports under the old id, whose rounds have moved.
-    targets = users.merged_into(connection, bandit_id, user_id).items()
-    return next(filter(None, (log.find_open_round(connection, bandit_id, to, item_id, at) for to, at in targets)), None)
+    heirs = merges.merged_into(connection, bandit_id, user_id)
+    holding = log.may_have_open_rounds(connection, bandit_id, list(heirs), or_merged=False)
+    found_rounds = (
+        log.find_open_round(connection, bandit_id, to, item_id, at) for to, at in heirs.items() if to in holding
+    )
+    return next(filter(None, found_rounds), None)

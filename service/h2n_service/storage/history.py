@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 import math
 import sys
-import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -16,6 +15,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Executable, Row, bindparam, func, null, select, tuple_, union_all
 
 from h2n.history.events import MOST_EVENTS
+from h2n_service import clock
 from h2n_service.codec import digest
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.history import NO_USER, REWARD, EventRow, UserHistory, Weighing
@@ -29,8 +29,7 @@ OF_BANDIT = events.c.bandit_id == bindparam("bandit")
 OF_USER = OF_BANDIT & (events.c.user_id == bindparam("user"))
 NEWEST_FIRST = events.c.time.desc(), events.c.serial.desc()
 _PLACE = events.c.user_id, events.c.time, events.c.serial
-# Not a test of `import_key`, which would tempt the planner to scan that index.
-IS_IMPORTED = events.c.import_key.concat("").is_not(None)
+IS_IMPORTED = events.c.import_key.is_not(None)
 _READ = events.c.item_id, events.c.type, events.c.reward, IS_IMPORTED, events.c.time, events.c.basket_id
 _PAGE = 20_000
 
@@ -38,9 +37,9 @@ _PAGE = 20_000
 def add(connection: Connection, rows: Sequence[EventRow]) -> list[bool]:
     """Says which were new. Sorting keeps two writers from deadlocking."""
     first = {_identity(row): row for row in reversed(rows)}
-    suffix = "ON CONFLICT DO NOTHING RETURNING bandit_id, serial"
+    suffix = "ON CONFLICT DO NOTHING RETURNING bandit_id, user_id, serial"
     added = set(map(tuple, insert_rows(connection, events, [first[key] for key in sorted(first)], suffix)))
-    fresh = [(row.bandit_id, row.serial) in added and first[_identity(row)] is row for row in rows]
+    fresh = [_identity(row) in added and first[_identity(row)] is row for row in rows]
     new = (row for row, is_new in zip(rows, fresh, strict=True) if is_new and row.user_id != NO_USER)
     counts = defaultdict[tuple[int, Kind], Counter[str | None]](Counter)
     for row in new:
@@ -116,7 +115,7 @@ def read_users(
 
 
 def values_for(state: BanditState, user_id: str = NO_USER) -> dict[str, Any]:
-    return {"bandit": state.id, "user": user_id, "oldest": time.time() - state.settings.history_seconds}
+    return {"bandit": state.id, "user": user_id, "oldest": clock.now() - state.settings.history_seconds}
 
 
 def counted(excluded: Sequence[tuple[float, float]]) -> list[ColumnElement[bool]]:
@@ -147,8 +146,8 @@ def _start_of_latest(connection: Connection, bandit_id: int, most: int) -> float
     return 0.0
 
 
-def _identity(row: EventRow) -> tuple[int, int]:
-    return row.bandit_id, row.serial
+def _identity(row: EventRow) -> tuple[int, str, int]:
+    return row.bandit_id, row.user_id, row.serial
 
 
 def _silent_import(weighing: Weighing) -> float | None:

@@ -9,13 +9,12 @@ from __future__ import annotations
 
 import random
 import secrets
-import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from sqlalchemy import Connection, update
 
-from h2n_service import metrics
+from h2n_service import clock, metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.history import UserHistory, UserKey, cache_stamp
 from h2n_service.domain.known_user import FORMAT, KnownUser, pack
@@ -51,7 +50,7 @@ class HistoryCache:
         if missing := {key: state for key, state in states.items() if key not in found}:
             self._misses.inc(len(missing))
             with suppress(DatabaseUnavailable):
-                loaded, now = self._database.read(_read_all, missing) if may_use_sql else {}, time.time()
+                loaded, now = self._database.read(_read_all, missing) if may_use_sql else {}, clock.now()
                 found |= {key: pack(key[1], own) for key, (own, _) in loaded.items()}
                 copies = (CachedHistory(key, stamps[key], found[key], end - now) for key, (_, end) in loaded.items())
                 self._cache.put_histories(copies, lease)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
@@ -11,8 +10,9 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from h2n.checks import check_context_length, check_item_length
+from h2n_service import clock
 from h2n_service.codec import dumps, loads
-from h2n_service.domain.history import EVENT, NO_USER, serial_of
+from h2n_service.domain.history import EVENT, NO_USER, identity_of, serial_of
 from h2n_service.domain.imports import (
     TICK,
     Events,
@@ -22,12 +22,10 @@ from h2n_service.domain.imports import (
     pack_directory,
     times_of_logging,
 )
-from h2n_service.domain.rounds import IMPORT_PREFIX, IMPORTED
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import bandits, bulk, imported_items, imported_rows, log, tasks
 from h2n_service.storage.database import insert_rows
-from h2n_service.storage.tables import events, import_details, imports, rounds
-from h2n_service.storage.tables import tasks as inbox
+from h2n_service.storage.tables import events, import_details, imports
 
 Stored = tuple[float, int, int]  # an import's `stored_at`, its rows, and those of them that have a user
 
@@ -49,9 +47,7 @@ def add(connection: Connection, bandit_id: int, rows: Interactions) -> Stored:
 def announce(connection: Connection, bandit_id: int, parts: Sequence[Stored]) -> None:
     """Tells the trainer of a call's rows. It hears of them all at once, and so knows a bulk when it sees one."""
     tasks.count(connection, bandit_id, Kind.RECORDED, sum(with_users for _, _, with_users in parts))
-    now, kind = time.time(), Kind.IMPORTED.value
-    due = [(bandit_id, now, kind, size, dumps([[stored_at]])) for stored_at, size, _ in parts if size]
-    insert_rows(connection, inbox, due)
+    tasks.add_imports(connection, bandit_id, {stored_at: size for stored_at, size, _ in parts if size})
 
 
 def announce_events(connection: Connection, bandit_id: int, counts: Sequence[int]) -> None:
@@ -92,19 +88,19 @@ def _store(connection: Connection, bandit_id: int, rows: Interactions, hashes: S
 
 def add_events(connection: Connection, bandit_id: int, given: Events) -> int:
     """Events of the past, which are credited to no round. Returns how many were new, for `announce_events`."""
-    if len(set(given.event_ids)) < len(given.event_ids):
-        given = Events._make(_taken(given, _first_places(given.event_ids)))
+    lines = list(zip(given.event_ids, given.item_ids, given.types, strict=True))
     entries: bulk.Columns = {
         "user_id": given.user_ids,
         "time": given.times,
-        "serial": [serial_of(EVENT, event_id) for event_id in given.event_ids],
+        "serial": [serial_of(EVENT, *line) for line in lines],
         "item_id": given.item_ids,
         "type": given.types,
         "implicit": [False] * len(given.types),
         "event_id": given.event_ids,
         "basket_id": given.basket_ids,
+        "identity": list(map(identity_of, given.user_ids, given.item_ids, given.types)),
     }
-    now, types = time.time(), list(Counter(given.types).items())
+    now, types = clock.now(), list(Counter(given.types).items())
     with bulk.room_for_pages(connection):
         added = bulk.insert_new(connection, events, _by_user(entries, bandit_id, now)) if types else 0
     if added < len(given.types):
@@ -140,7 +136,7 @@ def _add_details(connection: Connection, bandit_id: int, numbers: Sequence[int],
 
 def fix_lengths(connection: Connection, bandit_id: int, rows: Interactions, check_size: bandits.SizeCheck) -> None:
     state = bandits.read(connection, bandit_id, lock=True)
-    context_length, item_length = state.context_length, state.item_length
+    context_length, item_length = state.context_length, state.fixed_item_length
     given = zip(rows.contexts, rows.items, strict=True) if any(rows.contexts) or any(rows.items) else ()
     for index, (context, item) in enumerate(given):
         if context:
@@ -155,27 +151,11 @@ def _next_place(connection: Connection, bandit_id: int) -> tuple[int, float]:
     query = select(imports.c.first, imports.c.size, imports.c.stored_at).where(imports.c.bandit_id == bandit_id)
     last = connection.execute(query.order_by(imports.c.stored_at.desc()).limit(1)).first()
     first, size, stored_at = last or (1, 0, 0.0)
-    return first + size, max(time.time(), stored_at + size * TICK)
+    return first + size, max(clock.now(), stored_at + size * TICK)
 
 
 def _held_as_rounds(connection: Connection, bandit_id: int, keys: Sequence[str]) -> set[str]:
-    """Those of the form ROUND_ID:SLOT, as importing a bandit's own export teaches it nothing twice, and old ones."""
+    """Those of the form ROUND_ID:SLOT, so that importing a bandit's own export teaches it nothing twice."""
     ids = list({key.rpartition(":")[0] for key in keys if ":" in key})
     found = log.read_rounds(connection, bandit_id, ids, log.TERMS).values()
-    slots = {f"{row.id}:{slot}" for row in found for slot in range(len(loads(row.item_ids)))}
-    return slots | _held_from_before(connection, bandit_id, keys) if keys else slots
-
-
-def _held_from_before(connection: Connection, bandit_id: int, keys: Sequence[str]) -> set[str]:
-    """Before schema 0003 a row was a round and an entry of history, either of which may outlast the other."""
-    low, high, held = min(keys), max(keys), set[str]()
-    key, old = events.c.import_key, (events.c.bandit_id == bandit_id, events.c.key_hash.is_(None))
-    # Ordered, so that no other index will do.
-    near = select(key).where(*old, key >= low, key <= high).order_by(key)
-    if connection.scalar(near.limit(1)) is not None:
-        held.update(bulk.look_up(connection, events.c.serial, key, keys, *old))
-    near = select(rounds.c.id).where(rounds.c.id >= IMPORT_PREFIX + low, rounds.c.id <= IMPORT_PREFIX + high)
-    if connection.scalar(near.limit(1)) is not None:
-        found = log.read_rounds(connection, bandit_id, [IMPORT_PREFIX + key for key in keys], log.TERMS).values()
-        held.update(row.id.removeprefix(IMPORT_PREFIX) for row in found if row.variant == IMPORTED)
-    return held
+    return {f"{row.id}:{slot}" for row in found for slot in range(len(loads(row.item_ids)))}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Connection, exists, func, select
 
+from h2n_service import clock
 from h2n_service.codec import loads
 from h2n_service.domain import stats
 from h2n_service.domain.bandits import BanditState
@@ -35,7 +35,7 @@ def read_coverage(connection: Connection, bandit_id: int) -> dict[str, int]:
 
 def read_awaited(connection: Connection, bandit_id: int) -> dict[str, Any]:
     """The rounds whose labels wait for a window to end, and the rewards of the first `MOST_OPEN_ROUNDS` of them."""
-    closing = tasks.c.bandit_id == bandit_id, tasks.c.kind == Kind.CLOSING.value, tasks.c.due_at > time.time()
+    closing = tasks.c.bandit_id == bandit_id, tasks.c.kind == Kind.CLOSING.value, tasks.c.due_at > clock.now()
     totals = select(func.sum(tasks.c.size), func.min(tasks.c.due_at), func.max(tasks.c.due_at)).where(*closing)
     rounds, first, last = connection.execute(totals).one()
     earliest = select(tasks.c.entries).where(*closing).order_by(tasks.c.due_at).limit(MOST_OPEN_ROUNDS)

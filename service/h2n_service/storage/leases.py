@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import time
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Double, func, literal, select, true, update
 
 from h2n.errors import H2NError
+from h2n_service import clock
 from h2n_service.domain.bandits import BanditState
 from h2n_service.storage.tables import ServerStart, training
+
+# A lease that ends later than so many of the usual length was taken under a wrong clock.
+_LONGEST_LEASES = 30
 
 
 class Fenced(H2NError):
@@ -20,7 +23,7 @@ def renew(connection: Connection, owner: str, seconds: float, seize: bool = Fals
     """Extends this trainer's leases and takes those that ran out, or with `seize` all of them."""
     now = _clock(connection)
     mine = training.c.owner == owner
-    free = true() if seize else training.c.lease_until < now
+    free = true() if seize else ~training.c.lease_until.between(now, now + _LONGEST_LEASES * seconds)
     for condition, values in ((mine, {}), (free & training.c.owner.is_distinct_from(owner), {"owner": owner})):
         # A row that is locked is being published to. Waiting for it would let the other leases run out.
         unlocked = select(training.c.bandit_id).where(condition).with_for_update(skip_locked=True)
@@ -49,5 +52,5 @@ def is_held(state: BanditState) -> ColumnElement[bool]:
 
 def _clock(connection: Connection) -> ColumnElement[Any]:
     if connection.dialect.name == "sqlite":
-        return literal(time.time())
+        return literal(clock.now())
     return func.extract("epoch", func.clock_timestamp()).cast(Double)

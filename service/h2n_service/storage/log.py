@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from itertools import compress
 from typing import Any
 
 from sqlalchemy import Connection, Select, bindparam, select, tuple_, union_all
 
+from h2n_service import clock
 from h2n_service.codec import dumps, loads
-from h2n_service.domain.rounds import NOT_STARTED, RewardRow, RewardsByRound, RoundRow
+from h2n_service.domain.history import NO_USER
+from h2n_service.domain.rounds import NOT_STARTED, RewardRow, RewardsByRound, RoundRow, Served
 from h2n_service.domain.tasks import Kind
-from h2n_service.storage import tasks
+from h2n_service.storage import erasures, tasks
 from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import merges, rewards, rounds
 
 # How many of a round's columns to read: enough to judge a reward, to learn from it, or to export it.
-TERMS, FOR_TRAINING, WHOLE = (RoundRow._fields.index(last) + 1 for last in ("item_ids", "evidence", "pool"))
+TERMS, FOR_TRAINING, WHOLE = (RoundRow._fields.index(last) + 1 for last in ("origin", "evidence", "pool"))
 
 _OPEN_ROUNDS = 10_000
 _ATTRIBUTION_ROUNDS = 100
@@ -56,18 +58,20 @@ def add_rounds(connection: Connection, rows: Sequence[RoundRow]) -> set[tuple[in
     return {(bandit_id, round_id) for bandit_id, round_id in added}
 
 
-def add_served(connection: Connection, served: Sequence[tuple[RoundRow, float]]) -> list[bool]:
-    """Logs rounds, each given with the seconds it took, and says which were new."""
-    first = {row[:2]: row for row, _ in reversed(served)}
-    added = add_rounds(connection, list(first.values()))
-    fresh = [row[:2] in added and first[row[:2]] is row for row, _ in served]
+def add_served(connection: Connection, served: Sequence[Served]) -> list[bool]:
+    """Says of each round whether its id was free. That of a user who was erased meanwhile is not logged."""
+    users = [(each.row.bandit_id, each.row.user_id or NO_USER) for each in served]
+    erased_at, now = erasures.read_locking(connection, (user for user in users if user[1])), clock.now()
+    kept = [not each.predates_erasure(erased_at.get(user), now) for each, user in zip(served, users, strict=True)]
+    first = {each.row[:2]: each for each in reversed(list(compress(served, kept)))}
+    added = add_rounds(connection, [each.row for each in first.values()])
+    fresh = [each.row[:2] in added and first[each.row[:2]] is each for each in served]
     entries = defaultdict(list)
-    for (row, seconds), is_new in zip(served, fresh, strict=True):
-        if is_new:
-            entries[row.bandit_id].append((row.id, row.logged_at, round(seconds, 6)))
+    for each in compress(served, fresh):
+        entries[each.row.bandit_id].append((each.row.id, each.row.logged_at, round(each.seconds, 6)))
     for bandit_id, of_bandit in entries.items():
         tasks.add(connection, bandit_id, Kind.SERVED, of_bandit)
-    return fresh
+    return [is_new or not is_kept for is_new, is_kept in zip(fresh, kept, strict=True)]
 
 
 def read_rounds(
@@ -113,12 +117,11 @@ def read_page(
     return page, after
 
 
-def may_have_open_rounds(connection: Connection, bandit_id: int, user_ids: Sequence[str]) -> set[str]:
-    """Those of the users who have one, or who were merged into someone."""
-    queries = (
-        (rounds.c.user_id, [_OF_BANDIT, rounds.c.closes_at > time.time()]),
-        (merges.c.source, [merges.c.bandit_id == bindparam("bandit")]),
-    )
+def may_have_open_rounds(connection: Connection, bandit_id: int, user_ids: Sequence[str], or_merged: bool) -> set[str]:
+    """Those of the users who have one, or if asked, who were merged into someone."""
+    queries = [(rounds.c.user_id, [_OF_BANDIT, rounds.c.closes_at > clock.now()])]
+    if or_merged:
+        queries.append((merges.c.source, [merges.c.bandit_id == bindparam("bandit")]))
     return {
         user_id
         for chunk in chunks(user_ids)
@@ -133,7 +136,7 @@ def find_open_round(
     """The user's latest open round in which the item was seen, or else the latest that offered it."""
     quoted = dumps(item_id).decode()
     pattern = quoted.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_")
-    values = {"bandit": bandit_id, "user": user_id, "now": time.time(), "pattern": pattern, "until": logged_until}
+    values = {"bandit": bandit_id, "user": user_id, "now": clock.now(), "pattern": pattern, "until": logged_until}
     offered = None
     for row in connection.execute(_OPEN, values).all():
         item_ids = loads(row.item_ids)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 from sqlalchemy import Connection, select
 
 from h2n.errors import InvalidInput
-from h2n_service.codec import dumps
+from h2n_service.codec import dumps, loads
 from h2n_service.domain.stats import MOST_PLACEMENTS
 from h2n_service.errors import Problem
 from h2n_service.storage import bandits
@@ -20,8 +19,7 @@ _REPLACE = "ON CONFLICT (bandit_id, name) DO UPDATE SET body = excluded.body"
 
 def read_all(connection: Connection, bandit_id: int) -> dict[str, dict[str, Any]]:
     query = select(placements.c.name, placements.c.body).where(placements.c.bandit_id == bandit_id)
-    # Not orjson, which makes a float of an integer id past 64 bits. Earlier releases stored those as they came.
-    return {name: json.loads(body) for name, body in connection.execute(query.order_by(placements.c.name)).all()}
+    return {name: loads(body) for name, body in connection.execute(query.order_by(placements.c.name)).all()}
 
 
 def write(connection: Connection, bandit_id: int, name: str, fields: dict[str, Any]) -> None:

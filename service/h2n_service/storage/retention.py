@@ -1,18 +1,21 @@
-"""The rule for everything that grows. Each function deletes a bounded amount, so no writer waits long behind it."""
+"""The rule for everything that grows. Each function deletes a bounded amount, so no writer waits long behind it.
+
+Ages count up to the bandit's `pruned_at`, and not the clock's time: see `domain/retention_time.py`.
+"""
 
 from __future__ import annotations
 
-import time
 from bisect import bisect
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Table, bindparam, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Table, bindparam, exists, func, select, update
 
+from h2n_service import clock
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.history import serial_of
-from h2n_service.domain.rounds import IMPORTED, NOT_STARTED
+from h2n_service.domain.rounds import NOT_STARTED
 from h2n_service.domain.settings import DAY
 from h2n_service.domain.stats import RESOLUTIONS
 from h2n_service.domain.tasks import Kind
@@ -32,6 +35,7 @@ from h2n_service.storage.tables import (
     summaries,
     tallies,
     tasks,
+    training,
 )
 
 Keys = Sequence[Row[*tuple[Any, ...]]]
@@ -50,7 +54,7 @@ _GRACE_SECONDS = 60  # for writes that were under way, and for clocks that diffe
 
 def prune_rounds(connection: Connection, state: BanditState) -> bool:
     """Says whether more may be left. A round stays while anything it holds is still to be learned."""
-    now = time.time()
+    now = state.pruned_at
     waiting = select(func.min(tasks.c.due_at)).where(tasks.c.bandit_id == state.id, tasks.c.kind != Kind.CLOSING.value)
     oldest_task = connection.scalar(waiting)
     cutoff = now - state.settings.retention_seconds
@@ -66,13 +70,15 @@ def prune_rounds(connection: Connection, state: BanditState) -> bool:
     if state.training_lag > grace:
         return False
     page = _page(connection, rounds, state.id, *expired)
+    ids = [row.id for row in page]
     if state.settings.history_days > state.settings.retention_days:
-        _keep_slates(connection, state.id, [row.id for row in page])
+        _keep_slates(connection, state.id, ids)
+    note_forgotten(connection, state.id, len(stored_models.read_learned_slots(connection, state.id, ids)))
     return _delete(connection, rounds, page)
 
 
 def prune_histories(connection: Connection, state: BanditState) -> bool:
-    cutoff = time.time() - state.settings.history_seconds
+    cutoff = state.pruned_at - state.settings.history_seconds
     page = _page(connection, events, state.id, events.c.stored_at < cutoff, events.c.key_hash.is_(None))
     inbox.count(connection, state.id, Kind.REVISED, len(page))
     return (
@@ -88,9 +94,8 @@ def prune_neighbours(connection: Connection, state: BanditState) -> bool:
 
 
 def prune_models(connection: Connection, state: BanditState) -> bool:
-    state = bandits.read(connection, state.id, lock=True)
-    stored = stored_models.describe(connection, state.id)
-    now = time.time()
+    state, now = bandits.read(connection, state.id, lock=True), clock.now()
+    stored = _aged(stored_models.describe(connection, state.id), now, state.pruned_at)
     paired = neighbours_to_keep(stored, now)
     usable = [model for model in stored if model.neighbours_version in paired]
     kept = models_to_keep(usable, now, state.settings.retention_seconds) | {state.pinned_version}
@@ -125,25 +130,25 @@ def neighbours_to_keep(newest_first: Sequence[ModelRow], now: float) -> set[int 
 
 def prune_summaries(connection: Connection, state: BanditState) -> None:
     for seconds, kept in RESOLUTIONS.items():
-        oldest = int(time.time() - min(kept, state.settings.retention_seconds)) - 2 * seconds
+        oldest = int(state.pruned_at - min(kept, state.settings.retention_seconds)) - 2 * seconds
         _delete_page(connection, summaries, state.id, summaries.c.seconds == seconds, summaries.c.start < oldest)
 
 
 def prune_tallies(connection: Connection, state: BanditState) -> bool:
-    cutoff = time.time() - state.settings.retention_seconds
+    cutoff = state.pruned_at - state.settings.retention_seconds
     return _delete_page(connection, tallies, state.id, tallies.c.touched_at < cutoff)
 
 
-def prune_tombstones(connection: Connection, bandit_id: int) -> bool:
+def prune_tombstones(connection: Connection, state: BanditState) -> bool:
     """Raises the catalogue's floor, so a replica that slept through these deletions loads the catalogue afresh."""
-    old = (items.c.bandit_id == bandit_id, items.c.deleted_at < time.time() - TOMBSTONE_SECONDS)
+    old = (items.c.bandit_id == state.id, items.c.deleted_at < state.pruned_at - TOMBSTONE_SECONDS)
     # Adding 0 keeps the planner from walking the whole catalogue by version.
     newest = connection.scalar(select(func.max(items.c.version + 0)).where(*old))
     if newest is None:
         return False
-    state = bandits.read(connection, bandit_id, lock=True)
-    bandits.change(connection, bandit_id, catalog_floor=max(newest, state.catalog_floor))
-    return _delete_page(connection, items, bandit_id, *old, items.c.version + 0 <= newest)
+    state = bandits.read(connection, state.id, lock=True)
+    bandits.change(connection, state.id, catalog_floor=max(newest, state.catalog_floor))
+    return _delete_page(connection, items, state.id, *old, items.c.version + 0 <= newest)
 
 
 def sweep_deleted(connection: Connection, emptied: set[int]) -> bool:
@@ -156,7 +161,7 @@ def sweep_deleted(connection: Connection, emptied: set[int]) -> bool:
     deleted_at = dict(connection.execute(deleted.with_for_update(skip_locked=True)).all())
     emptied.intersection_update(deleted_at)
     for bandit_id, moment in deleted_at.items():
-        is_last_sweep = moment < time.time() - 10 * _GRACE_SECONDS
+        is_last_sweep = moment < clock.now() - 10 * _GRACE_SECONDS
         if is_last_sweep or bandit_id not in emptied:
             if not any(_delete_page(connection, table, bandit_id) for table in tables.OWNED):
                 emptied.add(bandit_id)
@@ -164,6 +169,25 @@ def sweep_deleted(connection: Connection, emptied: set[int]) -> bool:
                     connection.execute(tables.bandits.delete().where(tables.bandits.c.id == bandit_id))
             return True
     return False
+
+
+def note_forgotten(connection: Connection, bandit_id: int, labels: int) -> None:
+    if labels:
+        own = update(training).where(training.c.bandit_id == bandit_id)
+        connection.execute(own.values(forgotten=training.c.forgotten + labels))
+
+
+def _aged(newest_first: Sequence[ModelRow], now: float, pruned_at: float) -> list[ModelRow]:
+    """With the times that their ages count from.
+
+    Those from before a jump of the clock have not aged by it. Later ones must, or they would pile up until retention
+    has caught up. One from the future is as old as its successor.
+    """
+    jump, aged, later = now - pruned_at if now > pruned_at + _GRACE_SECONDS else 0.0, list[ModelRow](), now
+    for model in newest_first:
+        later = model.created_at if model.created_at <= now else later
+        aged.append(model._replace(created_at=later + (jump if later <= pruned_at else 0)))
+    return aged
 
 
 def _span(model: ModelRow, now: float, spacings: Sequence[tuple[int, int]]) -> tuple[int, float] | None:
@@ -174,9 +198,9 @@ def _span(model: ModelRow, now: float, spacings: Sequence[tuple[int, int]]) -> t
 def _keep_slates(connection: Connection, bandit_id: int, round_ids: Sequence[str]) -> None:
     """What a user was offered is history for longer than its round is kept."""
     kept = [
-        (bandit_id, row.user_id, row.seen_at or row.created_at, serial_of(row.id), row.item_ids, row.seen)
+        (bandit_id, row.user_id, row.seen_at or row.created_at, serial_of(row.id), row.item_ids, row.seen, row.origin)
         for row in log.read_rounds(connection, bandit_id, round_ids, log.TERMS).values()
-        if row.user_id is not None and row.variant != IMPORTED
+        if row.user_id is not None
     ]
     insert_rows(connection, past_rounds, kept, "ON CONFLICT DO NOTHING")
 

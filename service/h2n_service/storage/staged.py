@@ -7,18 +7,19 @@ transaction of its own, by the process that staged it or by any other.
 from __future__ import annotations
 
 import secrets
-import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select, update
 
+from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.errors import DatabaseUnavailable
 from h2n_service.storage.database import insert_rows
 from h2n_service.storage.tables import staged_pieces, staged_writes
 
 ITEMS, EVENTS, PAST_EVENTS, LOG = "items", "events", "past events", "log"
+MERGE, ERASURE = "merge", "erasure"
 
 
 class StagedWrite(NamedTuple):
@@ -34,7 +35,7 @@ class StagedWrite(NamedTuple):
 
 
 def add(connection: Connection, bandit_id: int, kind: str, pieces: Sequence[bytes]) -> StagedWrite:
-    write = StagedWrite(bandit_id, secrets.randbits(62), kind, len(pieces), len(pieces), time.time(), b"[]")
+    write = StagedWrite(bandit_id, secrets.randbits(62), kind, len(pieces), len(pieces), clock.now(), b"[]")
     insert_rows(connection, staged_writes, [write])
     insert_rows(connection, staged_pieces, [(bandit_id, write.id, place, body) for place, body in enumerate(pieces)])
     return write
@@ -48,14 +49,15 @@ def lock(connection: Connection, write: StagedWrite) -> StagedWrite:
     return StagedWrite(*row)
 
 
-def take_piece(connection: Connection, write: StagedWrite) -> Any:
-    piece = staged_pieces.c.write_id == write.id, staged_pieces.c.place == write.pieces - write.left
-    taking = staged_pieces.delete().where(staged_pieces.c.bandit_id == write.bandit_id, *piece)
-    return loads(connection.execute(taking.returning(staged_pieces.c.body)).scalar_one())
+def read_piece(connection: Connection, write: StagedWrite) -> Any:
+    return loads(connection.execute(select(staged_pieces.c.body).where(*_next_piece(write))).scalar_one())
 
 
-def note_result(connection: Connection, write: StagedWrite, result: object) -> StagedWrite:
-    values: dict[str, Any] = {"left": write.left - 1, "touched_at": time.time()}
+def note_result(connection: Connection, write: StagedWrite, result: object, is_done: bool) -> StagedWrite:
+    """A piece that is not done stays the next."""
+    if is_done:
+        connection.execute(staged_pieces.delete().where(*_next_piece(write)))
+    values: dict[str, Any] = {"left": write.left - is_done, "touched_at": clock.now()}
     values["results"] = dumps([*loads(write.results), result])
     connection.execute(update(staged_writes).where(*_this(write)).values(values))
     return write._replace(**values)
@@ -71,7 +73,8 @@ def read_unfinished(connection: Connection, bandit_id: int) -> list[StagedWrite]
 
 
 def read_abandoned(connection: Connection, idle_seconds: float) -> list[StagedWrite]:
-    is_idle = staged_writes.c.touched_at < time.time() - idle_seconds
+    now = clock.now()
+    is_idle = ~staged_writes.c.touched_at.between(now - idle_seconds, now + clock.TOLERANCE_SECONDS)
     query = select(staged_writes).where(staged_writes.c.left > 0, is_idle)
     return [StagedWrite(*row) for row in connection.execute(query).all()]
 
@@ -80,6 +83,11 @@ def forget_finished(connection: Connection, bandit_id: int, before: float) -> No
     """Until then, whoever staged a write that another has finished can still find its results."""
     finished = staged_writes.c.left == 0, staged_writes.c.touched_at < before
     connection.execute(staged_writes.delete().where(staged_writes.c.bandit_id == bandit_id, *finished))
+
+
+def _next_piece(write: StagedWrite) -> list[ColumnElement[bool]]:
+    own = staged_pieces.c.bandit_id == write.bandit_id, staged_pieces.c.write_id == write.id
+    return [*own, staged_pieces.c.place == write.pieces - write.left]
 
 
 def _this(write: StagedWrite) -> list[ColumnElement[bool]]:

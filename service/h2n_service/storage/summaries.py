@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, case, func, select
 
+from h2n_service import clock
 from h2n_service.codec import digest, dumps, loads
 from h2n_service.domain import stats
 from h2n_service.domain.bandits import BanditState
@@ -29,7 +29,7 @@ from h2n_service.domain.stats import (
 )
 from h2n_service.domain.tasks import COUNTED
 from h2n_service.storage.database import chunks, insert_rows
-from h2n_service.storage.tables import summaries, tallies, tasks, training
+from h2n_service.storage.tables import placements, summaries, tallies, tasks, training
 
 _TOP = 20
 _LONGEST_NAME = 512
@@ -40,10 +40,12 @@ _ACCUMULATE = "ON CONFLICT (bandit_id, kind, name) DO UPDATE SET touched_at = ex
 
 
 def add(connection: Connection, bandit_id: int, increment: StatsIncrement) -> None:
-    """Clients name the placements, so only the first so many have figures of their own."""
-    now, named = time.time(), list(increment.by_placement)
-    known = [row.name for row in read_placements(connection, bandit_id)] if named[1:] else []
-    admitted = set(list(dict.fromkeys([EVERYWHERE, *known, *named]))[: 1 + MOST_PLACEMENTS])
+    """Clients name the placements, so only the saved ones and the first so many others have figures of their own."""
+    now, named, admitted = clock.now(), list(increment.by_placement), {EVERYWHERE}
+    if not admitted.issuperset(named):
+        admitted |= _saved_placements(connection, bandit_id)
+        known = [row.name for row in _read_top(connection, bandit_id, PLACEMENT, None)]
+        admitted.update([name for name in dict.fromkeys(known + named) if name not in admitted][:MOST_PLACEMENTS])
     for placement in admitted.intersection(named):
         own = increment.by_placement[placement]
         _add_periods(connection, bandit_id, placement, own.periods)
@@ -56,7 +58,7 @@ def add(connection: Connection, bandit_id: int, increment: StatsIncrement) -> No
 
 
 def read_report(connection: Connection, state: BanditState, window: float | None, placement: str) -> dict[str, Any]:
-    now = time.time()
+    now = clock.now()
     window = window or max(60.0, min(now - state.created_at, state.settings.retention_seconds))
     periods = read_window(connection, state.id, window, placement)
     counts = read_counts(connection, state.id)
@@ -65,28 +67,22 @@ def read_report(connection: Connection, state: BanditState, window: float | None
     state = replace(state, events=counts["events"])
     top = {kind: _read_top(connection, state.id, _kind_in(kind, placement), _TOP) for kind in (CATEGORY, ITEM)}
     top[PLACEMENT] = read_placements(connection, state.id)
-    report = stats.report(state, now, window, periods, top, read_click_only(connection, state))
+    report = stats.report(state, now, window, periods, top)
     return counts | report | {"import_progress": stats.import_progress(state, counts)}
 
 
 def read_window(connection: Connection, bandit_id: int, window: float, placement: str) -> Periods:
-    return _read_periods(connection, bandit_id, stats.resolution(window), time.time() - window, placement)
+    return _read_periods(connection, bandit_id, stats.resolution(window), clock.now() - window, placement)
 
 
 def read_placements(connection: Connection, bandit_id: int) -> list[Tally]:
-    return _read_top(connection, bandit_id, PLACEMENT, MOST_PLACEMENTS)
+    return _read_top(connection, bandit_id, PLACEMENT, None)
 
 
 def read_items(connection: Connection, bandit_id: int, ids: Sequence[str], placement: str = EVERYWHERE) -> list[Tally]:
     """Of those that have one."""
     query = _tallies(bandit_id, _kind_in(ITEM, placement))
     return [Tally(*row) for some in chunks(ids) for row in connection.execute(query.where(tallies.c.name.in_(some)))]
-
-
-def read_click_only(connection: Connection, state: BanditState) -> bool:
-    if state.settings.learning.default_reward is not None:
-        return False
-    return stats.looks_click_only(_read_periods(connection, state.id, COARSEST, time.time() - COARSEST))
 
 
 def read_mean_reward(connection: Connection, state: BanditState) -> float | None:
@@ -118,7 +114,7 @@ def read_counts(connection: Connection, bandit_id: int) -> dict[str, int]:
 
 def _add_periods(connection: Connection, bandit_id: int, placement: str, periods: Mapping[int, Sums]) -> None:
     """Reading and then writing is safe for the one trainer."""
-    now, rows = time.time(), []
+    now, rows = clock.now(), []
     for seconds, kept in RESOLUTIONS.items():
         merged, query = defaultdict[int, Sums](lambda: Sums(float)), _periods(bandit_id, placement, seconds)
         for start, sums in periods.items():
@@ -131,6 +127,10 @@ def _add_periods(connection: Connection, bandit_id: int, placement: str, periods
     insert_rows(connection, summaries, rows, _REPLACE)
 
 
+def _saved_placements(connection: Connection, bandit_id: int) -> set[str]:
+    return set(connection.scalars(select(placements.c.name).where(placements.c.bandit_id == bandit_id)))
+
+
 def _kind_in(kind: str, placement: str) -> str:
     """A digest, since a placement's name and an item's id together may not fit an index entry."""
     return kind if placement == EVERYWHERE else f"{kind} {digest(placement)}"
@@ -141,7 +141,7 @@ def _indexable(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}… {digest(name)}"
 
 
-def _read_top(connection: Connection, bandit_id: int, kind: str, limit: int) -> list[Tally]:
+def _read_top(connection: Connection, bandit_id: int, kind: str, limit: int | None) -> list[Tally]:
     order = tallies.c.reward if kind.startswith(ITEM) else tallies.c.shown
     query = _tallies(bandit_id, kind).order_by(order.desc()).limit(limit)
     return [Tally(*row) for row in connection.execute(query).all()]

@@ -23,6 +23,7 @@ from sqlalchemy import (
     PrimaryKeyConstraint,
     Table,
     Text,
+    false,
     text,
 )
 from sqlalchemy.ext.compiler import compiles
@@ -81,6 +82,8 @@ bandits = Table(
     _required("settings", LargeBinary),
     _required("context_length", Integer),  # 0 until the first vector fixes it
     _required("item_length", Integer),
+    # Only inline candidates have fixed `item_length`, so the catalogue's first vector may change it.
+    Column("item_length_is_tentative", Boolean, nullable=False, server_default=false()),
     _required("item_count", BigInteger),
     _required("catalog_version", BigInteger),
     _required("catalog_floor", BigInteger),  # deletions up to this version are forgotten
@@ -112,6 +115,10 @@ training = Table(
     Column("last_build", LargeBinary),  # of the neighbours
     Column("neighbours_version", BigInteger),  # those of the newest model
     Column("feeds", LargeBinary),  # the rates of rewards and events
+    Column("feedback", LargeBinary),  # the values that rewards have lately had
+    Column("pruned_at", Double, nullable=False, server_default="0"),  # the time by which retention goes
+    # Labels that the newest model has learned, and that retention has since taken from the log.
+    Column("forgotten", BigInteger, nullable=False, server_default="0"),
 )
 
 items = Table(
@@ -136,7 +143,7 @@ rounds = Table(
     _required("bandit_id", BigInteger),
     _required("id", Key),
     _required("logged_at", Double),
-    _required("created_at", Double),  # earlier than logged_at for a row imported before schema 0003
+    _required("created_at", Double),
     Column("user_id", Key),
     _required("variant", Text),
     # The terms are those of the moment of serving: a later change of settings does not reach back.
@@ -147,6 +154,7 @@ rounds = Table(
     _required("closed", Boolean),  # set by the trainer under the row's lock, before it reads the rewards
     Column("seen", LargeBinary),  # the slots seen; null unless deferred
     _required("item_ids", Text),
+    Column("origin", Key),  # the first `user_id`, if a merge has changed it
     Column("fingerprint", Text),  # of the request, when the client named the round
     _required("record", LargeBinary),
     _required("trace", LargeBinary),
@@ -184,11 +192,13 @@ tasks = Table(
     _required("kind", Text),
     _required("size", Integer),
     _required("entries", LargeBinary),
+    Column("added_at", Double, nullable=False, server_default="0"),
     Index("tasks_by_time", "bandit_id", "due_at"),
     sqlite_autoincrement=True,
 )
 
 # What has been learned. The primary key makes learning a slot twice fail the whole publication.
+# The label of a provisional round is replaced when a reward comes after it.
 labels = Table(
     "labels",
     metadata,
@@ -250,16 +260,10 @@ events = Table(
     Column("import_key", Key),
     Column("basket_id", Text),
     Column("key_hash", BigInteger),  # of a row that `imports` lists, which needs no other index
-    _partial_index("events_by_id", "bandit_id", "event_id", unique=True),
+    Column("identity", BigInteger),  # a hash of an event's first user, its item and its type
+    Column("origin", Key),  # the first `user_id`, if a merge has changed it
+    _partial_index("events_by_id", "bandit_id", "event_id", "identity", unique=True),
     _partial_index("events_by_key_hash", "key_hash", held="key_hash IS NOT NULL"),
-    # Rows that were imported before schema 0003, each of which is a round too.
-    _partial_index(
-        "events_by_import_key",
-        "bandit_id",
-        "import_key",
-        unique=True,
-        held="import_key IS NOT NULL AND key_hash IS NULL",
-    ),
     Index(
         "events_by_age",
         "bandit_id",
@@ -339,10 +343,12 @@ past_rounds = Table(
     _key("serial", BigInteger),
     _required("item_ids", Text),
     Column("seen", LargeBinary),
+    Column("origin", Key),
     _ordering_index("past_rounds_by_age", "bandit_id", "time"),
     sqlite_with_rowid=False,
 )
 
+# One row for each merge. Chains of them are followed when they are read.
 merges = Table(
     "merges",
     metadata,

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, select
 
+from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.tasks import Kind, Task
 from h2n_service.storage.database import chunks, insert_rows
@@ -20,13 +20,17 @@ def add(
     connection: Connection, bandit_id: int, kind: Kind, entries: Sequence[Sequence[Any]], due_at: float | None = None
 ) -> None:
     if entries:
-        row = (bandit_id, time.time() if due_at is None else due_at, kind.value, len(entries), dumps(entries))
-        insert_rows(connection, tasks, [row])
+        _insert(connection, bandit_id, kind, [(len(entries), entries)], due_at)
+
+
+def add_imports(connection: Connection, bandit_id: int, sizes: Mapping[float, int]) -> None:
+    """`sizes` are by each import's `stored_at`."""
+    _insert(connection, bandit_id, Kind.IMPORTED, [(size, [[stored_at]]) for stored_at, size in sizes.items()])
 
 
 def count(connection: Connection, bandit_id: int, kind: Kind, size: int, types: Sequence[Any] = ()) -> None:
     if size or types:
-        insert_rows(connection, tasks, [(bandit_id, time.time(), kind.value, size, dumps(types))])
+        _insert(connection, bandit_id, kind, [(size, types)])
 
 
 def read_live(connection: Connection, bandit_id: int, entries: int) -> list[Task]:
@@ -55,9 +59,17 @@ def remove(connection: Connection, done: Sequence[Task]) -> None:
         connection.execute(tasks.delete().where(tasks.c.id.in_([task.id for task in chunk])))
 
 
+def _insert(
+    connection: Connection, bandit_id: int, kind: Kind, parts: Sequence[tuple[int, object]], due_at: float | None = None
+) -> None:
+    now = clock.now()
+    rows = [(bandit_id, due_at or now, kind.value, size, dumps(entries), now) for size, entries in parts]
+    insert_rows(connection, tasks, rows)
+
+
 def _due(bandit_id: int, kinds: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
     query = select(*tasks.c["id", "kind", "due_at", "size", "entries"])
-    return query.where(tasks.c.bandit_id == bandit_id, tasks.c.due_at <= time.time(), kinds).order_by(tasks.c.due_at)
+    return query.where(tasks.c.bandit_id == bandit_id, tasks.c.due_at <= clock.now(), kinds).order_by(tasks.c.due_at)
 
 
 def _task(row: Row[*tuple[Any, ...]]) -> Task:

@@ -1,144 +1,162 @@
-"""Merging and erasing users. Each call does a bounded amount, so that no other writer waits long behind it."""
+"""Merging and erasing users. A step does a bounded amount, so that no other writer waits long behind it.
+
+Both are staged writes, and so are finished by any replica if the one that began them ends.
+"""
 
 from __future__ import annotations
 
-import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Delete, Row, Table, Update, bindparam, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Delete,
+    Row,
+    Table,
+    Update,
+    bindparam,
+    exists,
+    func,
+    select,
+    tuple_,
+    update,
+)
 
-from h2n_service.codec import digest
-from h2n_service.domain.rounds import IMPORT_PREFIX, RoundRow
 from h2n_service.domain.tasks import Kind
-from h2n_service.storage import history_cache, imported_rows, log, tasks
-from h2n_service.storage.database import chunks, insert_rows
-from h2n_service.storage.tables import cache_epoch, erasures, events, import_details, merges, past_rounds, rounds
+from h2n_service.storage import erasures, history_cache, imported_rows, log, merges, tasks
+from h2n_service.storage.bulk import is_among
+from h2n_service.storage.database import chunks
+from h2n_service.storage.tables import events, import_details, past_rounds, rounds
 
 Changed = Sequence[Row[*tuple[Any, ...]]]
 
 _PAGE = 500
 _USERS_AT_ONCE = 10
-_MOST_TARGETS = 10
-_MERGED_AGAIN = "ON CONFLICT (bandit_id, source, digest) DO UPDATE SET merged_at = excluded.merged_at"
-_ERASED_AGAIN = "ON CONFLICT (bandit_id, digest) DO UPDATE SET erased_at = excluded.erased_at"
+
+
+class Holder(NamedTuple):
+    """An id whose rows are to be erased: all of them, or those that it has from one of `origins`."""
+
+    user_id: str
+    origins: Sequence[str] | None = None
 
 
 @dataclass(slots=True)
-class Progress:
-    """What one call moved or erased, and how many of its users it finished."""
+class Step:
+    """What it moved or erased. One that is not done is repeated."""
 
-    users: int = 0
+    user_ids: list[str]
+    is_done: bool = False
+    counts: Counter[str] = field(default_factory=Counter)
     round_ids: list[str] = field(default_factory=list)
-    rewards: int = 0
-    events: int = 0
-    rows: int = 0
 
 
-def merge_some(connection: Connection, bandit_id: int, source: str, target: str) -> Progress:
+def merge_some(connection: Connection, bandit_id: int, source: str, target: str) -> Step:
     """Rounds move too, so that what was shown before the sign-in takes its rewards after it."""
-    done = Progress(round_ids=_some_rounds(connection, bandit_id, source))
-    connection.execute(update(rounds).where(*_these_rounds(bandit_id, done.round_ids)).values(user_id=target))
-    (entries, more_events), (_, more_past) = (
-        _apply_to_oldest(connection, update(table).values(user_id=target), table, bandit_id, source)
-        for table in (events, past_rounds)
-    )
-    done.events = len(entries)
-    done.users = int(not (more_events or more_past or len(done.round_ids) == _PAGE))
-    done.round_ids += _as_rounds(connection, bandit_id, entries)
-    now, earlier = time.time(), _sources(connection, bandit_id, [source]) - {target}
-    rows = [(bandit_id, each, digest(target), target, now) for each in sorted({source, *earlier})]
-    insert_rows(connection, merges, rows, _MERGED_AGAIN)
-    tasks.count(connection, bandit_id, Kind.REVISED, done.events)
-    return done
+
+    def moved(table: Table) -> Update:
+        return update(table).values(user_id=target, origin=func.coalesce(table.c.origin, source))
+
+    holder = Holder(source)
+    ids = _some_rounds(connection, bandit_id, holder)
+    connection.execute(moved(rounds).where(*_these_rounds(bandit_id, ids)))
+    page, more_events = _oldest(connection, events, bandit_id, holder)
+    # An event that was sent under both ids is now one.
+    twin = events.alias()
+    same = twin.c.bandit_id == bandit_id, twin.c.user_id == target, twin.c.time == events.c.time
+    connection.execute(events.delete().where(*page, exists().where(*same, twin.c.serial == events.c.serial)))
+    entries = _changed(connection, moved(events).where(*page))
+    page, more_past = _oldest(connection, past_rounds, bandit_id, holder)
+    connection.execute(moved(past_rounds).where(*page))
+    tasks.count(connection, bandit_id, Kind.REVISED, len(entries))
+    counts = Counter(events=len(entries), rounds=len(ids) + _count_in_log(connection, bandit_id, entries))
+    return Step([source, target], not (more_events or more_past or len(ids) == _PAGE), counts)
 
 
-def merged_into(connection: Connection, bandit_id: int, source: str) -> dict[str, float]:
-    """Into whom and when, the latest first. A shared device may have been merged into several."""
-    own = merges.c.bandit_id == bandit_id, merges.c.source == source
-    query = select(merges.c.target, merges.c.merged_at).where(*own).order_by((merges.c.merged_at + 0).desc())
-    return dict(connection.execute(query.limit(_MOST_TARGETS)).all())
+def plan_erasure(
+    connection: Connection, bandit_ids: Sequence[int], user_ids: Sequence[str]
+) -> dict[int, list[Sequence[Holder]]]:
+    """The work of each bandit, in pieces. It forgets the merges, so it must be staged in the same transaction.
+
+    The users go with all that was merged into them. One that was merged itself goes from whoever has its rows.
+    """
+    erased, plans = sorted(merges.with_former_ids(connection, bandit_ids, user_ids)), {}
+    for bandit_id in bandit_ids:
+        heirs = merges.later_ids(connection, bandit_id, user_ids).difference(erased)
+        inheriting = (Holder(heir, erased) for heir in sorted(heirs) if _has_rows(connection, bandit_id, heir))
+        plans[bandit_id] = [*chunks(list(map(Holder, erased)), _USERS_AT_ONCE), *([each] for each in inheriting)]
+        merges.forget(connection, bandit_id, erased, heirs)
+    return plans
 
 
-def with_former_ids(connection: Connection, bandit_id: int, user_ids: Sequence[str]) -> list[str]:
-    """The former ids come first: erasing a user forgets which those were, and a call may be cut short and repeated."""
-    return [*sorted(_sources(connection, bandit_id, user_ids).difference(user_ids)), *dict.fromkeys(user_ids)]
-
-
-def erase_some(connection: Connection, bandit_id: int, user_ids: Sequence[str]) -> Progress:
-    # First, as its lock keeps a backlog out meanwhile. And a Redis that restarts from a dump then brings nothing back.
+def erase_some(connection: Connection, bandit_id: int, holders: Sequence[Holder]) -> Step:
+    step, rows = Step([each.user_id for each in holders]), 0
+    erasures.lock(connection, step.user_ids, shared=False)
+    # A Redis that restarts from a dump then brings nothing back.
     history_cache.void_all(connection)
-    done = Progress()
-    for user_id in user_ids[:_USERS_AT_ONCE]:
+    for holder in holders:
+        if rows >= _PAGE:
+            break
         # Rounds go first: a reward that is being stored holds its round, and its entry is then found below.
-        ids = _some_rounds(connection, bandit_id, user_id)
-        done.round_ids += ids
-        done.rewards += sum(map(len, log.read_rewards(connection, bandit_id, ids).values()))
+        ids = _some_rounds(connection, bandit_id, holder)
+        rewards = sum(map(len, log.read_rewards(connection, bandit_id, ids).values()))
         connection.execute(rounds.delete().where(*_these_rounds(bandit_id, ids)))
-        (entries, more_events), (past, more_past) = (
-            _apply_to_oldest(connection, table.delete(), table, bandit_id, user_id) for table in (events, past_rounds)
+        entries, past = (
+            _changed(connection, table.delete().where(*_oldest(connection, table, bandit_id, holder)[0]))
+            for table in (events, past_rounds)
         )
-        if numbers := [{"erased": -entry.serial} for entry in entries if entry.serial < 0]:
+        if numbers := [{"erased": -entry.serial} for entry in entries if entry.key_hash is not None]:
             own = import_details.c.bandit_id == bandit_id, import_details.c.number == bindparam("erased")
             connection.execute(import_details.delete().where(*own), numbers)
-        imported = _as_rounds(connection, bandit_id, entries)
-        done.round_ids += imported
-        done.rewards += len(imported)
-        done.events += len(entries)
-        done.rows += len(ids) + len(entries) + len(past)
-        if more_events or more_past or len(ids) == _PAGE:
-            break
-        for column in (merges.c.source, merges.c.target):
-            connection.execute(merges.delete().where(merges.c.bandit_id == bandit_id, column == user_id))
-        done.users += 1
-        if done.rows >= _PAGE:
-            break
-    now = time.time()
-    insert_rows(
-        connection, erasures, sorted((bandit_id, digest(u), now) for u in user_ids[: done.users]), _ERASED_AGAIN
+        imported = _count_in_log(connection, bandit_id, entries)
+        step.round_ids += ids
+        step.counts.update(rounds=len(ids) + imported, rewards=rewards + imported, events=len(entries))
+        rows += len(ids) + len(entries) + len(past)
+    step.is_done = rows < _PAGE and not (rows and any(_has_rows(connection, bandit_id, *each) for each in holders))
+    if step.is_done:
+        erasures.add(connection, bandit_id, [each.user_id for each in holders if each.origins is None])
+    tasks.count(connection, bandit_id, Kind.REVISED, step.counts["events"])
+    return step
+
+
+def _held(connection: Connection, table: Table, bandit_id: int, holder: Holder) -> list[ColumnElement[bool]]:
+    own = [table.c.bandit_id == bandit_id, table.c.user_id == holder.user_id]
+    return own if holder.origins is None else [*own, is_among(connection, table.c.origin, holder.origins)]
+
+
+def _has_rows(connection: Connection, bandit_id: int, user_id: str, origins: Sequence[str] | None = None) -> bool:
+    held = (_held(connection, table, bandit_id, Holder(user_id, origins)) for table in (rounds, events, past_rounds))
+    return any(connection.execute(select(*(exists().where(*each) for each in held))).one())
+
+
+def _some_rounds(connection: Connection, bandit_id: int, holder: Holder) -> list[str]:
+    return list(
+        connection.scalars(select(rounds.c.id).where(*_held(connection, rounds, bandit_id, holder)).limit(_PAGE))
     )
-    tasks.count(connection, bandit_id, Kind.REVISED, done.events)
-    return done
-
-
-def add_backlog(connection: Connection, served: Sequence[tuple[RoundRow, float]]) -> None:
-    """Logs rounds that waited out an outage, but for those whose user was erased since, through any replica."""
-    connection.execute(select(cache_epoch).where(cache_epoch.c.id == 0).with_for_update(read=True)).all()
-    keys = [(row.bandit_id, digest(row.user_id)) for row, _ in served]
-    named = erasures.c.bandit_id.in_({key[0] for key in keys}), erasures.c.digest.in_({key[1] for key in keys})
-    erased_at = {tuple(row[:2]): row.erased_at for row in connection.execute(select(erasures).where(*named))}
-    kept = (each for each, key in zip(served, keys, strict=True) if each[0].created_at > erased_at.get(key, 0))
-    log.add_served(connection, list(kept))
-
-
-def _sources(connection: Connection, bandit_id: int, targets: Sequence[str]) -> set[str]:
-    query = select(merges.c.source).where(merges.c.bandit_id == bandit_id)
-    return {each for chunk in chunks(targets) for each in connection.scalars(query.where(merges.c.target.in_(chunk)))}
-
-
-def _some_rounds(connection: Connection, bandit_id: int, user_id: str) -> list[str]:
-    query = select(rounds.c.id).where(rounds.c.bandit_id == bandit_id, rounds.c.user_id == user_id)
-    return list(connection.scalars(query.limit(_PAGE)))
 
 
 def _these_rounds(bandit_id: int, ids: Sequence[str]) -> list[ColumnElement[bool]]:
     return [rounds.c.bandit_id == bandit_id, rounds.c.id.in_(ids)]
 
 
-def _as_rounds(connection: Connection, bandit_id: int, entries: Changed) -> list[str]:
-    """The ids of those entries that the log shows as rounds."""
+def _count_in_log(connection: Connection, bandit_id: int, entries: Changed) -> int:
+    """How many of those entries the log shows as rounds."""
     listed = [entry for entry in entries if entry.key_hash is not None]
     oldest = imported_rows.oldest_in_log(connection, bandit_id) if listed else None
-    return [IMPORT_PREFIX + entry.import_key for entry in listed if oldest and entry.stored_at >= oldest]
+    return sum(entry.stored_at >= oldest for entry in listed) if oldest else 0
 
 
-def _apply_to_oldest(
-    connection: Connection, change: Update | Delete, table: Table, bandit_id: int, user_id: str
-) -> tuple[Changed, bool]:
-    """Changes a page of the user's rows. Says which, and whether more may follow, which a rival makes differ."""
-    own, place = [table.c.bandit_id == bandit_id, table.c.user_id == user_id], (table.c.time, table.c.serial)
+def _oldest(
+    connection: Connection, table: Table, bandit_id: int, holder: Holder
+) -> tuple[list[ColumnElement[bool]], bool]:
+    """The conditions for a page of the holder's rows, and whether more may follow."""
+    own, place = _held(connection, table, bandit_id, holder), (table.c.time, table.c.serial)
     last = connection.execute(select(*place).where(*own).order_by(*place).offset(_PAGE - 1).limit(1)).first()
-    page = own if last is None else [*own, tuple_(*place) <= tuple_(*last)]
-    changed = change.where(*page).returning(*table.c)
-    return connection.execute(changed).all(), last is not None
+    return (own, False) if last is None else ([*own, tuple_(*place) <= tuple_(*last)], True)
+
+
+def _changed(connection: Connection, change: Update | Delete) -> Changed:
+    return connection.execute(change.returning(*change.table.c)).all()

@@ -13,12 +13,12 @@ import torch
 
 from h2n.pacing import pausing
 from h2n.records import Label
-from h2n_service import metrics
+from h2n_service import clock, metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.history import imports_ratings
 from h2n_service.domain.labels import ReadyImport, TrainingBatch
-from h2n_service.domain.stats import CLICK_ONLY
-from h2n_service.storage import bandits, batches, import_retention, leases, models, retention, staged, summaries
+from h2n_service.domain.retention_time import RetentionTime
+from h2n_service.storage import bandits, batches, future_stamps, import_retention, leases, models, retention, staged
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.database import Database
 from h2n_service.training.import_steps import ImportSteps
@@ -44,17 +44,18 @@ class BanditTrainer:
         self._database, self._cache = database, cache
         self._learners = Learners(database, cache, device, self._note_progress)
         self._imports = ImportSteps(database, self._learners)
+        self._retention_time = RetentionTime()
         self._paired: Paired | None = None
         self._collapses: list[str] = []
         self._learner_version = self._server_start = 0
-        self._learned_at = self._shown_at = self._warned_at = self._tallies_pruned_at = -math.inf
+        self._learned_at = self._shown_at = self._tallies_pruned_at = -math.inf
 
     def learn(self, state: BanditState) -> float:
         """Takes one step, and returns the seconds until the next is worth taking."""
         self._log_collapses(state)
         ready = [] if state.rebuilding else batches.ready_imports(self._database, state)
         is_fitted = self._paired is not None and self._paired.has_fitted_history
-        if not all(is_fitted and each.stored and each.stored.is_all_history(state) for each in ready):
+        if not all(is_fitted and each.stored.is_all_history(state) for each in ready):
             with self._learning_meanwhile(state):
                 self._learners.catalog(state)
             state = self._read_again(state)
@@ -77,7 +78,8 @@ class BanditTrainer:
         # Imports that were learned as labels would now count twice, which halves the reward. A rebuild drops them.
         totals = paired.learner.counts.totals
         has_imports = totals.implicit_labels or (totals.labels and imports_ratings(state))
-        if history is not None and history.is_fitted and not paired.has_fitted_history and has_imports:
+        counts_twice = history is not None and history.is_fitted and not paired.has_fitted_history and has_imports
+        if counts_twice and not self._database.read(models.would_forget, state):
             self._give_back(paired, state, state.model_version)
             self._fit_log(state, rebuilt=False)
         else:
@@ -90,8 +92,14 @@ class BanditTrainer:
         self._learners.drop_idle_catalog()
         if now > self._learned_at + _LEARNER_IDLE_SECONDS:
             self._paired = None
+        if moved := future_stamps.correct(self._database, state):
+            log.warning(
+                "Rows from a clock that was ahead are moved to now", extra={"bandit": state.name, "rows": moved}
+            )
+        state = replace(state, pruned_at=self._retention_time.after(state))
+        write(leases.advance, state, pruned_at=state.pruned_at)
         write(retention.prune_summaries, state)
-        write(staged.forget_finished, state.id, time.time() - _HOUR)
+        write(staged.forget_finished, state.id, state.pruned_at - _HOUR)
         # Seldom, because it reads every tally.
         if now > self._tallies_pruned_at + _HOUR and not write(retention.prune_tallies, state):
             self._tallies_pruned_at = now
@@ -99,11 +107,11 @@ class BanditTrainer:
         while (
             write(retention.prune_models, state)
             or any(write(prune, state) for prune in growing)
-            or write(retention.prune_tombstones, state.id)
+            or write(retention.prune_tombstones, state)
         ):
             if time.monotonic() > now + _PRUNING_SECONDS:
                 return True
-        return False
+        return bool(moved)
 
     def _step(self, state: BanditState, ready: Sequence[ReadyImport]) -> float:
         """Live work is taken last, so that this step's model has all that came while it learned the imports."""
@@ -117,8 +125,6 @@ class BanditTrainer:
                 self._database.write(batches.commit, state, batch, None)
             return _SHORTEST_PAUSE
         paired = paired or self._take_learner(state)
-        if batch.imported:
-            paired.learner.fit(batch.imported, self._learners.catalog(state))
         if batch.shown:
             paired.learner.observe(batch.shown)
             self._shown_at = time.monotonic()
@@ -126,7 +132,6 @@ class BanditTrainer:
             paired.learner.learn(batch.labels)
         size = self._publish(state, paired, batch, rebuilt=False)
         metrics.TRAINER_LABELS.labels(state.name).inc(batch.learned)
-        self._warn_if_click_only(state)
         pause = max(_SHORTEST_PAUSE, _LONGEST_PAUSE * min(1, max(size / _LARGE_BYTES, state.rounds / _MATURE_ROUNDS)))
         if batch.is_full or len(imported) < len(ready):
             pause = _SHORTEST_PAUSE if has_traffic and not batch.is_full else 0.0
@@ -199,7 +204,14 @@ class BanditTrainer:
         earlier = (model.trained_until for model in self._database.read(models.describe, state.id, None, 1))
         until = max([batch.newest_round, *(moment for moment in earlier if moment is not None)])
         learned = state.learned + batch.learned
-        head = state.id, version, time.time(), learned, until if math.isfinite(until) else None, rebuilt
+        head = (
+            state.id,
+            version,
+            clock.now(),
+            learned,
+            min(until, clock.now()) if math.isfinite(until) else None,
+            rebuilt,
+        )
         model = models.ModelRow(*head, len(data), paired.neighbours_version, data)
         self._database.write(batches.commit, state, batch, model)
         self._give_back(paired, state, version)
@@ -211,8 +223,3 @@ class BanditTrainer:
         for warning in set(state.feeds.warnings).difference(self._collapses):
             log.warning(warning, extra={"bandit": state.name})
         self._collapses = state.feeds.warnings
-
-    def _warn_if_click_only(self, state: BanditState) -> None:
-        if time.monotonic() > self._warned_at + _HOUR and self._database.read(summaries.read_click_only, state):
-            self._warned_at = time.monotonic()
-            log.warning(CLICK_ONLY, extra={"bandit": state.name})

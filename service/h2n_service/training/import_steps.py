@@ -35,8 +35,6 @@ class ImportSteps:
             rows = count = 0
             for each in ready[: batches.IMPORTS_AT_ONCE]:
                 taken.append(each)
-                if each.stored is None:  # its rounds are read with the step's own
-                    return
                 for label in stored.of_import(each.stored):
                     count += 1
                     yield label

@@ -13,6 +13,7 @@ import torch
 from h2n.catalog import CatalogView
 from h2n.history.affinity import HistoryModel
 from h2n.learning import Learner
+from h2n.model.inputs import Lengths
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.neighbours import newest_version
 from h2n_service.storage import neighbours
@@ -55,6 +56,8 @@ class Learners:
 
     def untrained(self, state: BanditState) -> Paired:
         paired = Paired(Learner(state.settings.learning, self._device))
+        if state.learned:  # the log may begin with vectors of a length that has since been changed
+            paired.learner.use_lengths(Lengths(state.context_length, state.item_length))
         paired.take_neighbours(state, self.newest_neighbours(state))
         return paired
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ from h2n.errors import InvalidInput
 from h2n.history.events import check_not_ahead, check_type
 from h2n.items import Item
 from h2n.pacing import give_way, paced
+from h2n_service import clock
 from h2n_service.api.fields import check_count
 from h2n_service.api.items.schemas import ItemBody, checked_item
 from h2n_service.api.log import schemas
@@ -40,7 +40,7 @@ def checked_log_columns(body: bytes, state: BanditState, config: Config) -> Inte
 
 
 def checked_event_columns(body: bytes, state: BanditState, config: Config) -> Events:
-    columns, now = _columns(schemas.EventColumns.model_validate_json(body), config), time.time()
+    columns, now = _columns(schemas.EventColumns.model_validate_json(body), config), clock.now()
     columns["time"] = [now if moment is None else moment for moment in columns["time"]]
     for name in ("user_id", "item_id", "type", "event_id", "basket_id"):
         _check_ids(columns, name, config.limits)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from functools import partial
 from typing import Annotated, Any
 
@@ -10,7 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from h2n.checks import check_text
 from h2n.contexts import split_context
-from h2n_service import metrics
+from h2n_service import clock, metrics
 from h2n_service.api.fields import Time
 from h2n_service.api.log import checks, schemas
 from h2n_service.api.parsing import ParsedRoute
@@ -99,7 +98,7 @@ def _view(round_: StoredRound, rewards: list[RewardRow], reward_range: tuple[flo
     row, record = round_.row, round_.record
     filters, candidates = unpack_pool(row.pool)
     context, context_vector = split_context(record["context"])
-    final = not row.windowed or row.is_over(time.time())
+    final = not row.windowed or row.is_over(clock.now())
     late = {reward.slot: reward.reward for reward in sorted(rewards, key=lambda r: r.created_at) if reward.late}
     return {
         "round_id": row.id,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -14,12 +16,13 @@ from h2n_service.api.problems import documented
 from h2n_service.api.shared import Cursor, NamedBandit, PageSize, Search, ThisReplica, json_response
 from h2n_service.api.users import schemas
 from h2n_service.codec import decode_cursor, encode_cursor
+from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.feedback import RECORDED
 from h2n_service.domain.history import EVENT, IMPORT, NO_USER, EventCall, EventRow, Weighing
 from h2n_service.domain.rounds import BANDIT, HOLDOUT
 from h2n_service.errors import Problem
-from h2n_service.serving import users
 from h2n_service.serving.background import in_background
+from h2n_service.serving.replica import Replica
 from h2n_service.storage import bandits, history
 
 router = APIRouter(tags=["Events and users"], responses=documented("unknown_bandit"), route_class=ParsedRoute)
@@ -93,7 +96,9 @@ async def merge_users(body: schemas.MergeBody, replica: ThisReplica, bandit: Nam
     """At sign-in: the first id's history and rounds become the second's. It is safe to repeat."""
     limits = replica.config.limits
     source, target = check_id(body.source, "from", limits), check_id(body.into, "into", limits)
-    return schemas.Merged(**await users.merge(replica, bandit.state.id, source, target))
+    await replica.on_every_worker(replica.flush_backlog)
+    moved = Counter[str]() if source == target else await replica.bulk.merge(bandit.state.id, source, target)
+    return schemas.Merged(events=moved["events"], rounds=moved["rounds"])
 
 
 @router.post("/users/delete")
@@ -101,14 +106,25 @@ async def erase_users(body: schemas.EraseBody, replica: ThisReplica, bandit: Nam
     """Erase users, and the ids that were merged into them, from this bandit or from all."""
     ids = checked_ids(body.ids, "ids", replica.config)
     states = await replica.sql.read(bandits.read_all) if body.all_bandits else [bandit.state]
-    counts = {state.name: schemas.ErasedFromBandit(**await users.erase(replica, state.id, ids)) for state in states}
-    return schemas.UsersErased(bandits=counts)
+    return schemas.UsersErased(bandits=await _erase(replica, states, ids))
 
 
 @router.delete("/users/{id:text}")
 async def erase_user(id: str, replica: ThisReplica, bandit: NamedBandit) -> schemas.UserErased:
     """Erase a user's history, rounds and rewards. Their next answer is a stranger's."""
-    return schemas.UserErased(**await users.erase(replica, bandit.state.id, [check_text(id, "id")]))
+    return (await _erase(replica, [bandit.state], [check_text(id, "id")]))[bandit.state.name]
+
+
+async def _erase(
+    replica: Replica, states: Sequence[BanditState], ids: Sequence[str]
+) -> dict[str, schemas.ErasedFromBandit]:
+    await replica.on_every_worker(replica.flush_backlog)
+    return {
+        state.name: schemas.ErasedFromBandit(
+            rounds=counts["rounds"], rewards=counts["rewards"], events=counts["events"]
+        )
+        for state, counts in zip(states, await replica.bulk.erase([state.id for state in states], ids), strict=True)
+    }
 
 
 def _entry(row: EventRow, weighing: Weighing) -> dict[str, Any]:

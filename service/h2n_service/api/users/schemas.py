@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
@@ -10,10 +9,11 @@ from pydantic import BaseModel, Field
 from h2n.checks import check_id
 from h2n.history.events import check_not_ahead, check_type
 from h2n.pacing import paced
+from h2n_service import clock
 from h2n_service.api.fields import Body, Id, Many, Time, check_count, example, optional_id
 from h2n_service.config import Config
 from h2n_service.domain.bandits import BanditState
-from h2n_service.domain.history import EVENT, EventRow, serial_of
+from h2n_service.domain.history import EVENT, EventRow, identity_of, serial_of
 from h2n_service.domain.rounds import new_round_id
 
 
@@ -22,7 +22,7 @@ class EventBody(Body):
     item_id: Id
     type: str = Field(description="One that the setting `event_weights` has, such as `view` or `purchase`.")
     time: Time | None = Field(None, description="Default: now. At most a day ahead.")
-    event_id: Id | None = Field(None, description="Makes a retry count once.")
+    event_id: Id | None = Field(None, description="With the user, the item and the type, it makes a retry count once.")
     basket_id: Id | None = Field(None, description="The same for all that was bought together.")
 
 
@@ -117,21 +117,27 @@ class UsersErased(BaseModel):
 
 def checked_events(events: Sequence[EventBody], state: BanditState, config: Config) -> list[EventRow]:
     check_count(events, "events", config)
-    now, limits, weights, rows = time.time(), config.limits, state.settings.learning.weights_by_type, []
+    now, limits, weights, rows = clock.now(), config.limits, state.settings.learning.weights_by_type, []
     for index, event in enumerate(paced(events)):
         at = f"events[{index}]"
         # Every event has an id, so that importing an export adds nothing.
         event_id = optional_id(event.event_id, f"{at}.event_id", limits) or new_round_id(now)
+        user_id, item_id = (
+            check_id(event.user_id, f"{at}.user_id", limits),
+            check_id(event.item_id, f"{at}.item_id", limits),
+        )
+        kind = check_type(check_id(event.type, f"{at}.type", limits), f"{at}.type", weights)
         row = EventRow(
             state.id,
-            check_id(event.user_id, f"{at}.user_id", limits),
+            user_id,
             now if event.time is None else check_not_ahead(event.time, f"{at}.time", now),
-            serial_of(EVENT, event_id),
+            serial_of(EVENT, event_id, item_id, kind),
             now,
-            check_id(event.item_id, f"{at}.item_id", limits),
-            check_type(check_id(event.type, f"{at}.type", limits), f"{at}.type", weights),
+            item_id,
+            kind,
             event_id=event_id,
             basket_id=optional_id(event.basket_id, f"{at}.basket_id", limits),
+            identity=identity_of(user_id, item_id, kind),
         )
         rows.append(row)
     return rows

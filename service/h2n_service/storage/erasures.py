@@ -1,0 +1,46 @@
+"""The record that a user was erased, which keeps a request that was under way from leaving its round."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import Connection, bindparam, select, text
+
+from h2n_service import clock
+from h2n_service.codec import digest
+from h2n_service.domain.history import UserKey
+from h2n_service.storage.database import insert_rows
+from h2n_service.storage.tables import erasures
+
+_ERASED_AGAIN = "ON CONFLICT (bandit_id, digest) DO UPDATE SET erased_at = excluded.erased_at"
+_LOCK_CLASS = 0x68326E
+_TIMES = select(erasures).where(
+    erasures.c.bandit_id.in_(bindparam("bandits", expanding=True)),
+    erasures.c.digest.in_(bindparam("digests", expanding=True)),
+)
+
+
+def lock(connection: Connection, user_ids: Iterable[str], *, shared: bool) -> None:
+    """Until the commit. An erasure and a round of its user then never overlap. SQLite has one writer anyway."""
+    if connection.dialect.name != "sqlite":
+        take = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+        keys = sorted({zlib.crc32(user_id.encode()) >> 1 for user_id in user_ids})
+        connection.execute(
+            text(f"SELECT {take}({_LOCK_CLASS}, key) FROM unnest(CAST(:keys AS int[])) key"), {"keys": keys}
+        )
+
+
+def add(connection: Connection, bandit_id: int, user_ids: Sequence[str]) -> None:
+    insert_rows(
+        connection, erasures, sorted((bandit_id, digest(each), clock.now()) for each in user_ids), _ERASED_AGAIN
+    )
+
+
+def read_locking(connection: Connection, users: Iterable[UserKey]) -> dict[UserKey, float]:
+    """When those who were ever erased last were."""
+    if not (named := {(bandit_id, digest(user_id)): (bandit_id, user_id) for bandit_id, user_id in users}):
+        return {}
+    lock(connection, (user_id for _, user_id in named.values()), shared=True)
+    values = {"bandits": list({key[0] for key in named}), "digests": [key[1] for key in named]}
+    return {named[row[:2]]: row.erased_at for row in connection.execute(_TIMES, values).all() if row[:2] in named}
