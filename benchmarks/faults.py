@@ -6,16 +6,18 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import nullcontext
 
 from benchmarks.figures import report
 from tests.faults.checker import find_violations
 from tests.faults.cluster import BANDITS, running_cluster
-from tests.faults.faults import FAULTS, inject
+from tests.faults.faults import FAULTS, PROCESS_FAULTS, inject
 from tests.faults.traffic import running_traffic
-from tests.faults.visitors import ERASURE, EVENTS, IMPORT, MERGE, REWARD, ROUND
+from tests.faults.visitors import ERASURE, EVENTS, IMPORT, ITEMS, MERGE, REWARD, ROUND
 from tests.support import Postgres, Redis, wait_for
 
 NAMES = {ROUND: "rounds", REWARD: "rewards", EVENTS: "events", IMPORT: "imports", MERGE: "merges", ERASURE: "erasures"}
+NAMES[ITEMS] = "items"
 
 
 def main() -> None:
@@ -23,14 +25,16 @@ def main() -> None:
     parser.add_argument("--writes", type=int, default=100_000, help="the fewest writes to have acknowledged")
     parser.add_argument("--faults", type=int, default=100, help="how many faults to inject")
     parser.add_argument("--seed", type=int, default=0, help="orders the faults")
+    parser.add_argument("--embedded", action="store_true", help="on SQLite, and not on Postgres and Redis")
     options = parser.parse_args()
     rng = random.Random(options.seed)
-    plan = [name for _ in range(options.faults) for name in rng.sample(list(FAULTS), len(FAULTS))][: options.faults]
+    names = list(PROCESS_FAULTS if options.embedded else FAULTS)
+    plan = [name for _ in range(options.faults) for name in rng.sample(names, len(names))][: options.faults]
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        Postgres(durable=True) as postgres,
-        Redis() as redis,
+        nullcontext() if options.embedded else Postgres(durable=True) as postgres,
+        nullcontext() if options.embedded else Redis() as redis,
         running_cluster(folder, postgres, redis) as cluster,
     ):
         began = time.monotonic()
@@ -46,12 +50,14 @@ def main() -> None:
         seconds = time.monotonic() - began
         violations = find_violations(cluster, ledger)
         learned = sum(cluster.api(bandit).stats()["learned"] for bandit in BANDITS)
+        staged = sum(each.table == "staged_writes" for each in cluster.sightings())
 
     figures = {
         "Seconds": seconds,
         **{f"Fault: {name}": count for name, count in sorted(Counter(plan).items())},
         "Writes acknowledged": len(ledger.acknowledged),
         **{f"Acknowledged calls: {name}": ledger.acknowledged.count(route) for route, name in NAMES.items()},
+        "Staged writes": staged,
         "Calls that had to be retried": len(ledger.retried),
         "Writes that a standby never received": ledger.unreplicated.total(),
         "Labels learned, defaults included": learned,

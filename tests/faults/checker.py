@@ -2,14 +2,12 @@
 
 from collections import Counter, defaultdict
 
-import psycopg
 import torch
 
 from h2n.model import Snapshot
-from tests.faults import witness
 from tests.faults.cluster import BANDITS, IMPORTING
 from tests.faults.traffic import GIVEN_UP
-from tests.faults.visitors import ERASURE, EVENTS, IMPORT, MERGE, REWARD, ROUND, SLATE
+from tests.faults.visitors import ERASURE, EVENTS, IMPORT, ITEMS, MERGE, REWARD, ROUND, SLATE
 from tests.support import wait_for
 
 OF_BANDIT = "bandit_id = (SELECT id FROM bandits WHERE name = %s)"
@@ -17,15 +15,17 @@ OF_BANDIT = "bandit_id = (SELECT id FROM bandits WHERE name = %s)"
 COUNTED = (["recorded"], ["duplicate"], ["recorded", "duplicate"], ["duplicate", "duplicate"])
 LATE, DONE = (["late"], ["late", "late"]), (["done"], ["done", "done"])
 RIGHT_ANSWERS = {ROUND: DONE, REWARD: COUNTED + LATE, EVENTS: COUNTED, IMPORT: COUNTED, MERGE: DONE, ERASURE: DONE}
+RIGHT_ANSWERS[ITEMS] = DONE
 ASKED_AFTER = 10  # of each kind of visitor, in each bandit
 
 
 def find_violations(cluster, ledger):
     """Returns examples by kind of violation, once the trainers have nothing left to do. Empty means a pass."""
-    found, servers = defaultdict(list), cluster.servers
-    with psycopg.connect(servers.primary.url(servers.database), autocommit=True) as database:
-        wait_for(lambda: not database.execute("SELECT 1 FROM tasks LIMIT 1").fetchone(), "the trainer", 300, 0.2)
-        sightings = witness.read(servers.primary, servers.database)
+    found = defaultdict(list)
+    with cluster.connect() as database:
+        waiting = 'SELECT 1 FROM staged_writes WHERE "left" > 0 UNION ALL SELECT 1 FROM tasks LIMIT 1'
+        wait_for(lambda: not database.execute(waiting).fetchall(), "the staged writes and the trainer", 300, 0.2)
+        sightings = cluster.sightings()
         violations = [("unexpected answer", surprise) for surprise in ledger.surprises]
         violations += _check_answers(ledger)
         violations += _check_stored_once(sightings)
@@ -38,6 +38,7 @@ def find_violations(cluster, ledger):
             learned = {each.key for each in sightings if each[:2] == (bandit, "labels")}
             violations += _check_rounds(rows, visitors, ledger.gone_rounds)
             violations += _check_histories(rows, visitors)
+            violations += _check_items(rows, visitors)
             violations += _check_counts(cluster.api(bandit), visitors)
             violations += _check_served_histories(cluster, bandit, visitors)
             if bandit != IMPORTING:
@@ -93,6 +94,11 @@ def _check_histories(rows, visitors):
     for entry in stored - expected:
         yield "entry doubled" if entry in expected else "entry invented", entry
     yield from _check_former_ids({entry[0] for entry in stored}, visitors)
+
+
+def _check_items(rows, visitors):
+    stored = {item_id for (item_id,) in rows(f"SELECT id FROM items WHERE {OF_BANDIT}")}
+    return (("item lost", item["id"]) for item in _listed(visitors, ITEMS, "items") if item["id"] not in stored)
 
 
 def _check_former_ids(stored, visitors):

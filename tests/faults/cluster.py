@@ -1,7 +1,10 @@
-"""Two replicas, one of them with two workers, and two trainers, on a pair of Postgres servers and one Redis."""
+"""Two replicas, one of them with two workers, and two trainers: on one SQLite file, or on Postgres and Redis."""
 
+import sqlite3
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+
+import psycopg
 
 from h2n_service.demo.shop import Shop
 from tests.faults import witness
@@ -17,10 +20,16 @@ BANDITS = {
 }
 
 
+class _SqliteConnection(sqlite3.Connection):
+    def execute(self, statement, values=()):
+        """With psycopg's placeholders."""
+        return super().execute(statement.replace("%s", "?"), values)
+
+
 @dataclass
 class Cluster:
-    servers: PostgresPair
-    redis: Redis
+    servers: PostgresPair | None
+    redis: Redis | None
     replicas: list[Server]
     trainers: list[Trainer]
     shop: Shop
@@ -31,16 +40,30 @@ class Cluster:
     def leader(self):
         return wait_for(lambda: next((each for each in self.trainers if leases(each)), None), "a leading trainer")
 
+    def connect(self, postgres=None):
+        """A context manager: a connection to the primary or to that server, which commits each statement."""
+        if self.servers:
+            return psycopg.connect((postgres or self.servers.primary).url(self.servers.database), autocommit=True)
+        file = self.replicas[0].settings["data_dir"] / "h2n.db"
+        connection = sqlite3.connect(file, timeout=60, isolation_level=None, factory=_SqliteConnection)
+        connection.execute("PRAGMA wal_autocheckpoint = 0")
+        connection.execute("PRAGMA foreign_keys = ON")
+        return closing(connection)
+
+    def sightings(self, postgres=None):
+        with self.connect(postgres) as database:
+            return witness.read(database)
+
 
 def leases(trainer):
     return trainer.metric("h2n_trainer_leases")
 
 
 @contextmanager
-def running_cluster(folder, postgres, redis):
+def running_cluster(folder, postgres=None, redis=None):
     with ExitStack() as stack:
-        servers = stack.enter_context(closing(PostgresPair(postgres)))
-        settings = SETTINGS | {"database_url": servers.url, "redis_url": redis.url}
+        servers = postgres and stack.enter_context(closing(PostgresPair(postgres)))
+        settings = SETTINGS | ({"database_url": servers.url, "redis_url": redis.url} if servers else {})
         replicas = [Server(folder, trainer=False, workers=workers, **settings) for workers in (2, 1)]
         trainers = [Trainer(folder, **settings) for _ in range(2)]
         cluster = Cluster(servers, redis, replicas, trainers, Shop())
@@ -50,7 +73,8 @@ def running_cluster(folder, postgres, redis):
             process.start(wait=False)
         for process in (*replicas, *trainers):
             process.wait_until_ready()
-        witness.install(servers)
+        with cluster.connect() as database:
+            witness.install(database)
         for name, bandit_settings in BANDITS.items():
             cluster.api(name).configure(**bandit_settings)
             cluster.api(name).put_items(cluster.shop.items())

@@ -2,13 +2,15 @@
 
 import os
 import signal
+import time
 from contextlib import contextmanager
 from functools import partial
 
-from tests.faults import witness
 from tests.faults.cluster import BANDITS, leases
 from tests.faults.visitors import EVENTS, REWARD, ROUND
 from tests.support import Postgres, wait_for
+
+STAGED_KINDS = "items", "events", "log", "merge", "erasure"
 
 
 def _more(ledger, route, what, count=15):
@@ -36,6 +38,25 @@ def _end_replica(number, how, cluster, ledger):
     getattr(replica, how)()
     _more(ledger, REWARD, "rewards through the other replica")
     replica.start()
+
+
+def _cut_staged_write(kind, cluster, ledger):
+    """Kills a replica while a write of that kind is half done, until the write was its own."""
+    replica, unfinished = cluster.replicas[1], 'SELECT id, "left" FROM staged_writes WHERE "left" > 0 AND kind = %s'
+    with cluster.connect() as database:
+
+        def look():
+            return set(database.execute(unfinished, [kind]).fetchall())
+
+        is_cut = False
+        while not is_cut:
+            ledger.wants_bulk = True
+            wait_for(look, f"a staged write of {kind}", 300, 0.002)
+            replica.kill()
+            ledger.wants_bulk, at_the_kill = False, look()
+            time.sleep(0.02)
+            is_cut = bool(at_the_kill & look())
+            replica.start()
 
 
 def _kill_worker(cluster, ledger):
@@ -119,13 +140,13 @@ def _fail_over_behind(cluster, ledger):
     servers.primary.start_read_only()
     _turn_read_only(servers.spare)
     servers.promote()
-    missed = witness.read(servers.spare, servers.database) - witness.read(servers.primary, servers.database)
+    missed = cluster.sightings(servers.spare) - cluster.sightings()
     ledger.send_again(missed)
     servers.primary.set("default_transaction_read_only", "off")
     _catch_up(cluster)
     # A backlog may have held a round whose commit was in doubt.
     rounds = {each.key for each in missed if each.table == "rounds"}
-    ledger.gone_rounds |= rounds - {each.key for each in witness.read(servers.primary, servers.database)}
+    ledger.gone_rounds |= rounds - {each.key for each in cluster.sightings()}
 
     api.put_items([new_item])
     for replica in cluster.replicas:
@@ -140,12 +161,16 @@ def _catch_up(cluster):
     wait_for(lambda: all(map(has_caught_up, cluster.replicas)), "the backlogs to be written", interval=0.2)
 
 
-FAULTS = {
+# On either back end. A trainer that is paused would keep SQLite's one write lock.
+PROCESS_FAULTS = {
     "kill -9 a replica": partial(_end_replica, 1, "kill"),
     "kill -9 a supervisor": partial(_end_replica, 0, "kill"),
     "kill -9 a worker": _kill_worker,
     "SIGTERM a replica": partial(_end_replica, 0, "stop"),
     "kill -9 the leading trainer": _kill_leader,
+    **{f"cut a staged write: {kind}": partial(_cut_staged_write, kind) for kind in STAGED_KINDS},
+}
+FAULTS = PROCESS_FAULTS | {
     "pause the leading trainer": _pause_leader,
     "wipe Redis": _wipe_redis,
     "stop Redis": partial(_break_redis, "kill"),

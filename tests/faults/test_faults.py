@@ -3,39 +3,44 @@
 import time
 
 import orjson
-import psycopg
+import pytest
 
 from tests.faults.checker import COUNTED, OF_BANDIT, find_violations
 from tests.faults.cluster import IMPORTING, running_cluster
 from tests.faults.faults import inject
 from tests.faults.traffic import running_traffic
-from tests.faults.visitors import EVENTS, IMPORT, REWARD
+from tests.faults.visitors import EVENTS, IMPORT, ITEMS, REWARD
 from tests.support import wait_for
 
-SHORT_RUN = (
-    "kill -9 a worker",
-    "pause the leading trainer",
-    "stop Redis",
-    "kill -9 a replica",
-    "crash Postgres",
-    "kill -9 the leading trainer",
-    "fail over to a standby that is behind",
-)
+ON_BOTH = "kill -9 a worker", "cut a staged write: events", "kill -9 a replica", "kill -9 the leading trainer"
+SHORT_RUNS = {
+    "embedded": (*ON_BOTH, "kill -9 a supervisor"),
+    "postgres": (
+        *ON_BOTH,
+        "pause the leading trainer",
+        "stop Redis",
+        "crash Postgres",
+        "fail over to a standby that is behind",
+    ),
+}
 
 
-def test_no_acknowledged_write_is_lost_or_counted_twice_and_the_checker_would_see_it(tmp_path, own_postgres, own_redis):
-    with running_cluster(tmp_path, own_postgres, own_redis) as cluster:
+@pytest.mark.parametrize("kind", SHORT_RUNS)
+def test_no_acknowledged_write_is_lost_or_counted_twice_and_the_checker_would_see_it(tmp_path, request, kind):
+    stores = map(request.getfixturevalue, ("own_postgres", "own_redis")) if kind == "postgres" else ()
+    with running_cluster(tmp_path, *stores) as cluster:
         with running_traffic(cluster, clients=4, pause_seconds=0.03) as ledger:
-            for name in SHORT_RUN:
+            for name in SHORT_RUNS[kind]:
                 inject(name, cluster, ledger)
             wait_for(lambda: len(ledger.visitors) > 200, "visitors of every kind")
 
-        assert ledger.retried, "the faults never got in a client's way"
-        assert ledger.unreplicated[REWARD]
-        assert ledger.unreplicated[EVENTS]
+        if kind == "postgres":  # on SQLite the other replica answers at once
+            assert ledger.retried, "the faults never got in a client's way"
+            assert ledger.unreplicated[REWARD]
+            assert ledger.unreplicated[EVENTS]
         assert find_violations(cluster, ledger) == {}
 
-        with psycopg.connect(cluster.servers.primary.url(cluster.servers.database)) as database:
+        with cluster.connect() as database:
             planted = plant_faults(database, ledger)
         found = find_violations(cluster, ledger)
         assert [(kind, example) for kind, example in planted if example not in found.get(kind, ())] == []
@@ -76,7 +81,10 @@ def plant_faults(database, ledger):
     row = importer.sent(IMPORT)[0].body["rows"][0]
     kept = "bandit_id, user_id, time, stored_at, item_id, reward, implicit, import_key, key_hash"
     change(f"INSERT INTO events (serial, {kept}) SELECT 0, {kept} FROM events WHERE import_key = %s", row["key"])
+    item = next(write for each in ledger.visitors for write in each.sent(ITEMS)).sighting
+    change(f"DELETE FROM items WHERE {OF_BANDIT} AND id = %s", item.bandit, item.key)
     return [
+        ("item lost", item.key),
         ("learned twice", twice.sighting._replace(table="labels")),
         ("reward lost", lost.sighting.key),
         ("round lost", last.body["round_id"]),

@@ -12,9 +12,10 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from tests.faults.visitors import EVENTS, IMPORT, REWARD, ROUND, Visitor
+from tests.faults.visitors import BULK, EVENTS, IMPORT, ITEMS, REWARD, ROUND, Visitor
 
 DRAIN_SECONDS = 120
+BULK_SHARE = 0.01
 GIVEN_UP = "given up"
 
 
@@ -31,6 +32,8 @@ class Ledger:
     """By route, acknowledged writes that a standby had not received when it took over."""
     gone_rounds: set[str] = field(default_factory=set)
     surprises: list[str] = field(default_factory=list)
+    wants_bulk: bool = False
+    """While it is set, many new visitors are bulk ones."""
 
     def send_again(self, sightings):
         """Exactly the writes that committed these. Call it while no database takes writes."""
@@ -103,7 +106,8 @@ class _Client:
             with suppress(IndexError):
                 return self._ledger.waiting.popleft()
         if takes_new:
-            self._ledger.visitors.append(visitor := Visitor(next(self._names), self._shop, self._rng))
+            is_bulk = self._rng.random() < (0.3 if self._ledger.wants_bulk else BULK_SHARE)
+            self._ledger.visitors.append(visitor := Visitor(next(self._names), self._shop, self._rng, is_bulk))
             return visitor
         return None
 
@@ -129,7 +133,12 @@ class _Client:
         """As a load balancer would: to a random replica, then to the other, then again on new connections."""
         for link in 2 * self._rng.sample(self._links, len(self._links)):
             try:
-                link.request("POST", path, orjson.dumps(body), {"Content-Type": "application/json"})
+                link.request(
+                    "PUT" if path.startswith(ITEMS) else "POST",
+                    path,
+                    orjson.dumps(body),
+                    {"Content-Type": "application/json"},
+                )
                 response = link.getresponse()
                 return response.status, orjson.loads(response.read())
             except (OSError, http.client.HTTPException):
@@ -139,6 +148,8 @@ class _Client:
 
 def _in_a_word(write, answer):
     if write.route in (EVENTS, IMPORT):
-        is_new = answer.get("recorded") or answer.get("imported")
+        is_new = answer.get("recorded") or answer.get("imported", 0)
+        if answer["duplicates"] + is_new == BULK:  # a retry may overtake the staged pieces of its first try
+            return "recorded" if is_new == BULK else "duplicate"
         return "in part" if is_new and answer["duplicates"] else "recorded" if is_new else "duplicate"
     return answer.get("status", "done")

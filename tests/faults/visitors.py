@@ -9,7 +9,9 @@ from tests.faults.witness import Sighting
 SLATE = 3
 REPEATED_SHARE, MERGED_SHARE, ERASED_SHARE = 0.1, 0.3, 0.15
 ROUND, REWARD, EVENTS, IMPORT = "/recommend", "/feedback", "/events", "/log"
-MERGE, ERASURE = "/users/merge", "/users/delete"
+MERGE, ERASURE, ITEMS = "/users/merge", "/users/delete", "/items"
+# So many rows are staged under traffic, and take more than one step to merge or to erase.
+BULK = 520
 
 
 @dataclass(eq=False)
@@ -17,34 +19,38 @@ class Write:
     route: str
     body: dict
     sighting: Sighting | None
-    """What its commit shows the witness. A round has it once it is answered."""
+    """What its last commit shows the witness. A round has it once it is answered."""
     times: int = 1
     answers: list[str] = field(default_factory=list)
     """The definite ones. A 503 or a broken connection leaves the outcome unknown, so it is sent again."""
 
 
 class Visitor:
-    def __init__(self, name, shop, rng):
+    def __init__(self, name, shop, rng, is_bulk=False):
+        """A bulk visitor also brings items, signs in, and is erased half of the time."""
         self.bandit, self.guest = rng.choice(list(BANDITS)), f"guest-{name}"
         self.user, self.writes, self.is_erased, self.is_active = self.guest, [], False, True
         self._rng = rng
-        for visit in range(rng.randint(1, 3)):
-            items = rng.sample(list(shop.products), rng.randint(1, 3))
+        if is_bulk:
+            body = {"items": [{"id": f"{name}-{number}", "active": False} for number in range(BULK)]}
+            self.writes.append(self._write(ITEMS, body, "items", body["items"][-1]["id"]))
+        for visit in range(1 if is_bulk else rng.randint(1, 3)):
+            items = rng.choices(list(shop.products), k=BULK if is_bulk else rng.randint(1, 3))
             ids = [f"{name}-{visit}-{number}" for number in range(len(items))]
             if self.bandit == IMPORTING:
                 rows = [{"key": f"row-{key}", "item_id": item} for key, item in zip(ids, items, strict=True)]
                 body = {"rows": [row | {"user_id": self.user, "reward": 1} for row in rows]}
-                self.writes.append(self._write(IMPORT, body, "events", rows[0]["key"]))
+                self.writes.append(self._write(IMPORT, body, "events", rows[-1]["key"]))
             else:
                 body = {"user_id": self.user, "context": shop.visit(rng).context, "k": SLATE}
                 self.writes.append(Write(ROUND, body, None))
             events = [{"event_id": key, "item_id": item} for key, item in zip(ids, items, strict=True)]
             body = {"events": [event | {"user_id": self.user, "type": "view"} for event in events]}
-            self.writes.append(self._write(EVENTS, body, "events", ids[0]))
-            if self.user == self.guest and rng.random() < MERGED_SHARE:
+            self.writes.append(self._write(EVENTS, body, "events", ids[-1]))
+            if self.user == self.guest and (is_bulk or rng.random() < MERGED_SHARE):
                 self.user = f"member-{name}"
                 self.writes.append(self._write(MERGE, {"from": self.guest, "into": self.user}, "merges", self.guest))
-        if rng.random() < ERASED_SHARE:
+        if rng.random() < (0.5 if is_bulk else ERASED_SHARE):
             self.is_erased, body = True, {"ids": [self.user], "all_bandits": rng.random() < 0.5}
             self.writes.append(self._write(ERASURE, body, "erasures", digest(self.user)))
 

@@ -3,6 +3,7 @@
 It is replicated with the rest, so the difference between two servers is exactly what one of them never received.
 """
 
+import sqlite3
 from collections import Counter
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ KEYS = {
     "events": "coalesce(NEW.event_id, NEW.import_key)",
     "merges": "NEW.source",
     "erasures": "NEW.digest",
+    "items": "NEW.id",
+    "staged_writes": "NEW.kind || ' ' || NEW.id",
 }
 
 
@@ -23,18 +26,21 @@ class Sighting(NamedTuple):
     key: str
 
 
-def install(servers):
-    servers.primary.execute("CREATE TABLE witness (bandit_id bigint, source text, key text)", servers.database)
+def install(database):
+    database.execute("CREATE TABLE witness (bandit_id bigint, source text, key text)")
     for table, key in KEYS.items():
-        servers.primary.execute(
-            f"CREATE FUNCTION witness_{table}() RETURNS trigger LANGUAGE plpgsql AS"
-            f" $$ BEGIN INSERT INTO witness VALUES (NEW.bandit_id, '{table}', {key}); RETURN NULL; END $$;"
-            f" CREATE TRIGGER witness AFTER INSERT ON {table} FOR EACH ROW EXECUTE FUNCTION witness_{table}()",
-            servers.database,
-        )
+        note = f"BEGIN INSERT INTO witness VALUES (NEW.bandit_id, '{table}', {key});"
+        trigger = f"CREATE TRIGGER witness_{table} AFTER INSERT ON {table} FOR EACH ROW"
+        if isinstance(database, sqlite3.Connection):
+            database.execute(f"{trigger} {note} END")
+        else:
+            database.execute(
+                f"CREATE FUNCTION witness_{table}() RETURNS trigger LANGUAGE plpgsql AS $$ {note} RETURN NULL; END $$"
+            )
+            database.execute(f"{trigger} EXECUTE FUNCTION witness_{table}()")
 
 
-def read(postgres, database):
+def read(database):
     """How often each row was inserted."""
     query = "SELECT name, source, key FROM witness JOIN bandits ON id = bandit_id WHERE key IS NOT NULL"
-    return Counter(map(Sighting._make, postgres.execute(query, database)))
+    return Counter(map(Sighting._make, database.execute(query).fetchall()))
