@@ -44,7 +44,7 @@ WHERE bandit_id = :id AND user_id = :user AND time = :time AND serial = :serial
 
 
 def convert_imported_rounds(connection: sa.Connection, bandit_id: int) -> None:
-    def run(statement: str, **values: object) -> sa.CursorResult[Any]:
+    def run(statement: str, **values: object) -> sa.CursorResult[*tuple[Any, ...]]:
         return connection.execute(sa.text(statement), {"id": bandit_id, **values})
 
     run(ADD_MISSING_ENTRIES)

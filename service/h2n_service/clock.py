@@ -49,3 +49,8 @@ class Clock:
 
 _CLOCK = Clock()
 now, note_past = _CLOCK.now, _CLOCK.note_past
+
+
+def latest() -> float:
+    """For refusing a caller's time as in the future, which a jump that is still in doubt must not cause."""
+    return max(now(), time.time())

@@ -50,7 +50,8 @@ def read(client):
 
 def go_on(client):
     """Every call that `read` does not make, first on what the earlier server left."""
-    assert client.recommend(user_id="live 0", round_id="open").ids == [client.round("open").items[0].id]
+    again = client.recommend(user_id="live 0", round_id="again").ids
+    assert client.recommend(user_id="live 0", round_id="again").ids == again == [client.round("again").items[0].id]
     assert client.feedback("open", reward=1).status == "recorded"
     client.impressions("deferred", ["2"])
     assert client.feedback("deferred", item_id="2", reward=0).status == "recorded"

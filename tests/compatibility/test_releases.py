@@ -14,8 +14,9 @@ from h2n_service.storage.database import alembic_config
 from tests.compatibility.comparing import roughly, without_new_fields
 from tests.compatibility.releases import FIRST_VISITS, RELEASES, library_scores, server_contents, server_scores
 from tests.deploy.tools import VERSION
-from tests.service.shop import catalogue, in_taste, items_of, purchases
+from tests.service.shop import catalogue, event, in_taste, items_of, purchases
 from tests.support import Server, Trainer
+from tests.support.in_process import LocalServer
 
 STORED = sorted(folder.name for folder in RELEASES.iterdir())
 of_the_first_release = pytest.mark.parametrize("expected", ["0.1.0"], indirect=True)
@@ -86,6 +87,7 @@ def test_rows_that_were_imported_as_rounds_are_learned_and_recognised_beside_new
     with closing(sqlite3.connect(tmp_path / "data/h2n.db")) as old, old:
         for key in ("waiting", "pruned"):
             copy_imported_row(old, key, {"user_id": "u1", "item_id": "007", "time": 1e9})
+        old.execute("UPDATE rounds SET logged_at = logged_at - 1 WHERE id = 'import:pruned'")
         [(bandit_id, logged_at)] = old.execute("SELECT bandit_id, logged_at FROM rounds WHERE id = 'import:waiting'")
         entries = json.dumps([["import:waiting", logged_at, 1]]).encode()
         old.execute("INSERT INTO tasks VALUES (NULL, ?, 1, 'imported', 1, ?)", (bandit_id, entries))
@@ -106,6 +108,49 @@ def test_rows_that_were_imported_as_rounds_are_learned_and_recognised_beside_new
         assert {each["key"] for each in api.call("GET", "/log")["rounds"]} == {None, "old", "waiting", "new"}
         assert len(api.history("u1")) == 4
         assert api.call("DELETE", "/users/u1") == {"rounds": 3, "rewards": 3}
+
+
+@of_the_first_release
+def test_retired_knobs_and_the_first_holdout_are_converted(expected, tmp_path, stores):
+    with closing(sqlite3.connect(tmp_path / "data/h2n.db")) as old, old:
+        [(settings,)] = old.execute("SELECT settings FROM bandits WHERE name = 'default'")
+        settings = json.loads(settings) | {"holdout": {"policy": "popular", "fraction": 0.5}}
+        settings["advanced"] |= {"grouping": "tree", "weight_average": 0.9}
+        old.execute("UPDATE bandits SET settings = ? WHERE name = 'default'", [json.dumps(settings).encode()])
+        sums = {"treated labels 1": 7, "treated reward 1": 7, "holdout labels 2": 5, "holdout reward 2": 1}
+        [(start,)] = old.execute("SELECT max(start) FROM summaries WHERE seconds = 21600")
+        old.execute(
+            "UPDATE summaries SET sums = ? WHERE seconds = 21600 AND start = ?", [json.dumps(sums).encode(), start]
+        )
+        [(record,)] = old.execute("SELECT record FROM rounds WHERE id = 'open'")
+        old.execute("UPDATE rounds SET record = ? WHERE id = 'open'", [record[:-1] + b',"split":true}'])
+        if stores:
+            copy_to_postgres(old, stores["database_url"])
+    with LocalServer(tmp_path, **stores) as server:
+        api = server.api()
+        assert api.call("GET", "/bandits/default")["advanced"] == expected["contents"]["settings"]["advanced"]
+        api.feedback("open")
+        api.wait_until_learned()
+        lift = api.stats(window_seconds=3e9)["lift_vs_holdout"]
+        assert (lift["treated_count"], lift["control_count"]) == (8, 5)
+
+
+@pytest.mark.parametrize("expected", ["0.2.0"], indirect=True)
+def test_stored_events_placements_and_rewards_take_todays_meaning(expected, tmp_path, stores):
+    """The stored bandit is made one that has heard only of successes, and whose vectors all came inline."""
+    with closing(sqlite3.connect(tmp_path / "data/h2n.db")) as old, old:
+        old.execute("UPDATE placements SET body = ? WHERE name = 'cart'", [b'{"exclude":[%d]}' % 2**70])
+        old.execute("UPDATE rewards SET reward = 1")
+        old.execute("DELETE FROM items WHERE id IN ('a/b é', '映画')")
+        if stores:
+            copy_to_postgres(old, stores["database_url"])
+    with LocalServer(tmp_path, **stores) as server:
+        api, named = server.api(), event("u7", "映画", "wish", event_id="named")
+        assert api.record([named, named | {"item_id": "1"}]) == {"recorded": 1, "duplicates": 1, "credited": 0}
+        assert api.record(api.call("GET", "/events", limit=1000)["events"])["recorded"] == 0
+        assert api.call("GET", "/placements/cart")["exclude"] == [str(2**70)]
+        assert api.stats()["silence"] == "miss"
+        assert api.put_items([{"id": "new", "features": [1, 2, 3]}])["created"] == 1
 
 
 def copy_imported_row(database, key, event):

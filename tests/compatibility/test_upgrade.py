@@ -1,4 +1,4 @@
-"""The upgrade in docs/operations.md, from a database that the code of release 0.1.0 writes here and now."""
+"""The upgrade in CHANGELOG.md, from a database that the code of release 0.1.0 writes here and now."""
 
 import json
 import os

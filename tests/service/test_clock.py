@@ -32,7 +32,7 @@ def wrong_clock(monkeypatch):
 
 def contents(api):
     rounds = [each["round_id"] for each in read_log(api)]
-    models = [each["version"] for each in api.call("GET", "/models")["models"]]
+    models = [each["version"] for each in api.call("GET", "/models")["models"]][-5:]
     return rounds, api.history("u"), models, api.stats()["mean_reward"], api.stats()["top_items"]
 
 

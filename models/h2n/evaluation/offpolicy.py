@@ -148,5 +148,5 @@ def _silence_warning(log: Sequence[LoggedRound]) -> list[str]:
         return []
     return [
         f"{sum(silent) / len(silent):.0%} of the shown items have no final reward and are left out. If only successes "
-        "are reported, that inflates every estimate: set default_reward."
+        "are reported, that inflates every estimate: score a span whose misses have labels."
     ]

@@ -21,7 +21,9 @@ from h2n_service.domain.settings import PROVISIONAL
 BANDIT, HOLDOUT, IMPORTED = "bandit", "holdout", "imported"
 IMPORT_PREFIX = "import:"
 NOT_STARTED = 1e15  # the `closes_at` of a deferred round that nobody has seen yet
-_GENERATED_ID = re.compile(r"[0-9a-f]{32}")
+# Ends the id of a round that was served without SQL, so that any replica knows that it may be yet to come.
+BACKLOG_MARK = "b"
+_GENERATED_ID = re.compile(rf"[0-9a-f]{{32}}{BACKLOG_MARK}?")
 
 
 class RoundRow(NamedTuple):
@@ -200,6 +202,10 @@ def _random_suffix() -> str:
 
 def generated_at(round_id: str) -> float | None:
     return int(round_id[:12], 16) / 1000 if _GENERATED_ID.fullmatch(round_id) else None
+
+
+def is_marked_as_backlog(round_id: str) -> bool:
+    return len(round_id) > 32 and generated_at(round_id) is not None
 
 
 def record_vectors(items: Sequence[Item]) -> dict[str, Any]:

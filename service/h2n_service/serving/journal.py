@@ -16,7 +16,7 @@ from h2n_service.codec import loads
 from h2n_service.config import Config
 from h2n_service.domain.feedback import RECORDED, Impression, Receipt, Reward, slot_of
 from h2n_service.domain.history import EventCall, Recorded, UserKey
-from h2n_service.domain.rounds import RoundRow, Served, generated_at
+from h2n_service.domain.rounds import RoundRow, Served, generated_at, is_marked_as_backlog
 from h2n_service.errors import ConstraintViolated, DatabaseUnavailable, Problem
 from h2n_service.serving.batcher import Batcher
 from h2n_service.serving.sql import Sql
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 _BATCH = 256
 _ROW_OVERHEAD = 600
 _RECOVERY_SECONDS = 30  # how long after an outage other replicas may still be writing their backlogs
+_AWAITED_SECONDS = 3600  # for the rounds of a replica that alone has lost the database
 
 
 class Journal:
@@ -105,7 +106,10 @@ class Journal:
 
         A round from after the outage may be too, since each replica finds a new primary in its own time.
         """
-        return generated_at(round_id) is not None and clock.now() < self._sql.failed_at + _RECOVERY_SECONDS
+        if (served_at := generated_at(round_id)) is None:
+            return False
+        is_awaited = is_marked_as_backlog(round_id) and clock.now() < served_at + _AWAITED_SECONDS
+        return is_awaited or clock.now() < self._sql.failed_at + _RECOVERY_SECONDS
 
     def _commit_rounds(self, batch: list[Served]) -> list[bool]:
         stamp = self._sql.cache_stamp

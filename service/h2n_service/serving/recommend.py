@@ -19,7 +19,7 @@ from h2n_service.domain.calls import RecommendCall, Serving, fingerprint_of, rou
 from h2n_service.domain.holdouts import Side, as_held_out, side_of
 from h2n_service.domain.known_user import KnownUser
 from h2n_service.domain.placements import Placement
-from h2n_service.domain.rounds import BANDIT, HOLDOUT, Served, StoredRound, new_round_id
+from h2n_service.domain.rounds import BACKLOG_MARK, BANDIT, HOLDOUT, Served, StoredRound, new_round_id
 from h2n_service.domain.settings import CALLER
 from h2n_service.errors import DatabaseUnavailable, Problem
 from h2n_service.serving.replica import Replica
@@ -36,7 +36,8 @@ async def recommend(replica: Replica, bandit: ServedBandit, call: RecommendCall)
     fingerprint = None if named is None else fingerprint_of(call)
     if saved := bandit.placements.get(call.request.placement or ""):
         call = saved.apply(call)
-    state, request, round_id = bandit.state, call.request, named or new_round_id(clock.now())
+    state, request = bandit.state, call.request
+    round_id = named or new_round_id(clock.now()) + ("" if replica.sql.up else BACKLOG_MARK)
     side, lengths = side_of(state, call, round_id), _vector_lengths(request, state)
     # The caller's own slate needs no catalogue and obeys no filter, so nothing of those may fail it.
     chooses = side.policy != CALLER

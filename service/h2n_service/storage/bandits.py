@@ -22,6 +22,7 @@ from h2n_service.storage.tables import ServerStart, bandits, cache_epoch, models
 from h2n_service.storage.tasks import IS_LIVE
 
 DEFAULT = "default"
+MOST_BANDITS = 10_000
 # Refuses settings and vector lengths (of the context, of items) that together give a model too large to publish.
 SizeCheck = Callable[[BanditSettings, int, int], None]
 
@@ -68,6 +69,8 @@ def find(connection: Connection, name: str) -> int | None:
 def ensure(connection: Connection, name: str) -> int:
     bandit_id = find(connection, name)
     if bandit_id is None:
+        if (connection.scalar(select(func.count()).where(bandits.c.name.is_not(None))) or 0) >= MOST_BANDITS:
+            raise InvalidInput("name", f"would be one too many: a database holds at most {MOST_BANDITS:,} bandits")
         bandit_id = secrets.randbits(47)
         counts = ("context_length", "item_length", "item_count", "catalog_version", "catalog_floor")
         values = {"id": bandit_id, "name": name, "created_at": clock.now(), "excluded": b"[]", "rebuilds_requested": 0}

@@ -118,6 +118,7 @@ class UsersErased(BaseModel):
 def checked_events(events: Sequence[EventBody], state: BanditState, config: Config) -> list[EventRow]:
     check_count(events, "events", config)
     now, limits, weights, rows = clock.now(), config.limits, state.settings.learning.weights_by_type, []
+    latest = clock.latest()
     for index, event in enumerate(paced(events)):
         at = f"events[{index}]"
         # Every event has an id, so that importing an export adds nothing.
@@ -130,7 +131,7 @@ def checked_events(events: Sequence[EventBody], state: BanditState, config: Conf
         row = EventRow(
             state.id,
             user_id,
-            now if event.time is None else check_not_ahead(event.time, f"{at}.time", now),
+            now if event.time is None else check_not_ahead(event.time, f"{at}.time", latest),
             serial_of(EVENT, event_id, item_id, kind),
             now,
             item_id,
