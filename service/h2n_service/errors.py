@@ -5,8 +5,11 @@ from __future__ import annotations
 from h2n.errors import H2NError
 
 PROBLEMS: dict[str, tuple[int, str]] = {
+    "malformed_request": (400, "The request is not valid HTTP"),
     "unauthorized": (401, "A valid key is needed"),
     "forbidden": (403, "This key may not do that"),
+    "unknown_host": (403, "The server does not answer to this name"),
+    "cross_site": (403, "Another site's page may not call this server"),
     "not_found": (404, "No such route"),
     "unknown_bandit": (404, "No such bandit"),
     "unknown_round": (404, "No such round"),
@@ -25,6 +28,7 @@ PROBLEMS: dict[str, tuple[int, str]] = {
     "default_bandit": (409, "The default bandit always exists"),
     "would_forget": (409, "The retrain would forget most of what was learned"),
     "damaged_model": (409, "The stored model is damaged"),
+    "would_forget": (409, "The retrain would forget most of what was learned"),
     "body_too_large": (413, "The body is too large"),
     "invalid_input": (422, "A field is not valid"),
     "overloaded": (429, "The server is overloaded"),

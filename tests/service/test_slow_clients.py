@@ -1,18 +1,16 @@
 """Clients that stall, or send or open too much, hold up nobody else and are ended."""
 
-import json
-import socket
 import time
-from contextlib import ExitStack, closing, contextmanager, suppress
-from http.client import HTTPResponse
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from tests.service.helpers import ABC, problem
+from tests.service.raw_http import code_of, connection_to, has_ended
 from tests.support import Server, wait_for
 
 TIMEOUT, KEEP_ALIVE, CONNECTIONS, ROOM = 3, 4, 600, 500_000
-HEAD = b"POST /recommend HTTP/1.1\r\nHost: h2n\r\nContent-Length: %d\r\n\r\n"
+HEAD = b"POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
 
 
 @contextmanager
@@ -38,24 +36,12 @@ def supervised(tmp_path):
 @pytest.fixture
 def connect():
     def send(server, data):
-        connection = stack.enter_context(socket.create_connection(("127.0.0.1", server.port), timeout=60))
+        connection = stack.enter_context(connection_to(server))
         connection.sendall(data)
         return connection
 
     with ExitStack() as stack:
         yield send
-
-
-def code_of(connection):
-    with closing(HTTPResponse(connection)) as response:
-        response.begin()
-        return json.loads(response.read())["code"]
-
-
-def has_ended(connection):
-    with suppress(ConnectionResetError):
-        return connection.recv(1) == b""
-    return True
 
 
 @pytest.mark.parametrize("kind", ["alone", "supervised"])
@@ -100,7 +86,7 @@ def test_an_endless_head_is_refused(alone, connect):
 
 
 def test_a_client_that_reads_no_answers_is_dropped(alone, connect):
-    connect(alone, b"GET /docs/swagger-ui-bundle.js HTTP/1.1\r\nHost: h2n\r\n\r\n" * 20)
+    connect(alone, b"GET /docs/swagger-ui-bundle.js HTTP/1.1\r\nHost: localhost\r\n\r\n" * 20)
     assert alone.api().recommend()["items"]
     wait_for(lambda: alone.metric("h2n_dropped_connections_total", reason="unread") == 1, interval=0.3)
 

@@ -1,4 +1,5 @@
-"""What Uvicorn leaves unbounded: the time and size of a request's head, unread answers, and the connections."""
+"""What Uvicorn leaves unbounded: the time and size of a request's head and trailers, unread answers, and the
+connections. Also requests with an Upgrade header, whose bodies it would drop."""
 
 from __future__ import annotations
 
@@ -9,6 +10,7 @@ import time
 from http import HTTPStatus
 from typing import Any
 
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from h2n_service import metrics
@@ -21,6 +23,7 @@ log = logging.getLogger(__package__)
 
 _MOST_HEAD_BYTES = 64 * 1024
 _PIECE = 16 * 1024  # a head is measured to within this
+_CHUNK_FRAMING = 20  # a chunk's size and two line breaks, which count as body
 _OTHER_DESCRIPTORS = 200  # for the stores, and for a burst of connections that are not yet counted
 
 
@@ -30,7 +33,8 @@ class Connection(HttpToolsProtocol):
     since = 0.0  # when what it is now doing was first noticed
     _noticed: tuple[object, object] = None, (True, 0)  # the request, and how far its answer was
     _measured: object = None
-    _head_bytes = 0
+    _head_bytes = 0  # all of the measured request but its body, so also its trailers and chunk extensions
+    _body_bytes = 0  # in the piece that is being parsed
 
     def __init__(self, watch: Watch, **arguments: Any) -> None:
         super().__init__(**arguments)
@@ -47,12 +51,28 @@ class Connection(HttpToolsProtocol):
                 if not self.transport.is_closing():
                     self.data_received(data[start : start + _PIECE])
             return
-        super().data_received(data)
-        if self._is_in_head():
-            self._head_bytes = len(data) + (self._head_bytes if self._measured is self.scope else 0)
-            self._measured = self.scope
-            if self._head_bytes >= _MOST_HEAD_BYTES:
-                self._refuse(Problem("head_too_large", f"The limit is {_MOST_HEAD_BYTES:,} bytes."), "head")
+        self._unset_keepalive_if_required()
+        self._body_bytes = 0
+        self._parse(data)
+        if self._measured is not self.scope:
+            self._measured, self._head_bytes = self.scope, 0
+        if len(data) > self._body_bytes:
+            self._head_bytes += len(data) - self._body_bytes
+        if self._head_bytes >= _MOST_HEAD_BYTES:
+            detail = f"The limit is {_MOST_HEAD_BYTES:,} bytes, with any trailers and chunk extensions."
+            self._refuse(Problem("head_too_large", detail), "head")
+
+    def eof_received(self) -> None:
+        if self.cycle and self.cycle.more_body and not self.cycle.response_complete:
+            self._refuse(Problem("malformed_request", "The connection ended before the body did."), "malformed")
+
+    def on_body(self, body: bytes) -> None:
+        self._body_bytes += len(body)
+        super().on_body(body)
+
+    def on_chunk_header(self) -> None:
+        self._body_bytes += _CHUNK_FRAMING
+        self.headers = []  # or Uvicorn would add the trailers to the request's headers
 
     @property
     def waits_for_client(self) -> bool:
@@ -80,6 +100,26 @@ class Connection(HttpToolsProtocol):
         self.connections.discard(self)
         self.transport.abort()
 
+    def _parse(self, data: bytes) -> None:
+        """The parser takes what follows an Upgrade request's head for another protocol. H2N never upgrades, so a new
+        parser gets the request again without that header."""
+        while True:
+            try:
+                return self.parser.feed_data(data)
+            except HttpParserError as error:
+                return self._refuse(Problem("malformed_request", f"It cannot be parsed: {error}."), "malformed")
+            except HttpParserUpgrade as upgrade:
+                method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+                if method == b"CONNECT":
+                    return self._refuse(Problem("malformed_request", "H2N is not a proxy."), "malformed")
+                headers = b"".join(b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade")
+                data = b"%s %s HTTP/%s\r\n%s\r\n%s" % (method, self.url, version, headers, data[upgrade.args[0] :])
+                self.parser = HttpRequestParser(self)
+
+    def _should_upgrade(self) -> bool:
+        """Uvicorn asks this only about an Upgrade request, and then leaves it to `_parse`."""
+        return True
+
     def _is_in_head(self) -> bool:
         return self.scope is not (self.cycle and self.cycle.scope)
 
@@ -87,11 +127,21 @@ class Connection(HttpToolsProtocol):
         if self.transport.is_closing():
             return
         metrics.CONNECTIONS_DROPPED.labels(reason).inc()
-        if self.cycle is None or self.cycle.response_complete:  # or it would pass for an earlier request's answer
+        if self._withdraw_request():
             body, status = dumps(problem_document(problem)), HTTPStatus(problem.status)
             head = f"HTTP/1.1 {status.value} {status.phrase}\r\ncontent-type: {MEDIA_TYPE}\r\nconnection: close\r\n"
             self.transport.write(f"{head}content-length: {len(body)}\r\n\r\n".encode() + body)
         self.transport.close()
+
+    def _withdraw_request(self) -> bool:
+        """Keeps the application from reading it. Says whether a refusal can follow, and not pass for the answer to a
+        request that has had one or is being carried out."""
+        cycle = self.cycle
+        if cycle is None or cycle.response_complete:
+            return self._is_in_head()
+        cycle.disconnected = True
+        is_unread = cycle.more_body or cycle.message_event.is_set()
+        return is_unread and not cycle.response_started and not self.pipeline
 
 
 class Watch:
