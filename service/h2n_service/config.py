@@ -15,7 +15,8 @@ from h2n_service.errors import StartupError
 
 MIB = 1 << 20
 _ORIGIN = re.compile(r"https?://(\*\.)?[a-z0-9-]+(\.[a-z0-9-]+)*(:[0-9]{1,5})?")
-_MOST_ORIGINS = 50
+_HOST = re.compile(r"\*|[a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\]")
+_MOST_LISTED = 50
 
 
 class Config(BaseSettings):
@@ -28,6 +29,7 @@ class Config(BaseSettings):
     threads: PositiveInt = 1
     api_key: SecretStr | None = None
     admin_key: SecretStr | None = None
+    allowed_hosts: Annotated[tuple[str, ...], NoDecode] = ()
     log_format: Literal["auto", "json", "text"] = "auto"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     image_origins: Annotated[tuple[str, ...], NoDecode] = ()
@@ -49,7 +51,7 @@ class Config(BaseSettings):
     max_backlog_bytes: PositiveInt = 64 * MIB
     max_queue_seconds: PositiveFloat = 2.0
     request_timeout_seconds: PositiveFloat = 30.0
-    keep_alive_seconds: PositiveInt = 75
+    keep_alive_seconds: PositiveInt = 620  # longer than balancers keep theirs, which is 600 on Google Cloud
     database_timeout_seconds: PositiveFloat = 5.0
     history_timeout_seconds: PositiveFloat = 1.0
     drain_seconds: PositiveFloat = 20.0
@@ -71,19 +73,29 @@ class Config(BaseSettings):
     @classmethod
     def _split_origins(cls, given: str | tuple[str, ...]) -> tuple[str, ...]:
         """They go into a header, so nothing else may pass."""
-        listed = given.replace(",", " ").split() if isinstance(given, str) else given
-        origins = tuple(each.lower().removesuffix("/") for each in listed)
-        if len(origins) > _MOST_ORIGINS:
-            raise ValueError(f"lists {len(origins)} origins; the limit is {_MOST_ORIGINS}")
-        if wrong := next((each for each in origins if not _ORIGIN.fullmatch(each)), None):
-            raise ValueError(f"{wrong!r} is not an origin, such as https://cdn.example.com or https://*.example.com")
-        return origins
+        expected = "an origin, such as https://cdn.example.com or https://*.example.com"
+        return _listed(given, "origins", _ORIGIN, expected)
+
+    @field_validator("allowed_hosts", mode="before")
+    @classmethod
+    def _split_hosts(cls, given: str | tuple[str, ...]) -> tuple[str, ...]:
+        return _listed(given, "hosts", _HOST, "a host without a scheme or a port, such as h2n.example.com")
 
     @cached_property
     def limits(self) -> Limits:
         return Limits(
             self.max_id_length, self.max_vector_length, self.max_object_keys, self.max_nesting, self.max_feature_values
         )
+
+
+def _listed(given: str | tuple[str, ...], plural: str, pattern: re.Pattern[str], expected: str) -> tuple[str, ...]:
+    listed = given.replace(",", " ").split() if isinstance(given, str) else given
+    members = tuple(each.lower().removesuffix("/") for each in listed)
+    if len(members) > _MOST_LISTED:
+        raise ValueError(f"lists {len(members)} {plural}; the limit is {_MOST_LISTED}")
+    if wrong := next((each for each in members if not pattern.fullmatch(each)), None):
+        raise ValueError(f"{wrong!r} is not {expected}")
+    return members
 
 
 def load_config(data_dir: Path | None = None) -> Config:

@@ -46,7 +46,8 @@ class Bodies:
             limit = self._config.max_body_bytes
             raise Problem("body_too_large", f"The limit is {limit:,} bytes. Send fewer items in each call.", "body")
 
-    async def read(self, receive: Receive, encoding: bytes | None) -> bytes:
+    async def read(self, receive: Receive, length: int, encoding: bytes | None) -> bytes:
+        """`length` is what the request declares, or 0."""
         now, parts, gzip = time.monotonic(), list[bytes](), _decoder(encoding) if encoding else None
         upload, sent, has_more = _Upload(asyncio.timeout(None), now, now), 0, True
         try:
@@ -57,13 +58,16 @@ class Bodies:
                     if message["type"] == "http.disconnect":
                         raise ConnectionAbortedError
                     data, has_more = message.get("body", b""), message.get("more_body", False)
+                    sent += len(data)
                     if gzip is None:
                         parts.append(self._hold(upload, data))
                         continue
-                    self.check_size(sent := sent + len(data))
+                    self.check_size(sent)
                     for part in gzip.unpack(data, is_last=not has_more):
                         parts.append(self._hold(upload, part))
                         await asyncio.sleep(0)
+            if sent < length:  # read as empty, it would ask for the route's defaults
+                raise Problem("malformed_request", f"Only {sent:,} of the body's {length:,} bytes arrived.", "body")
             upload.size = 0
             return b"".join(parts)
         except TimeoutError:

@@ -14,6 +14,7 @@ from pydantic import BaseModel, SecretStr
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from h2n_service import metrics
+from h2n_service.api import browsers
 from h2n_service.api.bodies import Bodies
 from h2n_service.api.parsing import DOCUMENT, HeavyParser, is_heavy, validated
 from h2n_service.api.problems import problem_response, refuse_unknown_parameters
@@ -47,6 +48,7 @@ class Gate:
     def __init__(self, app: ASGIApp, replica: Replica, hot: Mapping[str, HotRoute]) -> None:
         self._app, self._replica, self._hot, self._config = app, replica, hot, replica.config
         self._client_key, self._admin_key = _encoded(self._config.api_key), _encoded(self._config.admin_key)
+        self._has_keys = bool(self._client_key or self._admin_key)
         self._bodies, self._heavy = Bodies(self._config), HeavyParser(self._config)
         self._working = 0
         metrics.PENDING_REQUESTS.set_function(lambda: self._working + self._bodies.arriving)
@@ -57,10 +59,14 @@ class Gate:
         if method == "HEAD":
             scope = {**scope, "method": "GET"}  # the server keeps its own, and so leaves the body out
         try:
+            headers = dict(scope["headers"])
+            if not self._has_keys:
+                browsers.check_host(headers, self._config.allowed_hosts)
             if path in _PUBLIC or path.startswith(_PUBLIC_FOLDERS):
                 answer = await self._forward(scope, b"", receive)
+                answer[0]["headers"] = [*answer[0]["headers"], browsers.NO_FRAMES]
             else:
-                answer = await self._admit(scope, receive, hot)
+                answer = await self._admit(scope, headers, receive, hot)
         except ConnectionAbortedError:
             return
         except Exception as error:
@@ -73,18 +79,19 @@ class Gate:
         count()
         observe(time.perf_counter() - started)
 
-    async def _admit(self, scope: Scope, receive: Receive, hot: HotRoute | None) -> list[Message]:
-        headers, places = dict(scope["headers"]), self._config.max_pending_requests
-        if self._client_key or self._admin_key:
+    async def _admit(
+        self, scope: Scope, headers: dict[bytes, bytes], receive: Receive, hot: HotRoute | None
+    ) -> list[Message]:
+        places, length = self._config.max_pending_requests, int(headers.get(b"content-length", 0))
+        if self._has_keys:
             self._check_key(headers.get(b"authorization", b""), hot is not None or _is_for_clients(scope))
-        # A web page can make a browser send a form anywhere, but JSON only where the server allows it.
-        from_page = b"origin" in headers and scope["method"] == "POST"
-        if from_page and not headers.get(b"content-type", b"").lower().startswith(_JSON[1]):
-            raise Problem("forbidden", "A browser must send Content-Type: application/json.")
-        self._bodies.check_size(int(headers.get(b"content-length", 0)))
+        else:
+            browsers.check_site(headers, scope["method"])
+        browsers.check_form(headers, scope["method"])
+        self._bodies.check_size(length)
         if self._working >= places:
             raise Overloaded
-        body = await self._bodies.read(receive, headers.get(b"content-encoding"))
+        body = await self._bodies.read(receive, length, headers.get(b"content-encoding"))
         self._working += 1
         try:
             if self._working > places:

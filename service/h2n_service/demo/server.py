@@ -51,7 +51,8 @@ def run_command(http: httpx.Client, folder: Path, arguments: Sequence[str]) -> s
 
 @contextmanager
 def temporary_server(port: int) -> Iterator[httpx.Client]:
-    environment = _environment(H2N_DEVICE="cpu", H2N_LOG_LEVEL="error")
+    hosts = os.environ.get("H2N_ALLOWED_HOSTS", "")  # for a browser that comes through a forwarded port
+    environment = _environment(H2N_DEVICE="cpu", H2N_LOG_LEVEL="error", H2N_ALLOWED_HOSTS=hosts)
     with (
         tempfile.TemporaryDirectory(prefix="h2n-demo-") as folder,
         httpx.Client(base_url=f"http://{_HOST}:{port}", timeout=30, trust_env=False) as http,
