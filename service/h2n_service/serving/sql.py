@@ -52,8 +52,8 @@ class Sql:
     async def leave_room(self, began: float) -> None:
         """Between the writes of a series. Under traffic, others get the database for as long as the last one took."""
         if TRAFFIC.is_recent:
-            turn = asyncio.sleep(min(time.monotonic() - began, _LONGEST_TURN_SECONDS))
-            await asyncio.gather(turn, self.bulk(self.database.checkpoint))
+            await self.bulk(self.database.checkpoint)
+            await asyncio.sleep(min(time.monotonic() - began, _LONGEST_TURN_SECONDS))
 
     async def bulk(self, call: Callable[[], T]) -> T:
         """Runs a call that writes, on the threads and with the deadline of `write`."""

@@ -25,6 +25,9 @@ class Backend(Protocol):
     def begin(self, connection: Connection, writes: bool) -> bool:
         """Says whether it began a transaction, which a write always needs."""
 
+    def checkpoint(self) -> None:
+        """Only for a caller that is in a write transaction and has not written yet."""
+
     def trouble(self, error: BaseException | None) -> Trouble:
         """Of a driver's error."""
 

@@ -23,6 +23,7 @@ from h2n_service import metrics
 from h2n_service.config import Config
 from h2n_service.errors import ConstraintViolated, DatabaseUnavailable, StartupError
 from h2n_service.storage.backend import Backend, Trouble
+from h2n_service.storage.data_folder import using_folder_of
 from h2n_service.storage.sqlite import Sqlite
 
 log = logging.getLogger(__name__)
@@ -79,9 +80,9 @@ class Database:
         return result
 
     def checkpoint(self) -> None:
-        """Beside the writers. Left to itself SQLite does this inside a commit, and the others wait their turn."""
+        """Copies SQLite's log into its file now. Otherwise the next write that finds the log long does."""
         if self.embedded:
-            self.read(lambda connection: connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all())
+            self.write(lambda _: self._backend.checkpoint())
 
     def migrate(self) -> None:
         def upgrade(connection: Connection) -> None:
@@ -142,29 +143,37 @@ class Database:
 
 @contextmanager
 def open_database(config: Config, url: URL | None = None) -> Iterator[Database]:
-    """The configured database, migrated. A Postgres that is still starting is waited for."""
-    with closing(Database(url or database_url(config), config)) as database:
-        deadline = time.monotonic() + (0 if database.embedded else _STARTUP_SECONDS)
-        while True:
-            try:
-                database.migrate()
-                break
-            except (exc.DatabaseError, ConstraintViolated) as error:
-                raise StartupError(f"cannot migrate {database.name}: {getattr(error, 'orig', error)}") from None
-            except DatabaseUnavailable:
-                if time.monotonic() > deadline or "FATAL" in database.cause.replace("FATAL: the database system", ""):
-                    raise StartupError(f"cannot open {database.name}: {database.cause}") from None
-                log.warning("Waiting for the database", extra={"cause": database.cause})
-                time.sleep(1)
+    """The configured database, migrated."""
+    with hold_database(config, url) as database:
+        migrate_when_up(database)
         yield database
+
+
+@contextmanager
+def hold_database(config: Config, url: URL | None = None) -> Iterator[Database]:
+    """The configured database, not yet connected to."""
+    database = Database(url or database_url(config), config)
+    with using_folder_of(Path(database.name)) if database.embedded else nullcontext(), closing(database):
+        yield database
+
+
+def migrate_when_up(database: Database) -> None:
+    """A Postgres that is still starting is waited for."""
+    deadline = time.monotonic() + (0 if database.embedded else _STARTUP_SECONDS)
+    while True:
+        try:
+            return database.migrate()
+        except (exc.DatabaseError, ConstraintViolated) as error:
+            raise StartupError(f"cannot migrate {database.name}: {getattr(error, 'orig', error)}") from None
+        except DatabaseUnavailable:
+            if time.monotonic() > deadline or "FATAL" in database.cause.replace("FATAL: the database system", ""):
+                raise StartupError(f"cannot open {database.name}: {database.cause}") from None
+            log.warning("Waiting for the database", extra={"cause": database.cause})
+            time.sleep(1)
 
 
 def database_url(config: Config) -> URL:
     if config.database_url is None:
-        try:
-            config.data_dir.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise StartupError(f"cannot use {config.data_dir} as the data folder: {error.strerror}") from None
         return embedded_url(config.data_dir)
     try:
         url = _parse_url(config.database_url.get_secret_value())

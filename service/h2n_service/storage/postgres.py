@@ -63,6 +63,9 @@ class Postgres:
             connection.exec_driver_sql(self._begin_pooled if is_pooled else "BEGIN")
         return is_pooled or writes
 
+    def checkpoint(self) -> None:
+        """Postgres makes its own."""
+
     def trouble(self, error: BaseException | None) -> Trouble:
         return _TROUBLES.get(getattr(error, "sqlstate", ""), Trouble.OTHER)
 
