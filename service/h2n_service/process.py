@@ -8,9 +8,11 @@ import os
 import signal
 import socket
 import sys
+import threading
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NoReturn
 
+from h2n.errors import H2NError
 from h2n_service.config import Config
 from h2n_service.errors import StartupError
 
@@ -72,6 +74,30 @@ def fork(work: Callable[[], None], closing: Iterable[socket.socket]) -> int:
         log.exception("A process of the server failed")
         leave(1)
     leave(0)
+
+
+def run_in_child(work: Callable[[], None], closing: Iterable[socket.socket]) -> None:
+    """Waits for it, and raises its H2NError here. The child ends when this process does."""
+    ours, theirs = socket.socketpair()
+
+    def follow_parent() -> None:
+        theirs.recv(1)
+        leave(1)
+
+    def report() -> None:
+        threading.Thread(target=follow_parent, daemon=True).start()
+        try:
+            work()
+        except H2NError as error:
+            theirs.sendall(str(error).encode(errors="replace"))
+            leave(1)
+
+    with theirs:
+        pid = fork(report, closing=[*closing, ours])
+    with ours, ours.makefile(encoding="utf-8") as answer:
+        problem = answer.read()
+    if status := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]):
+        raise StartupError(problem or f"a process of the server ended with status {status}")
 
 
 def take_standard_input() -> int:

@@ -6,14 +6,16 @@ import ipaddress
 import logging
 import os
 from contextlib import closing, nullcontext
+from functools import partial
 from typing import NoReturn
 
 from h2n_service.config import Config
 from h2n_service.errors import StartupError
 from h2n_service.logs import configure_logging
-from h2n_service.process import leave, listen, settle_memory
+from h2n_service.process import leave, listen, run_in_child, settle_memory
 from h2n_service.storage.cache import open_cache
-from h2n_service.storage.database import open_database
+from h2n_service.storage.database import Database, hold_database, migrate_when_up
+from h2n_service.storage.history_cache import void_all
 from h2n_service.training.process import child_trainer
 
 log = logging.getLogger(__name__)
@@ -32,10 +34,15 @@ def run_server(config: Config, host: str, port: int, workers: int, with_trainer:
             )
         if config.api_key and not config.admin_key:
             log.warning("H2N_ADMIN_KEY is not set, so nobody can use the admin routes")
-        with open_database(config) as database, closing(open_cache(config, database.folder)) as cache:
+        hosts = ("*",) if no_auth else (*config.allowed_hosts, host.lower())
+        config = config.model_copy(update={"allowed_hosts": hosts})
+        with hold_database(config) as database, closing(open_cache(config, database.folder)) as cache:
+            if workers > 1:  # on macOS, a child crashes if it was forked after libpq had connected
+                run_in_child(partial(_prepare, config, database), closing=[bound])
+            else:
+                _prepare(config, database)
             # Children are forked once torch is imported, which spares each of them seconds and most of its memory.
             # Until then there must be no thread, no open connection and no use of CUDA, as none survives a fork.
-            database.close()
             from h2n_service.server import supervisor, worker
 
             settle_memory()
@@ -46,3 +53,10 @@ def run_server(config: Config, host: str, port: int, workers: int, with_trainer:
                     worker.run_loop(worker.serve_alone(config, database, cache, bound))
     log.info("Drained and stopped")
     leave(0)
+
+
+def _prepare(config: Config, database: Database) -> None:
+    with closing(database):
+        migrate_when_up(database)
+        if config.redis_url:  # the database may have been restored from a backup that is older than what Redis holds
+            database.write(void_all)

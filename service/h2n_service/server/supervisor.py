@@ -12,7 +12,7 @@ import time
 from collections import deque
 from collections.abc import Coroutine
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -35,17 +35,20 @@ log = logging.getLogger(__package__)
 _STEADY_SECONDS, _LONGEST_PAUSE = 60.0, 30.0
 # How long a worker that hangs may hold up a scrape, and another worker's write.
 _REPORT_SECONDS, _ACTION_SECONDS = 2.0, 10.0
+_MOST_PASSED = 64  # connections on their way to one worker, each of which takes a descriptor here
 
 
 @dataclass(eq=False)
 class _Child:
     pid: int
     messages: socket.socket
-    # A worker gets its connections over this. Either kind of child stops when it closes.
+    # A worker gets its connections over this, and answers each with a byte. Either kind of child stops when it ends.
     lifeline: socket.socket
     started_at: float
     channel: Channel | None = None
     problem: str = ""
+    # Open until the worker has them, as macOS can break a socket that is closed while it is on its way.
+    passed: deque[socket.socket] = field(default_factory=deque)
 
 
 @dataclass(eq=False)
@@ -68,7 +71,7 @@ class Supervisor:
         self._totals = Totals()
         self._tasks: set[asyncio.Task[None]] = set()
         self._dealing: asyncio.Task[None] | None = None
-        self._in_hand: socket.socket | None = None  # the last connection, which may still wait for a worker
+        self._in_hand: socket.socket | None = None  # a connection that waits for a worker
         self._changed = asyncio.Event()
         self._is_stopping = False
         self._failure = ""
@@ -98,7 +101,8 @@ class Supervisor:
                 train_as_child(self._config, their_lifeline.fileno())
             run_loop(Worker(self._config, self._database, self._cache).run(their_messages, their_lifeline))
 
-        held = [end for child in _children(self._workers + self._trainers) for end in (child.messages, child.lifeline)]
+        children = _children(self._workers + self._trainers)
+        held = [end for child in children for end in (child.messages, child.lifeline, *child.passed)]
         held += [self._in_hand] if self._in_hand else []
         with their_messages, their_lifeline:
             try:
@@ -115,6 +119,7 @@ class Supervisor:
         async def on_failure(problem: str) -> None:
             child.problem = problem
 
+        receipts = self._spawn(_close_passed(child))
         child.channel = await Channel.open(child.messages)
         await child.channel.listen(
             {
@@ -128,7 +133,9 @@ class Supervisor:
             self._ready.remove(child)
         while not (ended := os.waitpid(child.pid, os.WNOHANG))[0]:  # its sockets close a moment before it is gone
             await asyncio.sleep(0.01)
-        child.lifeline.close()
+        await receipts
+        for end in (child.lifeline, *child.passed):
+            end.close()
         self._totals.retire(child.pid)
         problem = child.problem or f"a {post.role} ended with status {os.waitstatus_to_exitcode(ended[1])}"
         self._vacate(post, time.monotonic() - child.started_at, problem)
@@ -164,18 +171,22 @@ class Supervisor:
             except OSError:  # the client has given up, or the system is out of descriptors
                 await asyncio.sleep(0.01)
                 continue
-            with connection:
-                self._in_hand = connection
-                while not any(self._hand_over(connection) for _ in range(len(self._ready))):
-                    await asyncio.sleep(0.01)
+            self._in_hand = connection
+            while not any(self._hand_over(connection) for _ in range(len(self._ready))):
+                await asyncio.sleep(0.01)
+            self._in_hand = None
             await asyncio.sleep(0)
 
     def _hand_over(self, connection: socket.socket) -> bool:
         self._ready.rotate()
+        worker = self._ready[0]
+        if len(worker.passed) >= _MOST_PASSED:
+            return False
         try:
-            socket.send_fds(self._ready[0].lifeline, [b"."], [connection.fileno()])
+            socket.send_fds(worker.lifeline, [b"."], [connection.fileno()])
         except OSError:  # it has just died, or is far behind
             return False
+        worker.passed.append(connection)
         return True
 
     async def _ask_others(self, asker: _Child, *action: object) -> list[Any]:
@@ -203,6 +214,8 @@ class Supervisor:
             self._dealing.cancel()
             await asyncio.wait([self._dealing])
         self._bound.close()
+        if self._in_hand:
+            self._in_hand.close()
         # These have no request to finish, and a large catalogue may take minutes to load.
         _kill([post for post in self._workers if post.child not in self._ready])
         # After its requests, a worker writes the rounds that waited for the database.
@@ -211,7 +224,8 @@ class Supervisor:
 
     async def _end(self, posts: list[_Post], patience: float) -> None:
         for child in _children(posts):
-            child.lifeline.close()
+            with suppress(OSError):  # it has just died
+                child.lifeline.shutdown(socket.SHUT_WR)
         overdue = self._loop.call_later(patience, _kill, posts)
         while _children(posts):
             await self._next_change(None)
@@ -227,6 +241,14 @@ class Supervisor:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+
+async def _close_passed(child: _Child) -> None:
+    """Each connection that the child says it has. Returns when the child has ended."""
+    with suppress(ConnectionError):
+        while receipts := await asyncio.get_running_loop().sock_recv(child.lifeline, _MOST_PASSED):
+            for _ in receipts:
+                child.passed.popleft().close()
 
 
 def _children(posts: list[_Post]) -> list[_Child]:

@@ -56,7 +56,7 @@ async def serve_alone(config: Config, database: Database, cache: Cache, bound: s
 
 
 class Worker(Siblings):
-    """Serves the connections that arrive on `handovers`. It drains when the supervisor closes that, or ends."""
+    """Serves the connections that arrive on `handovers`. It drains when the supervisor shuts that, or ends."""
 
     _channel: Channel
 
@@ -104,8 +104,12 @@ class Worker(Siblings):
                 except BlockingIOError:
                     await readable(handovers)
                     continue
+                except ConnectionResetError:  # the supervisor was killed
+                    return
                 if not mark:
                     return
+                with suppress(OSError):
+                    handovers.send(mark)  # the supervisor can now close its copy
                 for descriptor in descriptors:  # none, if this process is out of them
                     with suppress(OSError):
                         await loop.connect_accepted_socket(server.new_protocol, socket.socket(fileno=descriptor))
