@@ -18,6 +18,8 @@ app = typer.Typer(
 app.command()(operate.serve)
 app.command()(operate.trainer)
 app.command()(operate.migrate)
+app.command()(operate.backup)
+app.command()(operate.restore)
 app.command()(operate.move)
 app.command()(demo.demo)
 app.add_typer(imports.app, name="import")

@@ -24,7 +24,7 @@ def serve(
     data_dir: DataDir = None,
     workers: Annotated[int, typer.Option(min=1, max=64, help="Processes that answer requests, one a core.")] = 1,
     no_trainer: Annotated[bool, typer.Option("--no-trainer", help="Only serve; `h2n trainer` runs elsewhere.")] = False,
-    no_auth: Annotated[bool, typer.Option("--no-auth", help="Allow a public address without keys.")] = False,
+    no_auth: Annotated[bool, typer.Option("--no-auth", help="Allow any address and Host without keys.")] = False,
 ) -> None:
     """Migrate the database and serve the API. Embedded unless H2N_DATABASE_URL is set."""
     config = _configure(data_dir)
@@ -51,6 +51,26 @@ def migrate(data_dir: DataDir = None) -> None:
 
     with open_database(_configure(data_dir)) as database:
         typer.echo(f"The schema of {database.name} is up to date.")
+
+
+def backup(file: Annotated[Path, typer.Argument(help="Where to write the copy.")], data_dir: DataDir = None) -> None:
+    """Copy the whole embedded database to a file, also while it is served."""
+    config = _configure(data_dir)
+    from h2n_service.storage.backup import back_up
+
+    back_up(config, file)
+    typer.echo(f"Backed up {config.data_dir} to {file} ({file.stat().st_size:,} bytes).")
+
+
+def restore(file: Annotated[Path, typer.Argument(help="A backup.")], data_dir: DataDir = None) -> None:
+    """Replace the embedded database with a backup. Stop the server and the trainer first."""
+    config = _configure(data_dir)
+    from h2n_service.storage import backup
+
+    kept = backup.restore(config, file)
+    typer.echo(f"Restored {file} to {config.data_dir}. Erase again any user who was erased since the backup.")
+    if kept:
+        typer.echo(f"What was there is now in {kept}. Delete that folder once you no longer need it.")
 
 
 def move(
