@@ -6,6 +6,7 @@ import sys
 import tempfile
 
 import pytest
+from filelock import FileLock
 
 from h2n.records import Request
 from h2n.scoring.kernel import loading
@@ -33,17 +34,19 @@ def unknown_folder():
 
 
 def test_the_kernel_takes_over_when_another_process_has_compiled_it(monkeypatch, tmp_path, unknown_folder):
-    shutil.copytree(unknown_folder, tmp_path / unknown_folder.name, ignore=shutil.ignore_patterns("compiled"))
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     bandit, requests = trained(epsilon=0), [Request(context) for context in contexts(5)]
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    loading._folder.cache_clear()
 
     def decide():
         chosen = [decision.items[0].id for decision in frozen(bandit, requests)]
         return chosen, {type(each.scorer).__name__ for each in bandit._state.policy._prepared.values()}
 
-    loading.load_kernel_soon()
-    chosen, scorers = decide()
-    assert scorers == {"TorchScorer"}
+    with FileLock(loading._folder() / "lock"):  # as the process that compiles holds it
+        loading.load_kernel_soon()
+        chosen, scorers = decide()
+        assert scorers == {"TorchScorer"}
+        shutil.copytree(unknown_folder, loading._folder(), ignore=shutil.ignore_patterns("lock"), dirs_exist_ok=True)
     wait_for(lambda: loading.has_kernel(bandit._state.snapshot))
     assert decide() == (chosen, {"KernelScorer"})
 

@@ -1,33 +1,21 @@
 """Getting the kernel into a process. It is compiled once for a machine and an installation, and then read from disk."""
 
-import hashlib
 import logging
 import os
 import subprocess
 import sys
-import tempfile
 import threading
-from contextlib import nullcontext, suppress
 from functools import cache
-from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 from h2n.device import is_host
 from h2n.model import Snapshot
+from h2n.scoring.kernel.cache import folder_for, is_whole, using
 from h2n.scoring.scorer import Scorer
 
 log = logging.getLogger(__name__)
 
-# Numba itself notices a change only in the file of an entry point.
-_SOURCES = (
-    "scoring/kernel/*.py",
-    "history/affinity.py",
-    "history/evidence.py",
-    "features/ids.py",
-    *(f"model/{name}.py" for name in ("bonus", "fading", "inputs", "keyed", "signals")),
-)
-_COMPILED = "compiled"
 _is_put_off = threading.Event()
 
 
@@ -45,7 +33,7 @@ def load_kernel_for(snapshot: Snapshot) -> None:
 
 def load_kernel_soon() -> None:
     """For a server: now if that is quick. Otherwise torch scores while another process compiles."""
-    if (folder := _folder()) and (folder / _COMPILED).exists():
+    if (folder := _folder()) and is_whole(folder):
         kernel_scorer()
     elif folder:
         _is_put_off.set()
@@ -54,20 +42,10 @@ def load_kernel_soon() -> None:
 
 @cache
 def kernel_scorer() -> type[Scorer]:
-    import numba
-    from filelock import FileLock
-
-    folder, others = _folder(), numba.config.CACHE_DIR
+    folder = _folder()
     assert folder is not None
-    numba.config.CACHE_DIR = str(folder)
-    try:
-        # Of several processes that start together, one compiles.
-        with nullcontext() if (folder / _COMPILED).exists() else FileLock(folder / "lock"):
-            from h2n.scoring.kernel.scorer import KernelScorer
-
-            (folder / _COMPILED).touch()
-    finally:
-        numba.config.CACHE_DIR = others
+    with using(folder):
+        from h2n.scoring.kernel.scorer import KernelScorer
     return KernelScorer
 
 
@@ -76,7 +54,7 @@ def _compile_apart(folder: Path) -> None:
     command, environment = [sys.executable, "-P", "-m", __name__], os.environ | {"NUMBA_CACHE_DIR": str(folder.parent)}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment) as child:
         said = child.stderr.read() if child.stderr else ""
-    if (folder / _COMPILED).exists():
+    if is_whole(folder):
         kernel_scorer()
         _is_put_off.clear()
     else:
@@ -85,23 +63,8 @@ def _compile_apart(folder: Path) -> None:
 
 @cache
 def _folder() -> Path | None:
-    """None if there can be no kernel. Numba's cache holds pickles, so the folder is always this user's own."""
-    if find_spec("numba") is None:
-        return None
-    from llvmlite import binding
-
-    package = Path(__file__).parents[2]
-    files = [(path, path.stat().st_mtime_ns) for pattern in _SOURCES for path in sorted(package.glob(pattern))]
-    built_for = files, sys.version, version("numba"), binding.get_host_cpu_name(), binding.get_host_cpu_features()
-    name = f"h2n-kernel-{hashlib.blake2b(repr(built_for).encode(), digest_size=8).hexdigest()}"
-    own = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    for parent in (own, None):
-        with suppress(OSError):
-            (folder := Path(parent or tempfile.gettempdir(), name)).mkdir(0o700, parents=True, exist_ok=True)
-            if os.access(folder, os.W_OK) and (os.name == "nt" or folder.lstat().st_uid == os.getuid()):
-                return folder
-    log.warning("No folder can hold the compiled kernel, so torch scores, more slowly; set NUMBA_CACHE_DIR")
-    return None
+    """None if there can be no kernel."""
+    return folder_for(Path(__file__).parents[3], "h2n.scoring.kernel.scorer") if find_spec("numba") else None
 
 
 def _end_with_parent(pipe: int) -> None:
