@@ -2,6 +2,8 @@
 
 import json
 import secrets
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -65,6 +67,11 @@ def build(overlay):
     return run_tool("kustomize", "build", f"docker/kubernetes/{overlay}").stdout
 
 
+def api_pod(overlay):
+    resources = {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(build(overlay))}
+    return resources["Deployment", "h2n-api"]["spec"]["template"]["spec"]
+
+
 @pytest.mark.parametrize("overlay", OVERLAYS)
 def test_the_api_server_accepts_the_manifests_without_a_warning(kubectl, overlay):
     applied = kubectl("apply", "-n", overlay, "--validate=strict", "-o=json", "-f", "-", input=build(overlay))
@@ -101,6 +108,26 @@ def test_each_selector_picks_its_own_pods_and_each_pod_has_probes_and_requests(o
 @pytest.mark.parametrize("overlay", OVERLAYS)
 def test_an_api_pod_requests_a_core_for_each_worker(overlay):
     """The autoscaler's target is a share of the request."""
-    resources = {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(build(overlay))}
-    (container,) = resources["Deployment", "h2n-api"]["spec"]["template"]["spec"]["containers"]
+    (container,) = api_pod(overlay)["containers"]
     assert container["resources"]["requests"]["cpu"] == container["args"][container["args"].index("--workers") + 1]
+
+
+@pytest.mark.parametrize("overlay", ["base", "workers"])
+def test_an_api_pod_compiles_the_kernel_before_it_starts_and_where_the_server_finds_it(overlay):
+    pod = api_pod(overlay)
+    (first,), (server,) = pod["initContainers"], pod["containers"]
+    assert (first["image"], first["volumeMounts"]) == (server["image"], server["volumeMounts"])
+    assert first["envFrom"][0] in server["envFrom"]
+    assert f"NUMBA_CACHE_DIR: {first['volumeMounts'][0]['mountPath']}\n" in build(overlay)
+
+
+def test_the_command_that_a_pod_runs_first_brings_in_the_kernel():
+    _python, flag, program = api_pod("base")["initContainers"][0]["command"]
+    check = "import sys; assert 'h2n.scoring.kernel.scorer' in sys.modules"
+    assert subprocess.run([sys.executable, flag, f"{program}; {check}"], stdin=subprocess.DEVNULL).returncode == 0
+
+
+def test_a_gpu_pod_finds_the_driver_on_gke_and_compiles_nothing():
+    pod = api_pod("gpu")
+    assert {"name": "LD_LIBRARY_PATH", "value": "/usr/local/nvidia/lib64"} in pod["containers"][0]["env"]
+    assert "initContainers" not in pod

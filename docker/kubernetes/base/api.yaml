@@ -21,6 +21,25 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/component: api
+      # The scoring kernel is compiled for the node's processor, so the image cannot bring it. In a Ready pod those
+      # 40 busy seconds would count as load, and the autoscaler would add pods, which compile too.
+      initContainers:
+        - name: compile
+          image: h2n:0.2.0
+          command: [python, -c, "import h2n; h2n.Bandit(device='cpu')"]
+          envFrom:
+            - configMapRef:
+                name: h2n
+          resources:
+            requests: {cpu: "1", memory: 1Gi}
+            limits: {cpu: "2", memory: 2Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
       containers:
         - name: h2n
           image: h2n:0.2.0

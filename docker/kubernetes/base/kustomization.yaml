@@ -20,3 +20,4 @@ configMapGenerator:
   - name: h2n
     literals:
       - H2N_DEVICE=cpu
+      - NUMBA_CACHE_DIR=/tmp

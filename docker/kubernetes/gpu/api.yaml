@@ -10,11 +10,14 @@ spec:
     spec:
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+      initContainers: null  # a GPU needs no compiled kernel
       containers:
         - name: h2n
           image: h2n:0.2.0-cuda
           env:
             - {name: H2N_DEVICE, value: cuda}
+            # Where GKE mounts the driver. Other clusters put it on the usual path.
+            - {name: LD_LIBRARY_PATH, value: /usr/local/nvidia/lib64}
           resources:
             requests: {memory: 3Gi}
             limits: {memory: 6Gi, nvidia.com/gpu: 1}
