@@ -59,6 +59,15 @@ def test_rules_are_made_in_the_form_previewed_and_then_saved(page, fresh):
     expect(names(page.locator("#before"))).to_have_count(3)
 
 
+def test_a_date_can_be_typed_where_items_hold_unix_seconds(page, fresh):
+    times = {"tea": 1_935_403_200, "pot": 1_900_000_000}
+    fresh.call("PATCH", "/items", {"items": [{"id": key, "attributes": {"added": at}} for key, at in times.items()]})
+    fresh.call("PUT", "/placements/new", {"where": {"added": {"$gte": 0}}})
+    visit(page, fresh, view="placements", id="new")
+    page.locator("#where").get_by_label("Value", exact=True).fill("2031-01-01")
+    expect(names(page.locator("#after"))).to_have_text(["Green tea"])
+
+
 def test_saving_keeps_whatever_the_api_had_saved(page, fresh):
     either = [{"brand": "a", "sale": False}, {"tags": {"$in": ["x, y", 1, "1", None, True]}}, {"$id": {"$nin": []}}]
     fields = {

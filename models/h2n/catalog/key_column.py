@@ -1,7 +1,8 @@
 """One key's values over all rows, as arrays that a filter scans.
 
-A value is a code and a number. The code says which string it is, or else what kind of value. The members of lists lie
-in arrays of their own, each beside the row that owns it.
+A value is a code and a number. The code says which string it is, or else what kind of value. A time that is written as
+text has both: its string's code, and Unix seconds. The members of lists lie in arrays of their own, each beside the row
+that owns it.
 """
 
 import hashlib
@@ -19,6 +20,7 @@ from h2n.arrays import Array
 from h2n.catalog.bins import Bins
 from h2n.catalog.row_set import RowSet
 from h2n.column import Column
+from h2n.rules.times import comparable
 
 _ABSENT, _NUMBER, _FALSE, _TRUE, _NESTED, _FIRST_LISTED = range(6)
 _COMPARISONS = {"$lt": operator.lt, "$lte": operator.le, "$gt": operator.gt, "$gte": operator.ge}
@@ -184,7 +186,8 @@ class KeyColumn:
         return self._sorted
 
     def _encode(self, values: Sequence[Any]) -> tuple[Array, Array]:
-        numbers = [value if type(value) is float or type(value) is int else np.nan for value in values]
+        read = (comparable(value) if type(value) is str else value for value in values)
+        numbers = [value if type(value) is float or type(value) is int else np.nan for value in read]
         return np.fromiter(map(self._code, values), np.int64, len(values)), np.array(numbers, np.float64)
 
     def _code(self, value: Any) -> int:
@@ -232,5 +235,5 @@ class KeyColumn:
 
 
 def _digest(members: list[Any]) -> int:
-    text = repr(list(map(identity, members))).encode()
+    text = repr(list(map(identity, comparable(members)))).encode()
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), signed=True)

@@ -13,6 +13,7 @@ from h2n.catalog.store import ItemStore
 from h2n.items import ancestry, in_both_spellings
 from h2n.rules.attributes import CATEGORY, ID
 from h2n.rules.slate_rules import FIRST_PATH
+from h2n.rules.times import comparable
 from h2n.rules.where import ORDERINGS, Condition, Junction, Where
 
 # No request can name this key, so `category` in a filter is still an attribute's.
@@ -55,6 +56,8 @@ class Matcher:
     def groups(self, row: int, key: str) -> list[Any]:
         """The distinct values by which an item counts toward the cap on `key`."""
         value = self.value(row, _FIRST_PATH if key == FIRST_PATH else key)
+        if key not in (ID, CATEGORY, FIRST_PATH):
+            value = comparable(value)
         members = value if type(value) is list else [value]
         return list({identity(each): each for each in members if isinstance(each, str | int | float)}.values())
 

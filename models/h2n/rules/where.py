@@ -16,6 +16,7 @@ from h2n.checks import (
 )
 from h2n.errors import InvalidInput
 from h2n.rules.attributes import CATEGORY, ID, check_key
+from h2n.rules.times import comparable
 
 JUNCTIONS = ("$and", "$or")
 ORDERINGS = ("$lt", "$lte", "$gt", "$gte")
@@ -26,6 +27,8 @@ MOST_VALUES = 10_000
 
 
 class Condition(NamedTuple):
+    """A time in the operand is in Unix seconds."""
+
     key: str
     operator: str
     operand: Any
@@ -100,7 +103,7 @@ class WhereReader:
             check_key(key, name, self._limits)
             if not isinstance(given, Mapping):
                 json[key] = self._operand(key, "$eq", given, name)
-                parts.append(Condition(key, "$eq", json[key]))
+                parts.append(_condition(key, "$eq", json[key]))
                 continue
             if not given:
                 raise InvalidInput(name, f"needs an operator: one of {', '.join(OPERATORS)}")
@@ -108,7 +111,7 @@ class WhereReader:
             for operator, operand in given.items():
                 operator = check_id(operator, f"{name} (an operator)", self._limits)
                 json[key][operator] = self._operand(key, operator, operand, f"{name}.{operator}")
-                parts.append(Condition(key, operator, json[key][operator]))
+                parts.append(_condition(key, operator, json[key][operator]))
         return json, Junction("$and", tuple(parts))
 
     def _members(self, value: object, field: str, depth: int) -> list[tuple[dict[str, Any], Junction]]:
@@ -155,6 +158,11 @@ class WhereReader:
         self._conditions += 1
         if self._conditions > MOST_CONDITIONS:
             raise InvalidInput(field, f"is one condition too many; the limit is {MOST_CONDITIONS}")
+
+
+def _condition(key: str, operator: str, operand: Any) -> Condition:
+    """An id or a category is a name, even if it looks like a date."""
+    return Condition(key, operator, operand if key in (ID, CATEGORY) else comparable(operand))
 
 
 def _keys(part: Condition | Junction) -> Iterator[str]:

@@ -58,6 +58,8 @@ export function readNumber(text, what) {
 
 function writeValue({ kind, text, isBlank }, key) {
   if (kind === "text" && isBlank) throw new Unfinished(`The condition on ${labelOf(key)} needs a value.`);
+  // An import stores dates as numbers, and a filter compares those with a date.
+  if (kind === "number" && /^\d{4}-\d\d-\d\d/.test(text) && Date.parse(text)) return text.trim();
   if (kind === "number") return readNumber(text, `The condition on ${labelOf(key)}`);
   return { text, boolean: text !== "false", null: null }[kind];
 }
