@@ -33,7 +33,7 @@ class StagedEvents(StagedInteractions):
                 batch.reject(_judge_length, list(map(with_source, batch.cells["event_id"])))
                 self._take_out(batch)
             batch.cells = {**batch.cells, "digest": _digests(batch.cells, source)}
-            self._drop_known_keys(batch, "event_id")
+            self._drop_known_keys(batch, "event_id", scope=("user_id", "item_id", "type"))
             cells = batch.cells
             self._hold(batch, map(with_source, cells["event_id"]), *(cells[name] for name in _HELD[1:]))
             types.update(cells["type"])

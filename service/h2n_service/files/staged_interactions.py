@@ -21,7 +21,7 @@ class StagedInteractions(Staged, ABC):
     def __init__(self) -> None:
         super().__init__()
         self._db.executescript("""
-            CREATE TABLE keys (key TEXT PRIMARY KEY, line INTEGER, digest TEXT) WITHOUT ROWID;
+            CREATE TABLE keys (key TEXT, scope BLOB, line INTEGER, digest TEXT, PRIMARY KEY (key, scope)) WITHOUT ROWID;
             CREATE TABLE log (time REAL, digest TEXT, user_id TEXT, item_id TEXT, body BLOB);
             CREATE TABLE repeats (place INTEGER PRIMARY KEY, nth INTEGER);
         """)
@@ -54,18 +54,25 @@ class StagedInteractions(Staged, ABC):
         for row in batch.take_out(self._unit, left_out):
             self._reject(row)
 
-    def _drop_known_keys(self, batch: Batch, column: str) -> None:
-        """A row with the key of an earlier one is a repeat of it, or a bad row."""
-        repeats = []
-        keyed = zip(batch.cells[column], batch.lines, batch.cells["digest"], strict=True)
-        for position, row in enumerate(keyed if any(batch.cells[column]) else ()):
-            if row[0] is None or self._db.execute("INSERT OR IGNORE INTO keys VALUES (?, ?, ?)", row).rowcount:
+    def _drop_known_keys(self, batch: Batch, column: str, scope: Sequence[str] = ()) -> None:
+        """A row with the key of an earlier one, and the same `scope` columns, is a repeat of it or a bad row."""
+        repeats, digests, run = [], list(batch.cells["digest"]), self._db.execute
+        for position, key in enumerate(batch.cells[column] if any(batch.cells[column]) else ()):
+            if key is None:
                 continue
-            first, digest = self._db.execute("SELECT line, digest FROM keys WHERE key = ?", row[:1]).fetchone()
-            if digest == row[2]:
+            identity = key, dumps([batch.cells[name][position] for name in scope])
+            row = *identity, batch.lines[position], digests[position]
+            if run("INSERT OR IGNORE INTO keys VALUES (?, ?, ?, ?)", row).rowcount:
+                # Servers hold made-up ids that were numbered without the further rows of a shared key.
+                if scope and run("SELECT 1 FROM keys WHERE key = ? AND scope != ? LIMIT 1", identity).fetchone():
+                    digests[position] += "+"
+                continue
+            first, digest = run("SELECT line, digest FROM keys WHERE key = ? AND scope = ?", identity).fetchone()
+            if digest == digests[position]:
                 repeats.append(position)
             else:
-                batch.problems[position] = f"the key {shown(row[0])} is also on {self._unit} {first}, with other values"
+                batch.problems[position] = f"the key {shown(key)} is also on {self._unit} {first}, with other values"
+        batch.cells = {**batch.cells, "digest": digests}
         self._repeats += len(repeats)
         self._take_out(batch, repeats)
 
