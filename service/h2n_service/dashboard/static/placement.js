@@ -141,7 +141,9 @@ function Editor({ bandit, name, settings, first, keys }) {
 export function PlacementView({ bandit, period, id: name, settings }) {
   const stats = useLive(() => call("GET", "stats", { bandit, placement: name, window_seconds: period }), [period]).data;
   const loaded = useLoaded(() => Promise.all([readSaved(bandit, name), call("GET", "console/keys", { bandit })]), []);
-  const isWindowed = settings && (settings.default_reward != null || settings.reward_aggregation !== "first");
+  const isWindowed =
+    stats?.silence === "miss" ||
+    (settings && (settings.default_reward != null || settings.reward_aggregation !== "first"));
   const isAwaiting = isWindowed && stats?.timeline.some(({ rounds }) => rounds > 0);
   const awaiting = "Rewards wait until their round's window ends, and count then. The overview says when that is.";
   return html`
