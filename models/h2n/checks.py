@@ -251,19 +251,23 @@ def check_item(item: Item, field: str, limits: Limits = DEFAULT_LIMITS) -> Item:
     paths = (
         () if item.categories is None else check_list(item.categories, f"{field}.categories", limits.item_categories)
     )
-    active = as_plain(item.active)
-    if active is not None and not isinstance(active, bool):
-        raise InvalidInput(f"{field}.active", f"must be true or false, not {kind_of(active)}")
     features = check_features(item.features, f"{field}.features", limits)
     return Item(
         check_id(item.id, f"{field}.id", limits),
         tuple({check_category(path, f"{field}.categories[{i}]", limits): None for i, path in enumerate(paths)}),
         features,
-        active,
+        None if item.active is None else _check_flag(item.active, f"{field}.active"),
         None if item.expires_at is None else check_time(item.expires_at, f"{field}.expires_at"),
         check_vector_beside(features, item.vector, f"{field}.vector", limits),
         None if item.attributes is None else check_attributes(item.attributes, f"{field}.attributes", limits),
+        None if item.blocked is None else _check_flag(item.blocked, f"{field}.blocked"),
     )
+
+
+def _check_flag(value: object, field: str) -> bool:
+    if not isinstance(flag := as_plain(value), bool):
+        raise InvalidInput(field, f"must be true or false, not {kind_of(flag)}")
+    return flag
 
 
 def check_attributes(value: object, field: str, limits: Limits = DEFAULT_LIMITS) -> dict[str, Any] | None:

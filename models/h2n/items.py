@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 PATH_SEPARATOR = " > "
+# The fields of an item that describe it, and that it may lack.
+DESCRIPTIVE_FIELDS = ("categories", "features", "vector", "attributes", "expires_at")
 _MOST_CACHED_LISTS, _LONGEST_CACHED_LIST = 16_384, 512
 
 
@@ -19,7 +21,8 @@ class Item:
     `categories` are paths such as "Food > Bakery". `features` is a list of numbers or a dict of raw values.
     `active=None` keeps the stored value, and means active for a new item. `expires_at` is in Unix seconds.
     `vector` is an embedding beside a dict of `features`. `attributes` are for rules and display, and are never learned:
-    None keeps the stored ones, and `{}` clears them.
+    None keeps the stored ones, and `{}` clears them. `blocked=True` keeps the item out whatever `active` says, so that
+    a feed cannot undo a person's decision. None keeps the stored value.
     """
 
     id: str
@@ -29,6 +32,16 @@ class Item:
     expires_at: float | None = None
     vector: Any = None
     attributes: Mapping[str, Any] | None = None
+    blocked: bool | None = None
+
+
+def state_of(item: Item, now: float) -> str:
+    """`active` if it may be recommended, and otherwise why not: `blocked`, `inactive` or `expired`."""
+    if item.blocked:
+        return "blocked"
+    if item.active is False:
+        return "inactive"
+    return "expired" if item.expires_at is not None and item.expires_at <= now else "active"
 
 
 def embedding_of(item: Item) -> Any:

@@ -27,6 +27,7 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
         # Vectors go in an array, and `true` marks the items that have one.
         "items": [_plain(store.learned_item(row, in_place_of_vector=True)) for row in rows.tolist()],
         "attributes": {store.ids[row]: own for row in rows.tolist() if (own := store.attributes.of(row))},
+        "blocked": sorted(store.ids[row] for row in store.blocked),
         "newcomers": list(state.catalog.newcomers),
         "labelled": state.learner.top_items.ids,
         "sightings": [list(table.sightings.items()) for table in state.learner.tables],
@@ -71,7 +72,8 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
         state.has_events = document.get("has_events", False)
     state.encounters.restore(document.get("encounters", {}), unnest("encounters", arrays))
     state.context_length, state.item_length = document["lengths"]
-    items = [Item(*fields) for fields in document["items"]]
+    blocked = set(document.get("blocked", ()))
+    items = [replace(Item(*fields), blocked=fields[0] in blocked) for fields in document["items"]]
     state.catalog.upsert(
         [
             replace(i, features=vector) if i.features is True else replace(i, vector=vector) if i.vector else i

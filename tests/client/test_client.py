@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import numpy
 import pandas
@@ -63,7 +63,20 @@ def test_a_catalogue_of_several_batches_and_pages_comes_back_whole(client):
     client.remove([8, "unknown"])
     stored = {item.id: item for item in client.items()}
     assert stored.keys() == {str(n) for n in range(2100)} - {"8"}
-    assert stored["7"] == Item("7", (), {"n": 7}, False, 2208988800)
+    assert stored["7"] == Item("7", (), {"n": 7}, False, 2208988800, blocked=False)
+
+
+def test_an_item_stays_blocked_until_a_write_says_otherwise(client):
+    client.upsert([Item("a", blocked=True), Item("b")])
+    client.upsert([Item("a", active=True)])
+    assert ([item.blocked for item in client.items()], client.recommend(k=2).ids) == ([True, False], ["b"])
+    client.upsert([Item("a", blocked=False)])
+    assert client.recommend(k=2, candidates=[client.item("a"), Item("b", blocked=True)]).ids == ["a"]
+
+
+def test_dates_and_datetimes_meet_in_a_filter(client):
+    client.upsert(Item(n, attributes={"on": date(2031, 5, n)}) for n in (1, 2))
+    assert client.recommend(k=2, where={"on": {"$gt": datetime(2031, 5, 1, 12)}}).ids == ["2"]
 
 
 def test_a_data_frame_warm_starts_and_the_log_is_read_by_time(client):

@@ -76,6 +76,7 @@ def test_events_without_ids_are_recorded_once(new_bandit, proxy):
 
 def test_only_the_passing_failures_of_a_batch_go_again_under_the_same_round_ids(mock):
     answer = {"round_id": "r", "items": [], "selected_categories": [], "model_version": 1, "variant": "bandit"}
+    answer["history_items"] = 0
     busy, bad = {"status": 429, "code": "overloaded"}, {"status": 422, "code": "invalid_input"}
     mock.faults = [(200, {}, json.dumps({"results": results}).encode()) for results in ([answer, busy, bad], [answer])]
     with Client(mock.url) as client:
@@ -84,11 +85,21 @@ def test_only_the_passing_failures_of_a_batch_go_again_under_the_same_round_ids(
     assert (first, third.code, again) == (second, "invalid_input", [sent[1]])
 
 
-def test_a_server_without_erasure_by_body_gets_the_id_in_the_path(mock):
-    mock.faults = [problem(405, "method_not_allowed"), (200, {}, b"{}")]
+def test_a_retrain_that_would_forget_is_refused_at_once_and_is_forced_only_when_asked(mock):
+    mock.faults = [problem(409, "would_forget"), (202, {}, b"{}")]
     with Client(mock.url) as client:
-        client.delete_user("u7")
-    assert [bool(body) for _, body in mock.requests] == [True, False]
+        with pytest.raises(Refused, match="would_forget"):
+            client.retrain()
+        client.retrain(force=True)
+    assert [json.loads(body) for _, body in mock.requests] == [{}, {"force": True}]
+
+
+def test_the_lines_of_an_order_are_all_sent_under_their_shared_id(mock):
+    mock.faults = [(200, {}, b'{"recorded": 2, "duplicates": 0, "credited": 0}')]
+    lines = [{"event_id": "order-1", "user_id": "u", "item_id": item, "type": "purchase"} for item in "ab"]
+    with Client(mock.url) as client:
+        client.record(lines)
+    assert [json.loads(body) for _, body in mock.requests] == [{"events": lines}]
 
 
 def test_a_call_that_times_out_is_tried_again_and_counts_once(embedded_server):

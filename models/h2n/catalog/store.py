@@ -45,6 +45,7 @@ class ItemStore:
         self.category_columns: dict[str, KeyColumn] = {}
         self.attributes = Attributes()
         self.inactive: set[int] = set()
+        self.blocked: set[int] = set()
         self.expiry: dict[int, float] = {}
         self._category_set_of: dict[tuple[str, ...], int] = {(): 0}
         self._most_category_sets = _TOLERATED_CATEGORY_SETS
@@ -55,7 +56,7 @@ class ItemStore:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Ids and raw features are immutable, and visiting a million of them would take seconds."""
-        for name in paced(("row_of", "ids", "_raw", "inactive", "expiry")):
+        for name in paced(("row_of", "ids", "_raw", "inactive", "blocked", "expiry")):
             memo[id(vars(self)[name])] = copy(vars(self)[name])
         twin = copy(self)
         vars(twin).update(deepcopy(vars(self), memo))
@@ -97,6 +98,8 @@ class ItemStore:
             self._raw[row] = raw
             if item.active is not None:
                 (self.inactive.discard if item.active else self.inactive.add)(row)
+            if item.blocked is not None:
+                (self.blocked.add if item.blocked else self.blocked.discard)(row)
             if item.expires_at is None:
                 self.expiry.pop(row, None)
             else:
@@ -113,6 +116,7 @@ class ItemStore:
             if (
                 row is None
                 or item.active == (row in self.inactive)
+                or item.blocked == (row not in self.blocked)
                 or item.expires_at != self.expiry.get(row)
                 or tuple(item.categories) != self.categories(row)
                 or _freeze(item) != self._raw[row]
@@ -133,6 +137,7 @@ class ItemStore:
             del self.row_of[self.ids[row]]
             self.ids[row], self._raw[row] = "", None
             self.inactive.discard(row)
+            self.blocked.discard(row)
             self.expiry.pop(row, None)
         self.category_set.write(rows, 0)
         self._free_rows += rows
@@ -188,11 +193,10 @@ class ItemStore:
             self.terms()
 
     def item(self, row: int) -> Item:
-        item, attributes = self.learned_item(row), self.attributes.of(row)
-        return item if attributes is None else replace(item, attributes=attributes)
+        return replace(self.learned_item(row), attributes=self.attributes.of(row), blocked=row in self.blocked or None)
 
     def learned_item(self, row: int, in_place_of_vector: object = None) -> Item:
-        """Without its attributes."""
+        """Without its attributes, or whether it is blocked."""
         raw, vector = self._raw[row], None
         features = marshal.loads(raw) if raw else None
         if raw == _VECTOR or isinstance(features, tuple):

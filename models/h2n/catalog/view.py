@@ -31,7 +31,7 @@ class Scope:
 
 @dataclass(frozen=True, eq=False)
 class CatalogView:
-    """The tree holds the `count` eligible items: those that are active and have not expired."""
+    """The tree holds the `count` eligible items: those that are active, not blocked and not expired."""
 
     items: ItemStore
     tree: Tree

@@ -27,10 +27,11 @@ _PAGE = 16_384
 # Earlier arrivals are ordinary items. That bounds what new ones add to a request and to each change of the model.
 MOST_ARRIVALS = 20_000
 _MOST_PENDING_CHANGES = 1024
+_KEPT_IF_NONE = ("active", "attributes", "blocked")
 
 
 class Catalog:
-    """Takes checked items. One thread owns it. `len` counts the eligible ones: active and not expired."""
+    """Takes checked items. One thread owns it. `len` counts the eligible ones: active, not blocked and not expired."""
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.store = ItemStore(settings.feature_types, device)
@@ -169,10 +170,11 @@ class Catalog:
 
         now = time.time()
         wanted = np.ones(len(items), np.bool_)
-        if store.inactive or store.expiry:
+        if store.inactive or store.blocked or store.expiry:
             for index, (row, old_expiry) in enumerate(zip(rows.tolist(), old_expiries, strict=True)):
                 expires_at = store.expiry.get(row)
-                wanted[index] = row not in store.inactive and (expires_at is None or expires_at > now)
+                is_out = row in store.inactive or row in store.blocked
+                wanted[index] = not is_out and (expires_at is None or expires_at > now)
                 if expires_at is not None and expires_at != old_expiry:
                     heapq.heappush(self._expiries, (expires_at, row))
         if self.marks_arrivals:
@@ -196,7 +198,7 @@ def _last_of_each(items: Sequence[Item]) -> list[Item]:
     latest: dict[str, Item] = {}
     for item in items:
         if earlier := latest.get(item.id):
-            kept = {name: getattr(earlier, name) for name in ("active", "attributes") if getattr(item, name) is None}
+            kept = {name: getattr(earlier, name) for name in _KEPT_IF_NONE if getattr(item, name) is None}
             item = replace(item, **kept)
         latest[item.id] = item
     return list(latest.values())

@@ -1,7 +1,7 @@
 """Checked items as columns. A request's candidates stay so from its body to the scorer and the log."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,7 +20,10 @@ class ReadAhead(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ItemTable(Sequence[Item]):
-    """A list for each field of `Item`, in its order. The ids are distinct. An `Item` is made only when asked for."""
+    """A list for each field of `Item`, in its order. The ids are distinct. An `Item` is made only when asked for.
+
+    There is no list for `blocked`: see `as_candidate`.
+    """
 
     ids: list[str]
     categories: list[tuple[str, ...]]
@@ -38,14 +41,14 @@ class ItemTable(Sequence[Item]):
         """Of two with one id, the later wins."""
         if isinstance(items, cls):
             return items
-        items = list({item.id: item for item in items}.values())
+        items = list({item.id: as_candidate(item) for item in items}.values())
         vectors = list(map(embedding_of, items))
         length = next((len(vector) for vector in vectors if vector is not None), 0)
         check_lengths(items, length)
         zeros = [0.0] * length
         embeddings = np.array([zeros if vector is None else vector for vector in vectors], np.float32)
         ids, categories, features, active, expires_at, vector, attributes = (
-            [getattr(item, field.name) for item in items] for field in fields(Item)
+            [getattr(item, field.name) for item in items] for field in fields(Item) if field.name != "blocked"
         )
         rest = features, active, expires_at, vector, attributes
         return cls(ids, list(map(tuple, categories)), *rest, embeddings.reshape(len(items), length))
@@ -94,6 +97,11 @@ class ItemTable(Sequence[Item]):
     def _with(self, lists: Sequence[Any], embeddings: Array) -> Self:
         columns: list[Any] = [*lists, embeddings, self.read_ahead]
         return type(self)(*columns)
+
+
+def as_candidate(item: Item) -> Item:
+    """No later write reaches a candidate, so a blocked one is simply inactive."""
+    return replace(item, active=False, blocked=None) if item.blocked else item
 
 
 def check_lengths(items: Sequence[Item], length: int) -> None:

@@ -35,11 +35,7 @@ def export(
         raise H2NError(f"{' and '.join(existing)} would be replaced. Choose another folder, or pass --force.")
     with connect(url, bandit, admin_key) as client:
         stats = client.stats()
-        if stats.events is None:
-            if only == "events":
-                raise H2NError("This server is of a release that keeps no events.")
-            paths.pop("events", None)
-        events = tracked("Events", client.events(), stats.events or 0)
+        events = tracked("Events", client.events(), stats.events)
         rounds = tracked("Log", client.log(since=start, until=end), stats.rounds + stats.imported)
         contents = {
             "items": (ITEM_COLUMNS, item_rows(tracked("Items", client.items(), stats.items)), "item"),

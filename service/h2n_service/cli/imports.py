@@ -64,6 +64,9 @@ def items(
     skip_bad_rows: SkipBadRows = False,
     sync: Annotated[bool, typer.Option("--sync", help="Also remove the items that the file does not list.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Let --sync remove over a fifth of the catalogue.")] = False,
+    replace_items: Annotated[
+        bool, typer.Option("--replace", help="Also clear the fields and keys that the file has no column for.")
+    ] = False,
     id_column: Annotated[str | None, _column("The item's id.", "--id")] = None,
     category: Annotated[list[str] | None, _column("Columns that each hold categories.", metavar="COLUMNS")] = None,
     path: Annotated[list[str] | None, _column("Columns that form a path, top level first.", metavar="A,B,C")] = None,
@@ -95,7 +98,7 @@ def items(
     bandit: BanditName = "default",
     admin_key: AdminKey = None,
 ) -> None:
-    """Add or replace the items of a catalogue file. Columns with no other role become features."""
+    """Add or update the items of a catalogue file. Columns with no other role become features."""
     from h2n_service.cli import transfer
     from h2n_service.files import Dialect, ItemColumns, ItemReader
 
@@ -119,7 +122,7 @@ def items(
     )
     reader = ItemReader(file, columns, Dialect(encoding, delimiter, header_line, decimal, dates, timezone, names))
     plan = transfer.ImportPlan(file, url, bandit, admin_key, dry_run, skip_bad_rows)
-    transfer.import_items(plan, reader, sync=sync, force=force)
+    transfer.import_items(plan, reader, sync=sync, force=force, replace=replace_items)
 
 
 @app.command()

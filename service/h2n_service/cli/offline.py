@@ -80,7 +80,7 @@ class SimulatedFiles:
     def read_items(self) -> list[Item]:
         """The log replays the past, so what is sold out today still takes part."""
         items = read_items(self.items, self.item_columns, self.skip_bad_rows, self.item_names) if self.items else []
-        return [replace(item, active=None) for item in items]
+        return [replace(item, active=None, blocked=None) for item in items]
 
     def open_log(self) -> tuple[Reader, Iterable[LogRow | BadRow]]:
         """As `h2n import log` reads it. An event's reward is its type's weight, and 0 for a dislike or a return."""

@@ -2,10 +2,10 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass
 
 from h2n.errors import H2NError
+from h2n.items import DESCRIPTIVE_FIELDS
 from h2n.settings import EVENT_WEIGHTS
 from h2n_service.cli import remote
 from h2n_service.cli.report import describe, progress, say, settle_bad_rows, skipped, tracked
@@ -22,7 +22,6 @@ from h2n_service.files.staged_log import LogOptions, Range, StagedLog
 from h2n_service.files.staging import Staged, StagedItems
 
 MAX_SYNC_SHARE = 0.2
-ITEMS_AT_ONCE = 1000
 DRY_RUN = "Dry run: nothing was changed."
 
 
@@ -40,12 +39,10 @@ class ImportPlan:
         return remote.connect(self.url, self.bandit, self.admin_key)
 
 
-def import_items(plan: ImportPlan, reader: ItemReader, *, sync: bool, force: bool) -> None:
+def import_items(plan: ImportPlan, reader: ItemReader, *, sync: bool, force: bool, replace: bool) -> None:
     with StagedItems() as staged, plan.connect() as client:
-        # A wrong address, key or name should not wait for a long file.
-        keeps_attributes = plan.dry_run or client.info().event_weights is not None
-        if reader.attributes.are_read and not keeps_attributes:
-            staged.notes.append("This server is of a release that keeps no attributes, so they are left out.")
+        if not plan.dry_run:
+            client.info()  # a wrong address, key or name should not wait for a long file
         with progress("Reading") as advance:
             staged.load(reader, advance)
         describe(plan.file, reader, staged)
@@ -56,22 +53,12 @@ def import_items(plan: ImportPlan, reader: ItemReader, *, sync: bool, force: boo
             say(f"Would import {items}{f' and remove {removed}' if sync else ''}.{skipped(staged)} {DRY_RUN}")
             return
         with _resumable():
-            _send_items(client, staged, reader, keeps_attributes)
+            cleared = DESCRIPTIVE_FIELDS if replace else reader.covered
+            reactivated = client.merge_items(tracked("Sending", staged, staged.count), cleared)
             client.remove(gone)
-        say(f"Imported {items} into {shown(plan.bandit)}{f' and removed {removed}' if sync else ''}.{skipped(staged)}")
-
-
-def _send_items(client: Client, staged: StagedItems, reader: ItemReader, keeps_attributes: bool) -> None:
-    """A PUT would replace all of an item's attributes, and a file may hold only some, so those go in a PATCH."""
-    items = tracked("Sending", staged, staged.count)
-    attributes = reader.attributes
-    if not attributes.are_read or (keeps_attributes and (attributes.are_complete or not next(client.items(), None))):
-        client.upsert(items)
-        return
-    while batch := list(islice(items, ITEMS_AT_ONCE)):
-        client.upsert(replace(item, attributes=None) for item in batch)
-        if keeps_attributes:
-            client.patch({"id": item.id, "attributes": item.attributes} for item in batch if item.attributes)
+        done = f"Imported {items} into {shown(plan.bandit)}{f' and removed {removed}' if sync else ''}."
+        back = f" Reactivated {counted(reactivated, 'item')}." if reactivated else ""
+        say(f"{done}{back}{skipped(staged)}")
 
 
 def _unlisted(client: Client, staged: StagedItems, force: bool) -> list[str]:
@@ -80,7 +67,8 @@ def _unlisted(client: Client, staged: StagedItems, force: bool) -> list[str]:
     gone, stored = [], 0
     for item in client.items():
         stored += 1
-        if item.id not in staged:
+        # A blocked item that was removed would be back in service as soon as a file listed it again.
+        if item.id not in staged and not item.blocked:
             gone.append(item.id)
     if len(gone) > max(1, MAX_SYNC_SHARE * stored) and not force:
         raise H2NError(
@@ -122,13 +110,7 @@ def import_log(
 def import_events(plan: ImportPlan, columns: Columns, stated: EventColumns, source: str) -> None:
     with StagedEvents() as staged, plan.connect() as client:
         info = _settings(plan, client, staged, "event_weights")
-        weights = info.event_weights if info else {}
-        if weights is None:
-            raise H2NError(
-                "This server is of a release that takes no events. Upgrade it, or use `h2n import log` with "
-                "--reward COLUMN and --reward-map, or with --positives and --ignore COLUMN."
-            )
-        reader = EventReader(columns, stated, EVENT_WEIGHTS | weights)
+        reader = EventReader(columns, stated, EVENT_WEIGHTS | (info.event_weights if info else {}))
         with progress("Reading") as advance:
             staged.load(reader, advance, source)
         describe(plan.file, reader, staged)

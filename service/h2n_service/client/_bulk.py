@@ -1,51 +1,44 @@
-"""Sending an import column by column. It is for `h2n import`, and no part of the public client."""
+"""Sending an import. It is for `h2n import`, and no part of the public client."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import orjson
 
+from h2n.items import Item
 from h2n_service.client._client import Client, _read
 from h2n_service.client._errors import Refused
-from h2n_service.client._results import Imported
-from h2n_service.client._transport import BATCH_BYTES, BATCH_ROWS, encode, given
+from h2n_service.client._results import Imported, ItemsMerged
+from h2n_service.client._transport import BATCH_BYTES, BATCH_ROWS, batched_bodies, encode
 
 ColumnBatch = Mapping[str, Sequence[Any]]
-Rows = Iterator[dict[str, Any]]
 
 
 class BulkClient(Client):
-    """Each batch has a list for each field of a row, keys included, so sending it again counts once."""
+    """Sending anything again counts once: a batch of columns has a list for each field of a row, keys included."""
+
+    def merge_items(self, items: Iterable[Item], clear: Sequence[str]) -> int:
+        """Returns how many were reactivated."""
+        bodies = batched_bodies("items", items, clear=clear)
+        return sum(_read(ItemsMerged, self._send("POST", "/items/merge", body)).reactivated for body in bodies)
 
     def fit_columns(self, batches: Iterable[ColumnBatch]) -> Imported:
-        return self._import("/log/columns", iter(batches), self.fit)
+        return self._import("/log/columns", iter(batches))
 
     def record_columns(self, batches: Iterable[ColumnBatch]) -> Imported:
-        def record(rows: Rows) -> Imported:
-            answer = self.record(rows, credit=False)
-            return Imported(imported=answer.recorded, duplicates=answer.duplicates)
+        return self._import("/events/columns", iter(batches))
 
-        return self._import("/events/columns", iter(batches), record)
-
-    def _import(self, path: str, batches: Iterator[ColumnBatch], by_rows: Callable[[Rows], Imported]) -> Imported:
+    def _import(self, path: str, batches: Iterator[ColumnBatch]) -> Imported:
         answers: list[Imported] = []
         waiting = list(islice(batches, 1))
         # The next batch is made while the server stores this one.
         with ThreadPoolExecutor(1) as maker:
             while waiting:
                 following = maker.submit(next, batches, None)
-                try:
-                    while waiting:
-                        answers += self._send_or_split(path, waiting)
-                except Refused as refused:
-                    if refused.code not in ("not_found", "method_not_allowed"):
-                        raise
-                    # A server of an earlier release.
-                    rest = chain(waiting, filter(None, [following.result()]), batches)
-                    answers.append(by_rows(chain.from_iterable(map(_rows_in, rest))))
-                    break
+                while waiting:
+                    answers += self._send_or_split(path, waiting)
                 waiting = list(filter(None, [following.result()]))
         imported, duplicates = sum(each.imported for each in answers), sum(each.duplicates for each in answers)
         return Imported(imported=imported, duplicates=duplicates)
@@ -74,7 +67,3 @@ def _encoded(batch: ColumnBatch) -> bytes:
         return orjson.dumps(batch)
     except orjson.JSONEncodeError:  # an integer past 64 bits
         return encode(batch)
-
-
-def _rows_in(batch: ColumnBatch) -> Rows:
-    return (given(dict(zip(batch, cells, strict=True))) for cells in zip(*batch.values(), strict=True))

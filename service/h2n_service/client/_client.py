@@ -256,7 +256,8 @@ class Client:
         """Add what users did to their histories: any number of dicts, or a pandas, polars or Arrow table.
 
         An event has `user_id`, `item_id` and `type`, and may have `time`, `event_id` and `basket_id`. One without an
-        `event_id` gets one that covers this call's retries. `credit=False` keeps old events from counting as rewards.
+        `event_id` gets one that covers this call's retries. The lines of one order may share an id. `credit=False`
+        keeps old events from counting as rewards.
         """
         recorded = duplicates = credited = 0
         named = _with_ids("event_id", event_records(events))
@@ -292,12 +293,7 @@ class Client:
 
     def delete_user(self, user_id: Id) -> None:
         """Erase a user's history, rounds and rewards."""
-        try:
-            self.delete_users([user_id])  # in a path, a proxy may turn the id into another
-        except Refused as refused:
-            if refused.code != "method_not_allowed":
-                raise
-            self._delete(f"/users/{segment(user_id)}")  # a server of release 0.1.0
+        self.delete_users([user_id])  # in a path, a proxy may turn the id into another
 
     def delete_users(self, ids: Iterable[Id], *, all_bandits: bool = False) -> dict[str, Erased]:
         """Erase any number of users, from this bandit or from all. Returns what went, by the bandit's name."""
@@ -328,7 +324,7 @@ class Client:
         return _item(_read(StoredItem, self._send("GET", f"/items/{segment(item_id)}")))
 
     def items(self) -> Iterator[Item]:
-        """The whole catalogue, inactive items included, fetched a page at a time."""
+        """The whole catalogue, inactive and blocked items included, fetched a page at a time."""
         return map(_item, self._pages(StoredItem, "/items", "items", {}))
 
     # Saved placements
@@ -391,10 +387,13 @@ class Client:
     def unpin(self) -> None:
         self._delete("/models/pin")
 
-    def retrain(self, *, exclude: Iterable[tuple[Moment, Moment]] | None = None) -> None:
-        """Start to rebuild the model from the retained log, leaving out the `(since, until)` ranges of bad data."""
+    def retrain(self, *, exclude: Iterable[tuple[Moment, Moment]] | None = None, force: bool = False) -> None:
+        """Start to rebuild the model from the retained log, leaving out the `(since, until)` ranges of bad data.
+
+        Without `force`, one that would forget most of what was learned is refused with the code `would_forget`.
+        """
         ranges = None if exclude is None else [{"since": since, "until": until} for since, until in exclude]
-        self._send("POST", "/retrain", encode(given({"exclude": ranges})), idempotent=False)
+        self._send("POST", "/retrain", encode(given({"exclude": ranges, "force": force or None})), idempotent=False)
 
     def _send(
         self,
@@ -451,7 +450,7 @@ def _not_understood(response: httpx.Response) -> NoAnswer:
 
 
 def _item(stored: StoredItem) -> Item:
-    fields = stored.features, stored.active, stored.expires_at, stored.vector, stored.attributes
+    fields = stored.features, stored.active, stored.expires_at, stored.vector, stored.attributes, stored.blocked
     return Item(stored.id, tuple(stored.categories), *fields)
 
 

@@ -1,6 +1,6 @@
 """The server's answers, with times in Unix seconds.
 
-Fields that a newer server adds are kept in `model_extra`. Those that an older one lacks have defaults.
+Fields that a newer server adds are kept in `model_extra`.
 """
 
 from typing import Any
@@ -45,7 +45,7 @@ class Recommendation(Result):
     selected_categories: list[str]
     model_version: int
     variant: str
-    history_items: int = 0
+    history_items: int
     debug: dict[str, Any] | None = None
 
     @property
@@ -127,8 +127,13 @@ class StoredItem(Result):
     features: Features
     active: bool
     expires_at: float | None
+    blocked: bool
     vector: list[float] | None = None
     attributes: dict[str, Any] | None = None
+
+
+class ItemsMerged(Result):
+    reactivated: int
 
 
 class Ruled(Result):
@@ -179,7 +184,7 @@ class Round(Ruled):
     imported: bool
     implicit: bool
     key: str | None
-    history_items: int | None = None
+    history_items: int
     context_vector: list[float] | None = None
     placement: str | None = None
     seed_items: list[str] | None = None
@@ -218,9 +223,11 @@ class Stats(Result):
     lift_vs_random: Lift
     lift_vs_holdout: Lift
     warnings: list[str]
-    events: int | None = None
-    live_lag_seconds: float | None = None
-    import_progress: dict[str, Any] | None = None
+    events: int
+    live_lag_seconds: float
+    import_progress: dict[str, Any] | None
+    silence: str | None = None
+    """What a shown item without a reward teaches: `miss` or `unknown`."""
 
 
 class BanditInfo(Result):
@@ -238,10 +245,12 @@ class BanditInfo(Result):
     retention_days: float
     seed: int | None
     advanced: dict[str, Any]
-    event_weights: dict[str, float] | None = None
-    event_rewards: dict[str, float] | None = None
-    history_days: float | None = None
-    new_items: dict[str, Any] | None = None
+    event_weights: dict[str, float]
+    event_rewards: dict[str, float]
+    history_days: float
+    new_items: dict[str, Any]
+    vector_lengths: dict[str, int | None] | None = None
+    """Under `item` and `context`."""
 
 
 class Model(Result):

@@ -3,7 +3,8 @@
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import UTC, datetime
+from dataclasses import fields
+from datetime import UTC, date, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import quote
@@ -29,6 +30,7 @@ BATCH_BYTES = 2**20  # the most that nginx takes by default
 # From half of the doubling pause to one and a half times it, so that clients which failed together part.
 _BACKOFF = wait_exponential(FIRST_BACKOFF_SECONDS / 2) + wait_random_exponential(FIRST_BACKOFF_SECONDS)
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.UnsupportedProtocol)
+_ITEM_FIELDS = [field.name for field in fields(Item)]
 PASSING_STATUSES = frozenset({408, 429, 502, 503, 504})
 
 
@@ -124,8 +126,8 @@ def _retry_after(response: httpx.Response) -> float | None:
     return max(seconds, 0.0) if math.isfinite(seconds) else None
 
 
-def given(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
+def given(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def segment(text: object) -> str:
@@ -142,10 +144,11 @@ def encode(value: object) -> bytes:
 
 def _plain(value: object) -> object:
     if isinstance(value, Item):
-        fields = ("id", "categories", "features", "active", "expires_at", "vector", "attributes")
-        return given({name: getattr(value, name) for name in fields})
+        return given({name: getattr(value, name) for name in _ITEM_FIELDS})
     if isinstance(value, datetime):
         return unix_seconds(value)
+    if isinstance(value, date):
+        return value.isoformat()
     if hasattr(value, "tolist"):  # numpy's and torch's arrays and scalars
         return value.tolist()
     if isinstance(value, Mapping):

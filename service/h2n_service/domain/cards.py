@@ -13,7 +13,7 @@ from typing import Any
 
 from h2n.catalog.attributes import with_features
 from h2n.catalog.terms import is_title_key
-from h2n.items import Item
+from h2n.items import Item, state_of
 
 LONGEST_TITLE = 256
 _FACTS = "brand", "price"  # they tell apart items of one title
@@ -40,7 +40,6 @@ def card_of(item: Item, image_origins: Sequence[str]) -> dict[str, Any]:
     image = _first_text(fields, "image", _is_image_key) or ""
     origin = found[1].lower() if (found := _ORIGIN.match(image)) else None
     is_allowed = origin is not None and any(fnmatchcase(origin, allowed) for allowed in image_origins)
-    has_expired = item.expires_at is not None and item.expires_at <= time.time()
     return {
         "id": item.id,
         "title": title_of(item.categories, item.features, item.attributes),
@@ -48,7 +47,7 @@ def card_of(item: Item, image_origins: Sequence[str]) -> dict[str, Any]:
         "facts": [str(fields[key])[:LONGEST_TITLE] for key in _FACTS if type(fields.get(key)) in (str, int, float)],
         "image": image if is_allowed else None,
         "refused_origin": None if is_allowed else origin,
-        "state": "inactive" if not item.active else "expired" if has_expired else "active",
+        "state": state_of(item, time.time()),
     }
 
 

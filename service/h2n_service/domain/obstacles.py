@@ -19,7 +19,7 @@ class ItemUnderRules:
 
     def __init__(self, item: Item) -> None:
         catalog = Catalog(Settings(), torch.device("cpu"))
-        catalog.upsert([replace(item, active=True, expires_at=None)])
+        catalog.upsert([replace(item, active=True, expires_at=None, blocked=False)])
         self._id, self._matcher = item.id, catalog.view().matcher
 
     def verdict(self, placement: Mapping[str, Any]) -> dict[str, Any]:

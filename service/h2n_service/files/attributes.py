@@ -35,11 +35,12 @@ class Attributes:
         exported = columns.named("attributes") if columns.named("features") else []
         objects = [column for column in (*exported, *stated) if self._holds_objects(column)]
         whole = objects[0] if objects else None
-        self.are_complete = whole in exported
-        """Whether they replace an item's stored attributes. Otherwise they are merged in, key by key."""
         self._whole = columns.field(whole, "the attributes, unchanged", _read_object)
         self._fields = kinds.fields([column for column in stated if column != whole], "attribute")
         self._sale_price = Field()
+        # A stated attribute is not to be learned, even if an earlier import made it a feature.
+        self.covered = ["attributes"] * (whole in exported) + [f"features.{key}" for key in self._fields]
+        """As `ItemReader.covered`. The keys that `of` gives need no entry."""
 
     def _holds_objects(self, column: str) -> bool:
         values = self._columns.sample[column][:50]
@@ -56,6 +57,8 @@ class Attributes:
                 self._whole = Field(column, _read_object_if_flat)
                 columns.also(column, "the attributes")
         for key, names in USUAL.items():
+            if columns.named(names, among=among) and not columns.named(names, among=filled):
+                self.covered.append(f"attributes.{key}")
             for column in columns.named(names, among=filled)[:1] if key not in self._fields else ():
                 self._add_usual(key, column, is_a_feature=features.get(key, Field()).column == column)
         sale = columns.named("saleprice", among=filled) if columns.named("regularprice", among=filled) else []
@@ -72,13 +75,9 @@ class Attributes:
             self._fields[key] = Field(column, read)
             self._columns.also(column, f"attribute {key}")
 
-    @property
-    def are_read(self) -> bool:
-        return bool(self._fields or self._whole.column)
-
     def of(self, batch: Batch) -> Sequence[dict[str, Any] | None]:
         """An empty cell gives a null, which removes the stored key."""
-        if not self.are_read:
+        if not (self._fields or self._whole.column):
             return [None] * len(batch.lines)
         fields = self._whole, self._sale_price, *self._fields.values()
         return batch.map(self._joined, *(self._columns.read(batch, field, tally=False) for field in fields))

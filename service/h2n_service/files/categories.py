@@ -88,6 +88,10 @@ class Categories:
                 "No column holds categories, so H2N groups the items itself. Name one with --category."
             )
 
+    @property
+    def are_read(self) -> bool:
+        return bool(self._lists or self._paths)
+
     def _holds_paths(self, column: str) -> bool:
         """A column of whole paths, or of lists, is not one level of a tree."""
         values = self._columns.sample[column]

@@ -13,7 +13,7 @@ from h2n_service.client import Event, Round
 from h2n_service.files.spreadsheet import protect
 from h2n_service.files.times import iso_time
 
-ITEM_COLUMNS = ("id", "categories", "features", "active", "expires_at", "vector", "attributes")
+ITEM_COLUMNS = ("id", "categories", "features", "active", "expires_at", "vector", "attributes", "blocked")
 _ASKED = ("k", "eligible", "candidates", "placement", "seed_items", "relation", "base_scores", "history_items")
 
 

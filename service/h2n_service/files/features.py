@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from h2n.checks import DEFAULT_LIMITS, check_length, check_vector_beside
+from h2n.column_names import fold
 from h2n.errors import InvalidInput
 from h2n_service.files import numbers
 from h2n_service.files.columns import Columns, Field
-from h2n_service.files.kinds import Kinds, read_structure, share, structure_in
+from h2n_service.files.kinds import Kinds, key_of, read_structure, share, structure_in
 from h2n_service.files.rows import Batch, shown
 
 
@@ -22,6 +23,8 @@ class Features:
         chosen = list(only) or columns.free
         for column in columns.free:
             columns.readings[column] = "not used: it is empty" if column in chosen else f"not used: not in --{noun}"
+        self._empty = [column for column in chosen if not columns.sample[column]]
+        self._whole_names = whole_names
         chosen = [column for column in chosen if columns.sample[column]]
         named = columns.named(whole_names, among=chosen)
         found = [column for column in named if share(columns.sample[column][:50], _holds_features) >= 0.5]
@@ -36,6 +39,19 @@ class Features:
                 rest = []
             self._note_numbers_as_text(whole)
         self.fields = kinds.fields(rest, noun.removesuffix("s"))
+
+    @property
+    def covered(self) -> list[str]:
+        """Of an item, as `ItemReader.covered`."""
+        found = [f"features.{key}" for key in (*self.fields, *map(key_of, self._empty))]
+        columns, whole = self._columns, self._whole.column
+        for column in [whole] if whole else columns.named(self._whole_names, among=self._empty):
+            if fold(column) != "features":
+                holds_objects = any(isinstance(structure_in(value), dict) for value in columns.sample[column][:50])
+                found.append("features" if holds_objects else "vector")
+            elif whole or not self.fields:  # beside other features, an empty column of that name is one more of them
+                found.append("features")
+        return found
 
     def _note_numbers_as_text(self, column: str) -> None:
         found = structure_in(self._columns.sample[column][0])
@@ -75,6 +91,7 @@ class Vectors:
         self._columns, self._length = columns, 0
         reading = reading if column and columns.sample[column] else "not used: it is empty"
         self._field: Field = columns.field(column, reading, read_structure)
+        self.are_read = column is not None
 
     def of(self, batch: Batch, features: list[Any]) -> list[list[float] | None]:
         vectors = self._columns.read(batch, self._field)

@@ -11,13 +11,14 @@ from h2n.items import Item
 from h2n_service.files.attributes import Attributes
 from h2n_service.files.availability import ACTIVE_NAMES, COUNT_NAMES, Availability, Verdict
 from h2n_service.files.categories import LEVEL_NAMES, LIST_NAMES, Categories
-from h2n_service.files.columns import Columns
+from h2n_service.files.columns import Columns, Field
 from h2n_service.files.dialect import Dialect
 from h2n_service.files.features import Features, Vectors
 from h2n_service.files.ids import names_an_id
-from h2n_service.files.kinds import Kinds, structure_in
+from h2n_service.files.kinds import Kinds, share, structure_in
+from h2n_service.files.numbers import read_boolean
 from h2n_service.files.reader import Reader
-from h2n_service.files.rows import BadRow, Batch
+from h2n_service.files.rows import BadRow, BadValue, Batch
 from h2n_service.files.variants import ItemRow, Variants, is_active
 
 ID_NAMES = ("id itemid", *ITEM_NAMES[1:], "item uuid slug handle code", "urlhandle")
@@ -66,8 +67,10 @@ class ItemReader(Reader):
         only = columns.resolve_all(stated.features, "--features")
         self._vector = Vectors(columns, vector or _detect_vector(columns, only), "the vector beside the features")
 
-        kinds, rest = Kinds(columns, stated.text, stated.number), columns.free
+        kinds = Kinds(columns, stated.text, stated.number)
         attributes = columns.resolve_all(stated.attributes, "--attributes")
+        self._blocked = _detect_blocked(columns, {*kinds.text, *kinds.number, *attributes, *only})
+        rest = columns.free
         # Whoever makes a count an attribute means to filter by it, and to change it without another import.
         plain = {
             *kinds.text,
@@ -76,11 +79,21 @@ class ItemReader(Reader):
             *columns.named(ACTIVE_NAMES),
         }
         self._availability = Availability(columns, active, [c for c in rest if c not in plain], stated.active_map)
-        self.attributes = Attributes(columns, kinds, attributes)
+        self._attributes = Attributes(columns, kinds, attributes)
         self._features = Features(columns, kinds, "features", FEATURES_NAMES, only)
-        self.attributes.add_usual(rest, self._features.fields)
+        self._attributes.add_usual(rest, self._features.fields)
         self._availability.describe()
         self.variants = Variants(columns, rest, self._id)
+
+    @property
+    def covered(self) -> list[str]:
+        """The fields and keys that the file has a column for, as `clear` of POST /items/merge names them."""
+        fields = {
+            "categories": self._categories.are_read,
+            "expires_at": self._expiry.column,
+            "vector": self._vector.are_read,
+        }
+        return [*filter(fields.get, fields), *self._features.covered, *self._attributes.covered]
 
     def __iter__(self) -> Iterator[ItemRow | BadRow]:
         return self._columns.rows(self._items)
@@ -89,9 +102,10 @@ class ItemReader(Reader):
         read, parents = self._columns.read, self.variants.parents(batch)
         ids = read(batch, self._id._replace(if_empty=None) if any(parents) else self._id)
         categories, features = self._categories.of(batch), self._features.of(batch)
-        fields = read(batch, self._expiry), self._vector.of(batch, features), self.attributes.of(batch)
+        fields = read(batch, self._expiry), self._vector.of(batch, features), self._attributes.of(batch)
+        blocked = read(batch, self._blocked)
         verdicts, variants = self._availability.of(batch), self.variants.keys(batch)
-        return batch.map(_row, batch.lines, ids, parents, variants, verdicts, categories, features, *fields)
+        return batch.map(_row, batch.lines, ids, parents, variants, verdicts, categories, features, *fields, blocked)
 
 
 def _row(
@@ -114,6 +128,25 @@ def _detect_id(columns: Columns) -> str:
     if found := [column for column in columns.free if names_an_id(column) and columns.is_unique(column)]:
         return columns.choose(found, "the item's id", "--id")
     raise columns.missing("the item's id", "--id")
+
+
+def _detect_blocked(columns: Columns, spoken_for: set[str]) -> Field:
+    """The name may mean something else, such as the countries where a film is blocked."""
+    for column in columns.named("blocked isblocked"):
+        values = columns.sample[column]
+        if column not in spoken_for and (not values or share(values, _is_flag) > 0.5):
+            return columns.field(
+                column, "whether the item is blocked; an empty cell keeps what is stored", read_boolean
+            )
+    return Field()
+
+
+def _is_flag(value: Any) -> bool:
+    try:
+        read_boolean(value)
+    except BadValue:
+        return False
+    return True
 
 
 def _detect_vector(columns: Columns, chosen_features: list[str]) -> str | None:

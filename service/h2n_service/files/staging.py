@@ -7,6 +7,7 @@ import marshal
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import Any, Self
 
 from h2n.errors import InvalidInput
@@ -20,6 +21,7 @@ Advance = Callable[[float], None]
 
 PROGRESS_ROWS = 2000
 MOST_REASONS = 20
+_AFTER_ID = attrgetter("categories", "features", "active", "expires_at", "vector", "attributes", "blocked")
 
 
 class Staged:
@@ -109,9 +111,8 @@ class StagedItems(Staged):
 
 def _packed(row: ItemRow) -> tuple[bytes, str | None, float | None]:
     line, item, *rest = row
-    fields: Any = item.categories, item.features, item.active, item.expires_at, item.vector, item.attributes
     reason = None if item.active is None else row.listed or row.stocked or ""
-    return marshal.dumps((line, fields, tuple(rest))), reason, item.expires_at
+    return marshal.dumps((line, _AFTER_ID(item), tuple(rest))), reason, item.expires_at
 
 
 def _unpacked(item_id: str, body: bytes) -> ItemRow:

@@ -86,6 +86,7 @@ class Variants:
             expires_at=old.expires_at or new.expires_at,
             vector=old.vector or new.vector,
             active=is_active(listed, stocked),
+            blocked=new.blocked if old.blocked is None else old.blocked,
         )
         variants = first.variants + later.variants * is_new
         return ItemRow(first.line, check_item(item, "item"), listed, stocked, variants, first.is_child)
@@ -94,7 +95,7 @@ class Variants:
 def _values(row: ItemRow) -> dict[str, Any]:
     item = row.item
     features = item.features if isinstance(item.features, dict) else {"features": item.features}
-    own = {"active": item.active, "expires_at": item.expires_at, "vector": item.vector}
+    own = {"active": item.active, "expires_at": item.expires_at, "vector": item.vector, "blocked": item.blocked}
     # A category's id or rank comes along with its name.
     return {key: value for key, value in (features | dict(item.attributes or {}) | own).items() if "categor" not in key}
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, func, select, text
 
 from h2n.checks import check_item_length
-from h2n.items import Item
+from h2n.items import Item, state_of
 from h2n.pacing import paced
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.bandits import BanditState
@@ -71,6 +71,7 @@ class Changes:
 class _Change(NamedTuple):
     body: str  # empty for a tombstone, from which the replicas learn of a deletion
     growth: int  # of the catalogue
+    reactivates: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,10 @@ class Draft:
 
     def count(self, growth: int) -> int:
         return self.columns[2].count(growth)
+
+    @property
+    def reactivated(self) -> int:
+        return sum(change.reactivates for change in self.changes if change)
 
 
 def draft(connection: Connection, bandit_id: int, ids: Sequence[str], revise: Revise) -> Draft:
@@ -182,6 +187,8 @@ def _revised(connection: Connection, old: Draft, places: Sequence[int]) -> Draft
                 continue
             if item.active is None:
                 item = replace(item, active=before is None or before.active)
+            if item.blocked is None and before is not None and before.blocked:
+                item = replace(item, blocked=True)
             if item.attributes is None and before is not None:
                 item = replace(item, attributes=before.attributes)
             length = check_item_length(item, length, f"items[{place}]")
@@ -190,7 +197,8 @@ def _revised(connection: Connection, old: Draft, places: Sequence[int]) -> Draft
             body = _encode(item, arrived_at)
             # A nightly sync mostly repeats what is stored, which then costs the replicas nothing.
             is_same = before is not None and body == _encode(before, arrived_at)
-            changes[place] = None if is_same else _Change(body.decode(), int(before is None))
+            reactivates = before is not None and state_of(before, now) != "active" and state_of(item, now) == "active"
+            changes[place] = None if is_same else _Change(body.decode(), int(before is None), reactivates)
     return replace(old, changes=changes, item_length=length)
 
 
@@ -208,7 +216,7 @@ def _read_encoded(connection: Connection, bandit_id: int, ids: Sequence[str]) ->
 
 def _encode(item: Item, arrived_at: float | None) -> bytes:
     """The fields that every item has, and then an object of the rarer ones if it has any."""
-    optional = {"vector": item.vector, "arrived_at": arrived_at, "attributes": item.attributes}
+    optional = {"vector": item.vector, "arrived_at": arrived_at, "attributes": item.attributes, "blocked": item.blocked}
     rarer = {name: value for name, value in optional.items() if value}
     return dumps([item.categories, item.features, item.active, item.expires_at, *([rarer] if rarer else [])])
 
@@ -216,6 +224,7 @@ def _encode(item: Item, arrived_at: float | None) -> bytes:
 def _decode(item_id: str, body: bytes) -> _Body:
     categories, features, active, expires_at, *rest = loads(body)
     rarer = rest[0] if rest else {}
-    # Empty and not None, which would let a copy keep the attributes that it has.
-    vector, attributes = rarer.get("vector"), rarer.get("attributes", {})
-    return Item(item_id, tuple(categories), features, active, expires_at, vector, attributes), rarer.get("arrived_at")
+    # Empty or false, and not None, which would let a copy keep what it has.
+    vector, attributes, blocked = rarer.get("vector"), rarer.get("attributes", {}), rarer.get("blocked", False)
+    item = Item(item_id, tuple(categories), features, active, expires_at, vector, attributes, blocked)
+    return item, rarer.get("arrived_at")

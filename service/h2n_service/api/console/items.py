@@ -43,6 +43,8 @@ async def get_item(id: str, replica: ThisReplica, bandit: NamedBandit) -> Respon
         "categories": item.categories,
         "attributes": item.attributes,
         "features": item.features if isinstance(item.features, dict) else {},
+        "active": item.active,
+        "blocked": item.blocked,
         "expires_at": item.expires_at,
         "is_on_trial": stock is not None and id in stock.on_trial,
         "traffic": [{"placement": name or None} | figures_of(tally) for name, tally in traffic],

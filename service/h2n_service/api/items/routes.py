@@ -10,8 +10,18 @@ from fastapi import APIRouter, Response
 from h2n.checks import check_features, check_text, check_vector_beside
 from h2n.items import Item
 from h2n.rules import check_attributes
-from h2n_service.api.fields import Deleted, checked_ids
-from h2n_service.api.items.schemas import ItemIdsBody, ItemPage, ItemsBody, ItemsWritten, StoredItem, checked_items
+from h2n_service.api.fields import Deleted, check_count, checked_ids
+from h2n_service.api.items.merging import Merge
+from h2n_service.api.items.schemas import (
+    ItemIdsBody,
+    ItemPage,
+    ItemsBody,
+    ItemsMerged,
+    ItemsWritten,
+    MergeBody,
+    StoredItem,
+    checked_items,
+)
 from h2n_service.api.parsing import ParsedRoute
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import PAGE_BYTES, Cursor, NamedBandit, PageSize, Search, ThisReplica, json_response
@@ -27,9 +37,22 @@ _OF_ITEM = documented("unknown_bandit", "unknown_item")
 
 @router.put("/items")
 async def put_items(body: ItemsBody, replica: ThisReplica, bandit: NamedBandit) -> ItemsWritten:
-    """Add or replace items, all or nothing. `active` and `attributes` keep their stored values if left out."""
+    """Add or replace items, all or nothing. `active`, `blocked` and `attributes` are kept if left out."""
     items = await in_background(checked_items, body.items, "items", replica.config)
-    return await _write(replica, bandit, items, lambda index, _: items[index])
+    return ItemsWritten(**_counts(await _write(replica, bandit, items, lambda index, _: items[index])))
+
+
+@router.post("/items/merge")
+async def merge_items(body: MergeBody, replica: ThisReplica, bandit: NamedBandit) -> ItemsMerged:
+    """Add items or merge them into the stored ones, all or nothing, as `h2n import items` does.
+
+    A field, or a key of `features` or `attributes`, that an item leaves out is kept, unless `clear` lists it.
+    """
+    check_count(body.clear, "clear", replica.config)
+    merge = Merge(body.clear, replica.config.limits)
+    items = await in_background(checked_items, body.items, "items", replica.config)
+    done = await _write(replica, bandit, items, lambda index, stored: merge(stored, items[index], f"items[{index}]"))
+    return ItemsMerged(**_counts(done), reactivated=done.reactivated)
 
 
 @router.patch("/items", responses=_OF_ITEM)
@@ -52,16 +75,17 @@ async def patch_items(body: ItemsBody, replica: ThisReplica, bandit: NamedBandit
             (patch if "expires_at" in given else stored).expires_at,
             check_vector_beside(features, (patch if "vector" in given else stored).vector, f"{at}.vector", limits),
             check_attributes(attributes, f"{at}.attributes", limits),
+            patch.blocked,
         )
 
-    return await _write(replica, bandit, patches, revise)
+    return ItemsWritten(**_counts(await _write(replica, bandit, patches, revise)))
 
 
 @router.get("/items", response_model=ItemPage)
 async def list_items(
     replica: ThisReplica, bandit: NamedBandit, cursor: Cursor = None, limit: PageSize = 100, search: Search = ""
 ) -> Response:
-    """Page through the items by id, inactive and expired ones included. A short page may still have a next one.
+    """Page through the items by id, also those that are not eligible. A short page may still have a next one.
 
     With `search`, only those that have each of its words somewhere in their id or title.
     """
@@ -100,10 +124,16 @@ async def delete_item(id: str, replica: ThisReplica, bandit: NamedBandit) -> Del
     return result
 
 
-async def _write(replica: Replica, bandit: ServedBandit, items: Sequence[Item], revise: catalog.Revise) -> ItemsWritten:
+async def _write(
+    replica: Replica, bandit: ServedBandit, items: Sequence[Item], revise: catalog.Revise
+) -> catalog.Draft:
     done = await replica.bulk.write_items(bandit.state.id, [item.id for item in items], revise)
     await replica.on_every_worker(replica.adopt_items, bandit.state.name)
-    return ItemsWritten(created=done.count(1), updated=done.count(0), unchanged=done.changes.count(None))
+    return done
+
+
+def _counts(done: catalog.Draft) -> dict[str, int]:
+    return {"created": done.count(1), "updated": done.count(0), "unchanged": done.changes.count(None)}
 
 
 async def _delete(replica: Replica, bandit: ServedBandit, ids: Sequence[str]) -> Deleted:

@@ -28,6 +28,7 @@ class ItemBody(Body):
     attributes: dict[str, Any] | None = Field(None, description="For rules and display. Left out, they are kept.")
     active: bool | None = Field(None, description="Left out, it keeps its stored value. A new item is active.")
     expires_at: Time | None = None
+    blocked: bool | None = Field(None, description="Keeps it out, whatever `active` says. Left out, it is kept.")
 
 
 class ItemsBody(Body):
@@ -41,6 +42,16 @@ class ItemsBody(Body):
     )
 
     items: Many[ItemBody]
+
+
+class MergeBody(ItemsBody):
+    model_config = example({"items": [{"id": "m1", "attributes": {"price": 9}}], "clear": ["attributes.sale_price"]})
+
+    clear: Many[str] = Field(
+        [],
+        description="What an item loses if it leaves it out: `categories`, `features`, `vector`, `attributes`, "
+        "`expires_at`, or one key as `features.KEY` or `attributes.KEY`.",
+    )
 
 
 class ItemIdsBody(Body):
@@ -57,6 +68,7 @@ class StoredItem(BaseModel):
     attributes: dict[str, Any] | None = Field(None, description="Only if it has any.")
     active: bool
     expires_at: float | None
+    blocked: bool
 
 
 class ItemPage(BaseModel):
@@ -70,9 +82,13 @@ class ItemsWritten(BaseModel):
     unchanged: int
 
 
+class ItemsMerged(ItemsWritten):
+    reactivated: int = Field(description="Stored items that could not be recommended before, and now can.")
+
+
 def checked_item(body: ItemBody, field: str, limits: Limits) -> Item:
     fields = body.categories or (), body.features, body.active, body.expires_at, body.vector, body.attributes
-    return check_item(Item(str(body.id), *fields), field, limits)
+    return check_item(Item(str(body.id), *fields, blocked=body.blocked), field, limits)
 
 
 def checked_items(bodies: Sequence[ItemBody], field: str, config: Config) -> list[Item]:
@@ -112,6 +128,7 @@ def _checked_in_bulk(bodies: Sequence[ItemBody], config: Config) -> list[Item]:
             body.expires_at,
             check_vector_beside(checked, body.vector, "", limits),
             check_attributes(body.attributes, "", limits),
+            body.blocked,
         )
         for item_id, listed, checked, body in zip(ids, given, features, paced(bodies), strict=True)
     ]

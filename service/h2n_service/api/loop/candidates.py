@@ -17,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 from h2n.arrays import Array
 from h2n.checks import LARGEST_NUMBER, check_attributes, check_features, check_item
 from h2n.errors import InvalidInput
-from h2n.features.item_table import ItemTable
+from h2n.features.item_table import ItemTable, as_candidate
 from h2n.items import Item
 from h2n.pacing import paced
 from h2n_service.api.fields import Body, Many, Time, check_count, checked_ids
@@ -42,7 +42,7 @@ def checked_candidates(given: Any, config: Config) -> Sequence[Item]:
     if type(given) is list:
         check_count(given, "candidates", config)
         _check_amounts([each for each in given if type(each) is dict], config)
-    return checked_items(_Candidates(candidates=given).candidates, "candidates", config)
+    return list(map(as_candidate, checked_items(_Candidates(candidates=given).candidates, "candidates", config)))
 
 
 def _check_amounts(given: list[dict[str, Any]], config: Config) -> None:
@@ -81,11 +81,14 @@ def _as_table(given: Any, config: Config) -> ItemTable:
         features = [check_features(own, "", limits) if type(own) is dict else own for own in paced(features)]
         embedded = [own if type(own) is list else beside for own, beside in zip(features, vectors, strict=True)]
     expiry = column("expires_at", int, float, str, NoneType)
+    active = column("active", bool, NoneType)
+    if "blocked" in names:
+        active = [False if out else own for own, out in zip(active, column("blocked", bool, NoneType), strict=True)]
     return ItemTable(
         ids,
         _checked_categories(categories, config),
         features,
-        column("active", bool, NoneType),
+        active,
         _TIMES.validate_python(expiry, strict=True) if "expires_at" in names else expiry,
         vectors,
         [check_attributes(own, "", limits) for own in paced(attributes)] if "attributes" in names else attributes,

@@ -6,7 +6,7 @@ import { Badge } from "./parts.js";
 import { html, useState } from "./vendor/preact.js";
 
 const AT_ONCE = 500;
-const STATES = { inactive: "out of service", expired: "expired", unknown: "not in the catalogue" };
+const STATES = { blocked: "blocked", inactive: "inactive", expired: "expired", unknown: "not in the catalogue" };
 
 /** Returns a function from each of these ids to its card. */
 export async function loadCards(bandit, ids) {

@@ -26,21 +26,30 @@ async function load(bandit, id) {
   };
 }
 
-async function setActive(bandit, item, active) {
-  if (!active && !confirm(`Stop showing "${nameOf(item)}" everywhere in the bandit "${bandit}"?`)) return;
+function whyOut({ blocked, active, expires_at }) {
+  const hasExpired = expires_at != null && 1000 * expires_at <= Date.now();
+  return [
+    blocked && "It is blocked: out of service, so it is shown nowhere, even if a feed says that it is in stock.",
+    !active && "It is inactive, so it is shown nowhere until a feed or a person activates it.",
+    hasExpired && `It expired on ${format.moment(expires_at)}, so it is shown nowhere.`,
+  ].filter(Boolean);
+}
+
+/** `field` is `blocked` or `active`. */
+async function setFlag(bandit, item, field, value) {
+  const [name, isTakenOut] = [`"${nameOf(item)}"`, field === "blocked" && value];
+  if (isTakenOut && !confirm(`Stop showing ${name} everywhere in the bandit "${bandit}"?`)) return;
+  const isOut = whyOut({ ...item, [field]: value }).length > 0;
   await change({
-    send: () => call("PATCH", "items", { bandit }, { items: [{ id: item.id, active }] }),
-    hasHappened: async () => ((await loadCards(bandit, [item.id]))(item.id).state !== "inactive") === active,
-    done: `"${nameOf(item)}" is ${active ? "back in" : "out of"} service.`,
+    send: () => call("PATCH", "items", { bandit }, { items: [{ id: item.id, [field]: value }] }),
+    hasHappened: async () => (await call("GET", "console/item", { bandit, id: item.id }))[field] === value,
+    done: `${name} is ${isTakenOut ? "out of" : isOut ? "changed, but still out of" : "back in"} service.`,
   });
 }
 
-function generalState({ state, expires_at, is_on_trial, traffic, neighbours }) {
-  const hasExpired = expires_at != null && 1000 * expires_at <= Date.now();
-  const obstacles = [
-    state === "inactive" && "It is out of service, so it is shown nowhere.",
-    hasExpired && `It expired on ${format.moment(expires_at)}, so it is shown nowhere.`,
-  ].filter(Boolean);
+function generalState(item) {
+  const { expires_at, is_on_trial, traffic, neighbours } = item;
+  const obstacles = whyOut(item);
   if (obstacles.length > 0) return obstacles.map((text) => html`<p class="bad">${text}</p>`);
   const isUnseen = !is_on_trial && !traffic[0]?.shown;
   const unknown = neighbours.takers === 0 ? ", and no user is known to have taken it" : "";
@@ -111,13 +120,14 @@ function Traffic({ item: { traffic, neighbours } }) {
 export function ItemView({ bandit, id }) {
   const loaded = useLive(() => load(bandit, id), []);
   return html`<${Loaded} from=${loaded}>${({ item, card }) => {
-    const isOut = item.state === "inactive";
-    const button = html`<button class=${isOut ? "primary" : "danger"}
-      onClick=${() => setActive(bandit, item, isOut).then(loaded.reload)}>
-      ${isOut ? "Put back in service" : "Take out of service"}
-    </button>`;
+    const setter = (field, value) => () => setFlag(bandit, item, field, value).then(loaded.reload);
+    const buttons = html`
+      ${item.state === "inactive" && html`<button onClick=${setter("active", true)}>Activate</button>`}
+      <button class=${item.blocked ? "primary" : "danger"} onClick=${setter("blocked", !item.blocked)}>
+        ${item.blocked ? "Put back in service" : "Take out of service"}
+      </button>`;
     return html`
-      <${Title} above=${html`<${Link} to=${{ view: "items" }}>Items<//>`} actions=${button}>
+      <${Title} above=${html`<${Link} to=${{ view: "items" }}>Items<//>`} actions=${buttons}>
         ${nameOf(item)}<${State} card=${item} />${item.is_on_trial && html`<${Badge} kind="good">on trial<//>`}
       <//>
       <div class="grid">
