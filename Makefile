@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+# Three workers even on two cores, as many tests wait for a server.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: install demo test lint wheel-check lowest-check bench results
+.PHONY: install demo test test-slow test-all lint wheel-check lowest-check bench results
 
 install: .venv/.installed
 
@@ -19,9 +21,13 @@ install: .venv/.installed
 demo: install
 	$(BIN)/h2n demo
 
-# Three workers even on two cores, as many tests wait for a server.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+	$(PYTEST) -m 'not slow'
+
+test-slow: install
+	$(PYTEST) -m slow
+
+test-all: test test-slow
 
 lint: install
 	$(BIN)/ruff check

@@ -26,11 +26,11 @@ from h2n.history_rules import check_history_rules
 from h2n.interactions import as_reward, read_events, read_interactions
 from h2n.items import Item
 from h2n.model import Snapshot
-from h2n.records import Decision, Label, Request, Shown
+from h2n.records import Decision, Request, Shown
 from h2n.rules import check_return_attributes, check_rules
 from h2n.saving import read_state, write_state
 from h2n.scoring.kernel.loading import load_kernel_for
-from h2n.settings import Settings
+from h2n.settings import Settings, check_vector_lengths
 from h2n.state import State, check_size
 from h2n.tuning import check_whole
 
@@ -59,6 +59,7 @@ class Bandit:
         new_items: Mapping[str, float] | None = None,
         seed: int | None = None,
         advanced: Mapping[str, Any] | None = None,
+        vector_lengths: Mapping[str, int | None] | None = None,
         device: str = "auto",
     ) -> None:
         settings = Settings(
@@ -74,8 +75,11 @@ class Bandit:
             event_weights or {},
             {} if new_items is None else new_items,
         )
-        check_size(settings, 0, 0)
+        lengths = check_vector_lengths(vector_lengths)
+        check_size(settings, *lengths)
         self._state = State(Snapshot.initial(settings, resolve_device(str(device))))
+        self._state.context_length, self._state.item_length = lengths
+        self._state.given_item_length = self._state.item_length
         load_kernel_for(self._state.snapshot)
 
     def __len__(self) -> int:
@@ -85,8 +89,8 @@ class Bandit:
 
     def upsert(self, items: Iterable[Item]) -> None:
         """Add or replace items, all or nothing."""
-        checked, length = self._check_items(items, "items")
-        self._state.fix_lengths(self._state.context_length, length)
+        checked, length = self._check_items(items, "items", self._state.fixed_item_length)
+        self._state.fix_lengths(self._state.context_length, length or self._state.item_length)
         self._state.catalog.upsert(checked)
 
     def update_attributes(self, changes: Mapping[Any, Mapping[str, Any]]) -> None:
@@ -151,7 +155,7 @@ class Bandit:
         context_length = check_context_length(context, state.context_length)
         item_length = state.item_length
         if candidates is not None:
-            candidates, item_length = self._check_items(candidates, "candidates")
+            candidates, item_length = self._check_items(candidates, "candidates", item_length)
             _refuse_repeats(candidates)
         elif not state.catalog.store.row_of:
             raise EmptyCatalog("there is nothing to recommend: add items with upsert(), or pass candidates")
@@ -187,7 +191,7 @@ class Bandit:
         slots = list(range(len(items)))
         decision._shown = Shown(context, user, items, decision.trace, None, decision._evidence, placement, slots)
         if items:
-            state.add_round(decision._shown)
+            decision._waits_as = state.add_round(decision._shown)
         return decision
 
     def learn(
@@ -195,7 +199,8 @@ class Bandit:
     ) -> None:
         """Report what a decision earned: `reward` for its one item, or `rewards` by item id.
 
-        An item left out takes `default_reward` if that is set, and otherwise teaches nothing.
+        An item left out takes `default_reward` if that is set, is a miss if only successes are reported, and otherwise
+        teaches nothing.
         """
         if not isinstance(decision, Decision) or decision._shown is None:
             raise InvalidInput("decision", "must be what recommend() returned")
@@ -204,14 +209,7 @@ class Bandit:
         state, shown = self._state, decision._shown
         given = self._check_rewards(decision, reward, rewards)
         decision._learned = True
-        values = (given.get(item.id, state.settings.default_reward) for item in shown.items)
-        state.add_labels(
-            [
-                Label(shown.context, shown.user_id, item, value, None, False, evidence, shown.placement, slot)
-                for item, value, evidence, slot in zip(shown.items, values, shown.evidence, shown.slots, strict=True)
-                if value is not None
-            ]
-        )
+        state.add_labels(shown.labels(given, state.settings.default_reward), decision._waits_as)
         if len(state.labels) > min(_MOST_WAITING_LABELS - 1, state.snapshot.labels_learned // 20):
             state.catch_up()
 
@@ -250,8 +248,8 @@ class Bandit:
         load_kernel_for(bandit._state.snapshot)
         return bandit
 
-    def _check_items(self, items: Iterable[Item], field: str) -> tuple[list[Item], int]:
-        checked, length = [], self._state.item_length
+    def _check_items(self, items: Iterable[Item], field: str, length: int) -> tuple[list[Item], int]:
+        checked = []
         for index, item in enumerate(check_list(items, field)):
             name = f"{field}[{index}]"
             if not isinstance(item, Item):

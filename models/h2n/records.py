@@ -70,6 +70,7 @@ class Decision:
     history_items: int = 0
     _evidence: Sequence[Sequence[float]] = field(default=(), repr=False, compare=False)
     _shown: "Shown | None" = field(default=None, repr=False, compare=False)
+    _waits_as: int | None = field(default=None, repr=False, compare=False)
     _learned: bool = field(default=False, repr=False, compare=False)
 
 
@@ -87,6 +88,14 @@ class Shown:
     placement: str | None = None
     # Each item's slot, from 0. Empty if they are not known.
     slots: Sequence[int] = ()
+
+    def labels(self, rewards: Mapping[str, float], default: float | None) -> "list[Label]":
+        """Of the items that have a reward, by id or by default."""
+        return [
+            Label(self.context, self.user_id, item, reward, None, False, evidence, self.placement, slot)
+            for item, evidence, slot in zip(self.items, self.evidence, self.slots, strict=True)
+            if (reward := rewards.get(item.id, default)) is not None
+        ]
 
 
 @dataclass(slots=True)

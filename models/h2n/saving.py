@@ -14,6 +14,7 @@ from h2n.history.affinity import HistoryModel
 from h2n.items import Item
 from h2n.model import Snapshot
 from h2n.records import Label, Shown
+from h2n.silence import Feedback
 from h2n.state import State
 
 _KIND = "bandit"
@@ -37,17 +38,12 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
             [s.context, s.user_id, list(map(_plain, s.items)), s.trace.hex(), s.evidence, s.placement, s.slots]
             for s in state.shown
         ],
-        "labels": [
-            [
-                label.context,
-                label.user_id,
-                _plain(label.item),
-                label.reward,
-                label.evidence,
-                label.placement,
-                label.slot,
-            ]
-            for label in state.labels
+        "labels": _plain_labels(state.labels),
+        "given_item_length": state.given_item_length,
+        "silence": [
+            state.silence.feedback,
+            state.silence.rounds,
+            [(number, _plain_labels(misses)) for number, misses in state.silence.waiting.items()],
         ],
     }
     arrays = {"model": np.frombuffer(state.snapshot.to_bytes(), np.uint8), "vectors": store.vectors.host[rows]}
@@ -90,10 +86,11 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
         for context, user_id, shown, trace, *rest in document["shown"]
     ]
     state.uncounted = document.get("uncounted", {})
-    state.labels = [
-        Label(context, user, Item(*fields), reward, None, False, *rest)
-        for context, user, fields, reward, *rest in document["labels"]
-    ]
+    state.labels = _read_labels(document["labels"])
+    state.given_item_length = document.get("given_item_length", 0)
+    feedback, state.silence.rounds, waiting = document.get("silence", ((), 0, ()))
+    state.silence.feedback = Feedback(*feedback)
+    state.silence.waiting = {number: _read_labels(misses) for number, misses in waiting}
     state.learner.replay.restore(unnest("recent", arrays), unnest("history", arrays))
     for table, sightings in zip(state.learner.tables, document["sightings"], strict=True):
         table.sightings = dict(sightings)
@@ -103,6 +100,16 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
 
 def _plain(item: Item) -> list[Any]:
     return [item.id, item.categories, item.features, item.active, item.expires_at, item.vector]
+
+
+def _plain_labels(labels: list[Label]) -> list[list[Any]]:
+    return [[e.context, e.user_id, _plain(e.item), e.reward, e.evidence, e.placement, e.slot] for e in labels]
+
+
+def _read_labels(rows: list[list[Any]]) -> list[Label]:
+    return [
+        Label(context, user, Item(*item), reward, None, False, *rest) for context, user, item, reward, *rest in rows
+    ]
 
 
 def _write_atomically(path: Path, data: bytes) -> None:

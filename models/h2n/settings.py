@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self
 
-from h2n.checks import check_id, check_list, check_number, check_reward, check_text
+from h2n.checks import DEFAULT_LIMITS, check_id, check_list, check_number, check_reward, check_text
 from h2n.errors import InvalidInput
 from h2n.history_rules import RESERVED_EVENTS
 from h2n.tuning import (
@@ -106,6 +106,19 @@ class Settings:
 
     def needs_new_catalog(self, other: "Settings") -> bool:
         return self.feature_types != other.feature_types or self.tuning.tree_shape != other.tuning.tree_shape
+
+
+def check_vector_lengths(value: object) -> tuple[int, int]:
+    """Of contexts and of items; 0 is one that the first vector fixes."""
+    given = {} if value is None else value
+    if not isinstance(given, Mapping) or not given.keys() <= {"item", "context"}:
+        raise InvalidInput("vector_lengths", "must be an object with item, context or both")
+    lengths = {
+        side: check_whole(length, f"vector_lengths.{side}", 1, DEFAULT_LIMITS.vector_length)
+        for side, length in given.items()
+        if length is not None
+    }
+    return lengths.get("context", 0), lengths.get("item", 0)
 
 
 def _check_range(value: object) -> tuple[float, float]:

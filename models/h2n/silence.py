@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from heapq import nlargest
 from typing import NamedTuple
 
+from h2n.records import Label, Shown
+
 # Fewer rewards could be the first of many ratings, and fewer slots without one could still be waiting for theirs.
 _EVIDENCE = 20
 # Rewards count less with age, so that about the last thousand decide.
@@ -14,6 +16,8 @@ _KEPT_PER_REWARD = 0.999
 # A stray value, as from a test call, must not undo the verdict.
 _LEAST_SHARE = 0.99
 _MOST_VALUES = 8
+# A later success is learned beside its miss. That lowers all rates a little, and keeps their order.
+_WAITING_ROUNDS = 64
 
 
 class Feedback(NamedTuple):
@@ -40,3 +44,33 @@ class Feedback(NamedTuple):
 
     def silence_is_miss(self, silence: float) -> bool:
         return min(round(self.weight), self.unanswered) >= _EVIDENCE and self.has_only_successes(silence)
+
+
+class Silence:
+    """The library's rounds whose silent items will be misses. It has no timer, so later rounds end their wait."""
+
+    def __init__(self, reward: float) -> None:
+        self.reward, self.feedback = reward, Feedback()
+        self.waiting: dict[int, list[Label]] = {}
+        self.rounds = 0
+
+    def note_round(self, shown: Shown) -> int | None:
+        """Returns the number under which it waits, if silence is a miss."""
+        self.feedback, self.rounds = self.feedback.after((), len(shown.items)), self.rounds + 1
+        if not self.feedback.silence_is_miss(self.reward):
+            return None
+        self.waiting[self.rounds] = shown.labels({}, self.reward)
+        return self.rounds
+
+    def overdue(self) -> list[Label]:
+        return self.waiting.pop(self.rounds - _WAITING_ROUNDS, [])
+
+    def answer(self, number: int | None, labels: list[Label]) -> tuple[list[Label], list[Label]]:
+        """Takes the reported labels of a round. Returns those that are news, and the misses of its other items."""
+        self.feedback = self.feedback.after((label.reward for label in labels), 0)
+        if number is None:
+            return labels, []
+        if (misses := self.waiting.pop(number, None)) is None:
+            return [label for label in labels if label.reward != self.reward], []
+        answered = {label.item.id for label in labels}
+        return labels, [miss for miss in misses if miss.item.id not in answered]

@@ -14,10 +14,12 @@ from h2n.learning import Learner
 from h2n.learning.affinity_loss import fit_history
 from h2n.model import Snapshot, snapshot_bytes_bound
 from h2n.model.fading import MOST_SHOWINGS
+from h2n.model.inputs import Lengths
 from h2n.model.logged import has_prior
 from h2n.policy import Policy
 from h2n.records import Label, Shown
 from h2n.settings import Settings
+from h2n.silence import Silence
 
 _MOST_MODEL_BYTES = 2**31
 _NEW_SHARE = 0.2
@@ -37,6 +39,8 @@ class State:
         self.policy = Policy(self.settings, self.settings.seed)
         self.learner = Learner(self.settings, snapshot.device, snapshot)
         self.context_length, self.item_length = snapshot.lengths
+        self.given_item_length = 0
+        self.silence = Silence(self.settings.silence)
         self.histories, self.encounters = Histories(), Encounters()
         # Rewards alone start no history: they hold only what the policy itself chose to show.
         self.is_recording = self.has_events = False
@@ -48,9 +52,18 @@ class State:
         # Of those showings, how many each user has ignored of each item. It lets an item fade at once.
         self.uncounted: dict[str, dict[str, int]] = {}
 
+    @property
+    def fixed_item_length(self) -> int:
+        """Inline candidates do not bind a catalogue that has no vectors."""
+        return self.catalog.store.vectors.width or self.given_item_length
+
     def fix_lengths(self, context_length: int, item_length: int) -> None:
         if (context_length, item_length) != (self.context_length, self.item_length):
             check_size(self.settings, context_length, item_length)
+            if self.item_length not in (0, item_length):
+                self.catch_up()
+                self.learner.use_lengths(Lengths(context_length, item_length))
+                self._publish(self.snapshot.version + 1)
             self.context_length, self.item_length = context_length, item_length
 
     def catch_up(self) -> None:
@@ -60,20 +73,25 @@ class State:
         self.learner.learn(labels)
         self._publish(self.snapshot.version + bool(labels))
 
-    def add_round(self, shown: Shown) -> None:
+    def add_round(self, shown: Shown) -> int | None:
+        """Returns the number under which it waits for its rewards, if it does."""
         self.shown.append(shown)
+        waits_as = self.silence.note_round(shown) if self.settings.default_reward is None else None
+        self.labels += self.silence.overdue()
         if shown.user_id is None:
-            return
+            return waits_as
         ids = [item.id for item in shown.items]
         self.encounters.add(SHOWN, shown.user_id, ids, time.time())
         if self.settings.takes_history and not has_prior(shown.evidence[0]):
             counts = self.uncounted.setdefault(shown.user_id, {})
             for item_id in ids:
                 counts[item_id] = counts.get(item_id, 0) + 1
+        return waits_as
 
-    def add_labels(self, labels: Sequence[Label]) -> None:
+    def add_labels(self, reported: list[Label], waits_as: int | None) -> None:
         """A rewarded item is in its user's history at once."""
-        self.labels += labels
+        labels, misses = self.silence.answer(waits_as, reported)
+        self.labels += labels + misses
         self.catalog.marks_arrivals |= bool(labels)
         for label in labels:
             if label.reward > self.settings.silence and label.user_id is not None:

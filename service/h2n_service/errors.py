@@ -28,7 +28,6 @@ PROBLEMS: dict[str, tuple[int, str]] = {
     "default_bandit": (409, "The default bandit always exists"),
     "would_forget": (409, "The retrain would forget most of what was learned"),
     "damaged_model": (409, "The stored model is damaged"),
-    "would_forget": (409, "The retrain would forget most of what was learned"),
     "body_too_large": (413, "The body is too large"),
     "invalid_input": (422, "A field is not valid"),
     "overloaded": (429, "The server is overloaded"),

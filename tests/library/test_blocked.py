@@ -1,4 +1,7 @@
+
 """A blocked item stays out until a write names that field."""
+
+import time
 
 import pytest
 
@@ -61,3 +64,16 @@ def test_it_must_be_true_or_false(bandit):
     with pytest.raises(InvalidInput, match=r"items\[1\]\.blocked"):
         bandit.upsert([Item("a", blocked=False), Item("b", blocked="no")])
     assert offered(bandit) == ["b"]
+
+
+def test_items_return_when_a_clock_that_was_ahead_is_put_right(monkeypatch):
+    bandit, now = Bandit(), time.time()
+    month = {"expires_at": now + 30 * 86_400}
+    bandit.upsert([Item("old", expires_at=now - 1), Item("a", **month), Item("blocked", blocked=True, **month)])
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: now + 1e8)
+        bandit.upsert([Item("b", **month), Item("lasting")])
+        assert len(bandit) == 1
+    assert sorted(choice.id for choice in bandit.recommend(k=5).items) == ["a", "b", "lasting"]
+    monkeypatch.setattr(time, "time", lambda: now + 31 * 86_400)
+    assert len(bandit) == 1

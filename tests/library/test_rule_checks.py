@@ -100,7 +100,7 @@ def returned(attributes, keys):
 
 def test_attributes_become_plain_json():
     given = {"stock": np.int64(3), "sizes": np.array([1.5]), "from": date(2026, 1, 2), "gone": None, "tags": {"a"}}
-    plain = '{"stock": 3, "sizes": [1.5], "from": "2026-01-02", "gone": null, "tags": ["a"]}'
+    plain = '{"stock": 3, "sizes": [1.5], "from": "2026-01-02", "tags": ["a"]}'
     assert json.dumps(returned(given, True)) == plain
 
 

@@ -1,6 +1,7 @@
 """The one writer of a catalogue: which items exist, which are eligible, and the tree over those."""
 
 import heapq
+import math
 import time
 import weakref
 from collections import OrderedDict
@@ -43,6 +44,7 @@ class Catalog:
         self._is_eligible = Column(np.bool_)
         self._count = 0
         self._expiries: list[tuple[float, int]] = []
+        self._latest_expired = -math.inf
         self._tree: Tree | None = None
         # Rows that have changed since the tree was brought up to date.
         self._pending: list[Array] = []
@@ -90,11 +92,14 @@ class Catalog:
             self.store.delete(rows)
 
     def expire(self, now: float) -> None:
+        if now < self._latest_expired:
+            self._revive(now)
         due = set()
         while self._expiries and self._expiries[0][0] <= now:
             expires_at, row = heapq.heappop(self._expiries)
             if self.store.expiry.get(row) == expires_at:
                 due.add(row)
+                self._latest_expired = max(self._latest_expired, expires_at)
         if due:
             self._begin_write()
             self._set_eligible(np.array(sorted(due)), False)
@@ -128,6 +133,15 @@ class Catalog:
     def items(self) -> Iterator[Item]:
         """Every item, the ineligible too."""
         return map(self.store.item, self.store.row_of.values())
+
+    def _revive(self, now: float) -> None:
+        """The clock has gone back, so some items were taken out too early."""
+        self._begin_write()
+        store = self.store
+        self._expiries = sorted((expires_at, row) for row, expires_at in store.expiry.items() if expires_at > now)
+        rows = {row for _, row in self._expiries} - store.inactive - store.blocked
+        self._set_eligible(np.array(sorted(rows), np.int64), True)
+        self._latest_expired = now
 
     def _new_view(self, tree: Tree) -> CatalogView:
         is_eligible, arrivals = self._is_eligible.host, np.sort(np.fromiter(self.newcomers.values(), np.int64))
@@ -175,7 +189,9 @@ class Catalog:
                 expires_at = store.expiry.get(row)
                 is_out = row in store.inactive or row in store.blocked
                 wanted[index] = not is_out and (expires_at is None or expires_at > now)
-                if expires_at is not None and expires_at != old_expiry:
+                if expires_at is not None and expires_at <= now:
+                    self._latest_expired = max(self._latest_expired, expires_at)
+                elif expires_at is not None and expires_at != old_expiry:
                     heapq.heappush(self._expiries, (expires_at, row))
         if self.marks_arrivals:
             self._add_arrivals(store.ids[row] for row in rows[wanted & ~self._is_eligible.host[rows]].tolist())

@@ -1,6 +1,6 @@
 """An item that a user keeps seeing and ignoring loses part of its score for that user.
 
-With no `default_reward` an ignored item yields no label, so this is counted from showings, and not learned.
+An ignored item yields its label late or never, so this is counted from showings, and not learned.
 """
 
 from collections.abc import Mapping

@@ -96,17 +96,13 @@ def evaluate(
 
 def _changed(base: dict[str, Any], overrides: dict[str, Any]) -> "Settings":
     from h2n.settings import Settings
-    from h2n_service.cli.report import say
 
     kept = {field.name: base[field.name] for field in fields(Settings) if base.get(field.name) is not None}
     merged = {
         key: {**kept.get(key, {}), **value} if isinstance(value, dict) and key == "advanced" else value
         for key, value in overrides.items()
     }
-    settings = Settings.from_dict({"seed": 0, **kept, **merged})
-    for warning in settings.warnings if "advanced" in overrides else ():
-        say(f"Warning: {warning}", problem=True)
-    return settings
+    return Settings.from_dict({"seed": 0, **kept, **merged})
 
 
 def _reward_range(log: "list[LoggedRound]") -> tuple[float, float]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import time
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -14,6 +13,7 @@ from typing import Any
 from h2n.catalog.attributes import with_features
 from h2n.catalog.terms import is_title_key
 from h2n.items import Item, state_of
+from h2n_service import clock
 
 LONGEST_TITLE = 256
 _FACTS = "brand", "price"  # they tell apart items of one title
@@ -47,7 +47,7 @@ def card_of(item: Item, image_origins: Sequence[str]) -> dict[str, Any]:
         "facts": [str(fields[key])[:LONGEST_TITLE] for key in _FACTS if type(fields.get(key)) in (str, int, float)],
         "image": image if is_allowed else None,
         "refused_origin": None if is_allowed else origin,
-        "state": state_of(item, time.time()),
+        "state": state_of(item, clock.now()),
     }
 
 

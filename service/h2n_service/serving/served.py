@@ -212,4 +212,4 @@ def _decide_once(snapshot: Snapshot, settings: Settings, view: CatalogView) -> N
 
 
 def _model_inputs(state: BanditState) -> tuple[object, ...]:
-    return state.server_start, state.serving_version, state.settings, state.catalog_floor, state.item_length
+    return state.server_start, state.serving_version, state.settings, state.catalog_floor, state.fixed_item_length

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import ParamSpec, TypeVar
 
-from h2n_service import metrics
+from h2n_service import clock, metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.errors import DatabaseUnavailable
 from h2n_service.serving.background import TRAFFIC, giving_way
@@ -66,7 +66,7 @@ class Sql:
         except DatabaseUnavailable:
             if self.up:
                 log.error("The database is unavailable", extra={"cause": self.database.cause or "no answer"})
-            self.up, self.failed_at = False, time.time()
+            self.up, self.failed_at = False, clock.now()
             raise
         else:
             if not self.up:
@@ -85,7 +85,7 @@ class Sql:
     def _note_server(self, state: BanditState) -> None:
         # No poll may have failed here, and yet other replicas have kept rounds back.
         if self._server_start not in (None, state.server_start) or self.database.refuses_writes:
-            self.failed_at = time.time()
+            self.failed_at = clock.now()
         self._server_start, self.cache_stamp = state.server_start, f"{state.server_start:x} {state.cache_epoch:x} "
 
     async def _run(self, threads: ThreadPoolExecutor, call: Callable[[], T], timeout: float) -> T:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,8 +12,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, func, select, text
 
 from h2n.checks import check_item_length
-from h2n.items import Item, state_of
+from h2n.items import Item, embedding_of, state_of
 from h2n.pacing import paced
+from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.bandits import BanditState
 from h2n_service.errors import Problem
@@ -101,12 +101,13 @@ class Draft:
 
 def draft(connection: Connection, bandit_id: int, ids: Sequence[str], revise: Revise) -> Draft:
     state = bandits.read(connection, bandit_id)
-    return _revised(connection, Draft(state, ids, revise, [None] * len(ids), state.item_length), range(len(ids)))
+    unrevised = Draft(state, ids, revise, [None] * len(ids), state.fixed_item_length)
+    return _revised(connection, unrevised, range(len(ids)))
 
 
 def redraft(connection: Connection, old: Draft, state: BanditState) -> Draft:
     """For the locked `state`: the same draft, unless other writes have changed its items since."""
-    if state.server_start != old.state.server_start or state.item_length not in (0, old.item_length):
+    if state.server_start != old.state.server_start or state.fixed_item_length not in (0, old.item_length):
         return draft(connection, state.id, old.ids, old.revise)
     since = {"bandit": state.id, "after": old.state.catalog_version}
     query = _CHANGES.with_only_columns(items.c.id).limit(None)
@@ -119,7 +120,7 @@ def store(
     connection: Connection, bandit_id: int, ids: Sequence[str], bodies: Sequence[str], growths: Sequence[int]
 ) -> None:
     if ids:
-        state, now = bandits.read(connection, bandit_id, lock=True), time.time()
+        state, now = bandits.read(connection, bandit_id, lock=True), clock.now()
         changes = enumerate(zip(ids, bodies, strict=True), state.catalog_version + 1)
         rows = [(bandit_id, name, version, None if body else now, body.encode()) for version, (name, body) in changes]
         insert_rows(connection, items, rows, _REPLACE)
@@ -177,7 +178,7 @@ def unknown_item(item_id: str, field: str) -> Problem:
 
 
 def _revised(connection: Connection, old: Draft, places: Sequence[int]) -> Draft:
-    changes, length, now = list(old.changes), old.item_length, time.time()
+    changes, length, now = list(old.changes), old.item_length, clock.now()
     for some in chunks(places, _READ_AT_ONCE):
         stored = _read_bodies(connection, old.state.id, [old.ids[place] for place in some])
         for place in paced(some):
@@ -191,7 +192,9 @@ def _revised(connection: Connection, old: Draft, places: Sequence[int]) -> Draft
                 item = replace(item, blocked=True)
             if item.attributes is None and before is not None:
                 item = replace(item, attributes=before.attributes)
-            length = check_item_length(item, length, f"items[{place}]")
+            # A stored vector may be from before `vector_lengths` changed, and must not bar a change to another field.
+            if before is None or embedding_of(item) != embedding_of(before):
+                length = check_item_length(item, length, f"items[{place}]")
             if old.state.model_version and item.active and not (before and before.active):
                 arrived_at = arrived_at or now
             body = _encode(item, arrived_at)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from copy import copy
+from dataclasses import replace
 from typing import Self
 
 import torch
 
 from h2n.catalog import Catalog
+from h2n.items import Item, embedding_of
 from h2n.pacing import paced
 from h2n.settings import Settings
 from h2n_service.domain.bandits import BanditState
@@ -22,7 +24,7 @@ class CatalogCopy:
         self.catalog = Catalog(settings, device)
         self.version, self.server_start = 0, state.server_start
         self.bandit_id, self._settings, self._floor = state.id, settings, state.catalog_floor
-        self._has_gap = False
+        self._has_gap, self._item_length = False, state.fixed_item_length
 
     def notice_floor(self, state: BanditState) -> None:
         """Call it before catching up, after which the version no longer shows that deletions were missed."""
@@ -32,7 +34,8 @@ class CatalogCopy:
         """A copy is not if it encodes items differently, may have missed deletions, or predates a failover."""
         self.notice_floor(state)
         is_in_step = self.server_start == state.server_start and not self._has_gap
-        return is_in_step and not self._settings.needs_new_catalog(settings)
+        has_length = not state.fixed_item_length or self._item_length in (0, state.fixed_item_length)
+        return is_in_step and has_length and not self._settings.needs_new_catalog(settings)
 
     def twin(self) -> Self:
         twin = copy(self)
@@ -43,7 +46,7 @@ class CatalogCopy:
         """It gives way after each `at_once` items."""
         for part in paced(changes.parts(at_once or _LOAD_PAGE)):
             self.catalog.remove(part.deleted)
-            self.catalog.upsert(part.stored)
+            self.catalog.upsert(list(map(self._fitted, part.stored)))
             self.catalog.mark_arrivals(part.arrivals)
         self.version = changes.version
 
@@ -56,3 +59,12 @@ class CatalogCopy:
             complete = changes.complete
         if len(self.catalog):
             self.catalog.view()
+
+    def _fitted(self, item: Item) -> Item:
+        """After `vector_lengths` has changed, an item does without a vector until it is sent one of the new length."""
+        if (vector := embedding_of(item)) is None:
+            return item
+        self._item_length = self._item_length or len(vector)
+        if len(vector) == self._item_length:
+            return item
+        return replace(item, features=None) if item.vector is None else replace(item, vector=None)

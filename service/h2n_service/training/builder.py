@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from h2n.device import CPU
 from h2n.errors import H2NError
-from h2n_service import metrics
+from h2n_service import clock, metrics
 from h2n_service.codec import loads
 from h2n_service.config import Config
 from h2n_service.domain import neighbours as rules
@@ -67,7 +67,7 @@ class NeighbourBuilder:
             # Even when it is done: these states may have been read before it was.
             self._running, self._used_at = None if self._running.done() else self._running, now
             return
-        due = [state for state in led.values() if _is_due(state, time.time())]
+        due = [state for state in led.values() if _is_due(state, clock.now())]
         self._waiting = {state.id: self._watch(state, now) for state in due}
         ready = [(waiting.since, bandit_id) for bandit_id, waiting in self._waiting.items() if now > waiting.until]
         if due:
@@ -76,7 +76,8 @@ class NeighbourBuilder:
             self._stop_child()
         if ready and self._child:
             del self._waiting[bandit_id := min(ready)[1]]
-            self._running, self._started_at = self._thread.submit(self._build, led[bandit_id], self._child), now
+            self._started_at = now
+            self._running = self._thread.submit(self._build, led[bandit_id], self._child)
 
     def build_here(self, state: BanditState, now: float) -> bool:
         """In place of `tick`: builds in this process, with no wait for calls to pause. Says whether one was due."""
@@ -98,7 +99,7 @@ class NeighbourBuilder:
     def _build(self, state: BanditState, child: subprocess.Popen[bytes]) -> None:
         assert child.stdin is not None
         assert child.stdout is not None
-        begun, answer = rules.begin_build(state, time.time()), b""
+        begun, answer = rules.begin_build(state, clock.now()), b""
         with metrics.TRAINER_SECONDS.labels("neighbours").time(), suppress(OSError):
             os.write(child.stdin.fileno(), b"%d\n" % state.id)
             answer = child.stdout.readline()
@@ -113,7 +114,7 @@ class NeighbourBuilder:
                 metrics.TRAINER_ERRORS.labels("neighbours").inc()
                 details = {"bandit": state.name, "status": child.wait()}
                 log.error("The neighbours were not built, so the last ones stay", extra=details)
-                build = begun._replace(failed=True, seconds=time.time() - begun.started_at)
+                build = begun._replace(failed=True, seconds=time.monotonic() - self._started_at)
             else:
                 return
             self._database.write(neighbours.finish, state, build)

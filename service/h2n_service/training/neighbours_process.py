@@ -23,6 +23,7 @@ from h2n.arrays import Array
 from h2n.history.events import new_events
 from h2n.history.store import split_by_user
 from h2n.learning.affinity_loss import fit_history
+from h2n_service import clock
 from h2n_service.codec import dumps
 from h2n_service.config import load_config
 from h2n_service.domain.bandits import BanditState, Build
@@ -41,7 +42,7 @@ _USERS_AT_ONCE = 500
 
 
 def build(database: Database, state: BanditState, device: torch.device) -> Build:
-    settings, begun = state.settings.learning, begin_build(state, time.time())
+    settings, begun, started = state.settings.learning, begin_build(state, clock.now()), time.monotonic()
     low, high = settings.reward_range
     imported, live = (
         0.0 if mean is None else round((mean - low) / (high - low), 2)
@@ -56,7 +57,7 @@ def build(database: Database, state: BanditState, device: torch.device) -> Build
     if model.is_worth_using(has_events=has_events, has_forerunner=state.neighbours_version is not None):
         version = max(int(1000 * begun.started_at), (begun.version or 0) + 1)
         neighbours.write(database, state.id, version, model.to_bytes())
-    seconds = time.time() - begun.started_at
+    seconds = time.monotonic() - started
     return state.last_build._replace(version=version, entries=sum(map(len, histories)), seconds=seconds)
 
 

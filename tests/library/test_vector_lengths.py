@@ -1,0 +1,39 @@
+import pytest
+
+from h2n import Bandit, InvalidInput, Item
+
+
+def items(length, names="ab"):
+    """The first number tells the two kinds apart."""
+    return [Item(name, features=[1.0 - 2 * (n % 2)] + [0.5] * (length - 1)) for n, name in enumerate(names)]
+
+
+def test_inline_candidates_do_not_bind_a_catalogue_without_vectors(tmp_path):
+    bandit = Bandit(seed=0)
+    bandit.upsert([Item("plain")])
+    bandit.learn(bandit.recommend(candidates=items(2)), 1)
+    late = bandit.recommend(candidates=items(2))
+    bandit.save(tmp_path / "bandit")
+    bandit = Bandit.load(tmp_path / "bandit")
+
+    bandit.upsert(items(64))
+    bandit.learn(late, 0)
+    for item, reward in [("a", 1), ("b", 0)] * 40:
+        bandit.learn(bandit.recommend(only=[item]), reward)
+    unseen = {each.id: each.expected_reward for each in bandit.recommend(candidates=items(64, "xy"), k=2).items}
+    assert unseen["x"] > unseen["y"] + 0.2
+    with pytest.raises(InvalidInput, match=r"items\[0\]\.features"):
+        bandit.upsert(items(2))
+
+
+def test_a_set_length_binds_before_any_vector(tmp_path):
+    Bandit(vector_lengths={"item": 3, "context": 2}).save(tmp_path / "bandit")
+    bandit = Bandit.load(tmp_path / "bandit")
+    with pytest.raises(InvalidInput, match="have 3"):
+        bandit.upsert(items(2))
+    bandit.upsert(items(3))
+    with pytest.raises(InvalidInput, match="have 2"):
+        bandit.recommend([1.0])
+    for bad in ({"item": 0}, {"context": 4097}, {"user": 2}, 3):
+        with pytest.raises(InvalidInput, match="vector_lengths"):
+            Bandit(vector_lengths=bad)
