@@ -66,13 +66,10 @@ def test_keys_are_those_that_earlier_releases_made(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["log", "events"])
-@pytest.mark.parametrize(
-    "refusal", [(404, {}, b'{"code": "not_found"}'), (413, {}, b"<html>")], ids=["an earlier server", "a proxy's limit"]
-)
-def test_an_import_goes_through_where_columns_are_refused(shop, embedded_server, tmp_path, kind, refusal):
+def test_an_import_goes_through_where_a_proxy_refuses_its_size(shop, embedded_server, tmp_path, kind):
     path = saved(tmp_path, "user,item\n" + "".join(f"u{n},a\n" for n in range(5)))
     with LossyProxy(embedded_server.url) as proxy:
-        proxy.faults = [None, None, refusal]
+        proxy.faults = [None, None, (413, {}, b"<html>")]
         assert "Imported 5 " in shop.h2n("import", kind, path, "--url", proxy.url, "--no-wait").text
         assert not proxy.faults
     assert "Imported 0 " in shop.h2n("import", kind, path, "--no-wait").text

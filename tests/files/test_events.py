@@ -88,7 +88,7 @@ def test_a_negative_quantity_is_a_return(tmp_path):
         ("u,,view,5,e2", "no item"),
         ("u,a,,5,e2", "no type"),
         ("u,a,view,4e9,e2", "more than a day ahead"),
-        ("u,b,view,5,e1", "also on line 2, with other values"),
+        ("u,a,view,5,e1", "also on line 2, with other values"),
     ],
 )
 def test_a_bad_event_is_reported_with_its_line(tmp_path, row, problem):

@@ -11,6 +11,7 @@ from unittest.mock import patch
 import pytest
 import torch
 
+from h2n import policy
 from h2n.history.affinity import HistoryModel
 from h2n.learning import Learner
 from h2n.model import Snapshot
@@ -95,3 +96,14 @@ def surround_rebuilding(monkeypatch, before, after):
         return latest
 
     monkeypatch.setattr(Learner, "fit_arms", surrounded)
+
+
+def weights_of(bandit, user_id):
+    return bandit._state.histories.get(user_id)["weight"].tolist()
+
+
+def on_trial(bandit):
+    """The ids of the new items."""
+    catch_up(bandit)
+    state, view = bandit._state, bandit._state.catalog.view()
+    return [view.items.ids[row] for row in policy.TorchScorer(state.settings, state.snapshot, view).new_rows]

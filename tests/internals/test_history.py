@@ -58,7 +58,7 @@ def test_a_flood_from_one_account_is_bounded_and_counts_as_one_user():
         return histories, neighbours.build_neighbours(histories.of_user.values())
 
     (histories, flooded), (_, ordinary) = built(["0", "1"] * 50_000), built(["0", "1"])
-    assert len(histories.get("flood")) == len(histories._keys) == MOST_EVENTS
+    assert len(histories.get("flood")) == len(histories._known) == MOST_EVENTS
     np.testing.assert_equal(
         [flooded.figures[0], flooded.similar, flooded.follows],
         [ordinary.figures[0], ordinary.similar, ordinary.follows],

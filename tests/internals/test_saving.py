@@ -2,8 +2,9 @@
 
 import pytest
 
-from h2n import Bandit, DamagedModel, Item, archive
-from h2n.tuning import PRESETS, RETIRED, Tuning
+from h2n import Bandit, DamagedModel, InvalidInput, Item, archive
+from h2n.settings import Settings
+from h2n.tuning import PRESETS, Tuning
 from tests.library.shops import scores, trained
 
 
@@ -14,14 +15,16 @@ def test_a_model_keeps_its_shape_when_the_preset_changes(tmp_path, monkeypatch):
     assert scores(Bandit.load(tmp_path / "shop.h2n"), [1, 2, 3, 4]) == scores(bandit, [1, 2, 3, 4])
 
 
-@pytest.mark.parametrize("name", RETIRED)
-def test_a_retired_setting_is_taken_and_stored_with_a_warning_and_changes_nothing(tmp_path, name):
-    with pytest.warns(FutureWarning, match=f"advanced.{name} no longer does anything"):
-        bandit = trained(10, 20, advanced={name: RETIRED[name].default})
-    assert scores(bandit, [1, 2, 3, 4]) == scores(trained(10, 20), [1, 2, 3, 4])
-    bandit.save(tmp_path / "shop.h2n")
-    with pytest.warns(FutureWarning, match=name):
-        assert scores(Bandit.load(tmp_path / "shop.h2n"), [1, 2, 3, 4]) == scores(bandit, [1, 2, 3, 4])
+@pytest.mark.parametrize("name", ["embedding_decay", "grouping", "weight_average"])
+def test_a_retired_setting_is_refused_and_a_file_that_has_it_opens(tmp_path, monkeypatch, name):
+    with pytest.raises(InvalidInput, match=name):
+        Bandit(advanced={name: 0.5})
+    bandit, plain = trained(10, 20), Settings.to_dict
+    with monkeypatch.context() as patch:
+        patch.setattr(Settings, "to_dict", lambda self: plain(self) | {"advanced": {name: 0.5}})
+        bandit.save(tmp_path / "shop.h2n")
+    assert name.encode() in (tmp_path / "shop.h2n").read_bytes()
+    assert scores(Bandit.load(tmp_path / "shop.h2n"), [1, 2, 3, 4]) == scores(bandit, [1, 2, 3, 4])
 
 
 def test_inactive_items_and_labels_that_wait_are_saved_too(tmp_path):

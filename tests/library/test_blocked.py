@@ -1,4 +1,3 @@
-
 """A blocked item stays out until a write names that field."""
 
 import time

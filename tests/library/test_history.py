@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from h2n import Bandit, InvalidInput, Item
-from tests.internals.probes import bandit_of_public_log, catch_up, preview, previews
+from tests.internals.probes import bandit_of_public_log, catch_up, preview, previews, weights_of
 from tests.library.shops import contexts, scores, trained
 
 TASTES = 5
@@ -223,7 +223,7 @@ def test_a_bad_event_is_named_and_nothing_is_recorded(bad, message):
 def test_event_weights_are_merged_over_the_defaults_and_checked():
     bandit = shop([], event_weights={"wish": 0.5, "view": 0})
     bandit.record(pd.DataFrame([event("u", n, kind, time=n) for n, kind in enumerate(["wish", "view", "like"])]))
-    assert bandit.recommend(user_id="u").history_items == 2
+    assert weights_of(bandit, "u") == [0.5, 0, 1]
     for weights, message in (({"any": 1}, "any: is reserved"), ({"wish": 2}, "wish: must be between -1 and 1")):
         with pytest.raises(InvalidInput, match=message):
             Bandit(event_weights=weights)
@@ -261,3 +261,10 @@ def test_households_get_baby_products_if_they_buy_them_and_lists_of_their_own():
     parents = np.argsort(-np.bincount(log.users, is_baby[log.items]))[:20]
     assert np.mean([bool(top_ten(user) & baby_ids) for user in parents]) > 0.5
     assert len(set().union(*map(top_ten, range(389)))) > 1000
+
+
+def test_the_lines_of_an_order_share_an_event_id_and_a_retry_of_either_adds_nothing():
+    bandit, lines = shop([]), [event("u", n, event_id="order") for n in (1, 2)]
+    for events in (lines, lines[:1], lines[1:]):
+        bandit.record(events)
+    assert weights_of(bandit, "u") == [1, 1]

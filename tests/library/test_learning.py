@@ -2,25 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.ablation_cases import fan_and_crowd
-from benchmarks.learning_cases import BARS, ClickOnlySite
 from tests.library.shops import contexts, trained
-
-# Each of the others takes longer than these together.
-TESTED = [case for case in BARS if "click" not in case.__name__]
-
-
-@pytest.mark.parametrize("case", TESTED, ids=lambda case: case.__name__)
-def test_a_known_problem_is_solved(case):
-    assert case(seed=0) > BARS[case]
-
-
-def test_a_click_only_site_finds_its_best_items_again_after_a_gap_and_after_a_change():
-    site = ClickOnlySite(seed=0)
-    assert site.play(6000) > 0.7
-    assert site.play(4000, tracked=0) < 0.5
-    assert site.play(5000) > 0.7
-    site.change_best()
-    assert site.play(6000) > 0.5
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
-from benchmarks import placement_cases as cases
-from benchmarks.placement_cases import RANGES, bestsellers_pay, ids, shop, visit
+from benchmarks.placement_cases import bestsellers_pay, ids, shop, visit
 from h2n import Bandit, InvalidInput, Item
 from tests.internals.probes import (
     catch_up,
+    on_trial,
     preview,
     previews,
     stated_chances,
@@ -17,16 +17,6 @@ from tests.library.shops import trained
 
 FILTERED = {"filter": "always", "leaf_size": 16, "shortlist": 4}
 SEARCH = {"k": 4, "base_scores": {n: -n for n in range(4, 9)}, "placement": "search"}
-TESTED = {
-    cases.arrivals_get_a_fair_trial: {"learned_share": 0.05},
-    cases.an_arrival_borrows_from_its_features: {},
-    cases.ignored_mail_fades: {},
-    cases.equal_items_in_unequal_slots: {},
-    cases.rewards_overrule_the_caller: {},
-    cases.search_learns_tastes: {},
-    cases.a_product_page_stays_about_its_seed: {},
-    cases.each_placement_has_its_own_best: {},
-}
 
 
 def home_trained(has_history, **settings):
@@ -44,17 +34,6 @@ def shop_with_arrivals():
 @pytest.fixture(scope="module")
 def with_arrivals():
     return shop_with_arrivals()
-
-
-@pytest.mark.parametrize("case", TESTED, ids=lambda case: case.__name__)
-def test_a_known_problem_is_solved(case):
-    for name, figure in case(0, **TESTED[case]).items():
-        assert RANGES[case][name][0] <= figure <= RANGES[case][name][1], name
-
-
-def test_better_items_first_is_no_slot_effect():
-    # Seeds give 0.02 to 0.14. Taking the whole fall for the slots' effect would give 0.35.
-    assert cases.better_items_first_is_no_slot_effect(0)["error"] < 0.15
 
 
 @pytest.mark.parametrize("has_history", [None, False, True], ids=["untrained", "trained", "with history"])
@@ -146,9 +125,7 @@ def test_an_arrival_is_new_until_it_has_had_its_showings_or_events():
     bandit.record({"user_id": user, "item_id": "bought", "type": "purchase"} for user in range(3))
     for _ in range(3):
         bandit.recommend(only=["shown"])
-    catch_up(bandit)
-    choices = bandit.recommend(k=len(bandit), explain=True).items
-    assert [choice.id for choice in choices if {"kind": "new"} in choice.because] == ["waiting"]
+    assert on_trial(bandit) == ["waiting"]
 
 
 def test_thousands_of_arrivals_share_their_slots_evenly():

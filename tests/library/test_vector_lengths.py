@@ -4,8 +4,8 @@ from h2n import Bandit, InvalidInput, Item
 
 
 def items(length, names="ab"):
-    """The first number tells the two kinds apart."""
-    return [Item(name, features=[1.0 - 2 * (n % 2)] + [0.5] * (length - 1)) for n, name in enumerate(names)]
+    """Of two kinds, with opposite vectors."""
+    return [Item(name, features=[0.5 - n % 2] * length) for n, name in enumerate(names)]
 
 
 def test_inline_candidates_do_not_bind_a_catalogue_without_vectors(tmp_path):
@@ -20,8 +20,8 @@ def test_inline_candidates_do_not_bind_a_catalogue_without_vectors(tmp_path):
     bandit.learn(late, 0)
     for item, reward in [("a", 1), ("b", 0)] * 40:
         bandit.learn(bandit.recommend(only=[item]), reward)
-    unseen = {each.id: each.expected_reward for each in bandit.recommend(candidates=items(64, "xy"), k=2).items}
-    assert unseen["x"] > unseen["y"] + 0.2
+    unseen = {c.id: c.expected_reward for c in bandit.recommend(candidates=items(64, "0123456789"), k=10).items}
+    assert min(map(unseen.get, "02468")) > max(map(unseen.get, "13579"))
     with pytest.raises(InvalidInput, match=r"items\[0\]\.features"):
         bandit.upsert(items(2))
 

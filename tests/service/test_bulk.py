@@ -99,11 +99,11 @@ def test_rows_and_events_in_pieces_count_once(api, server, bandit_id):
     events = [event("u", n % 900, "view", event_id=n % 900) for n in range(1100)] + [event("u", "a")]
     assert api.record(events) == {"recorded": 901, "duplicates": 200, "credited": 1}
     assert history_items(api, "u") == 901
-    columns = {name: [str(each[name]) for each in events[:1100]] for name in ("item_id", "type", "event_id")}
-    columns |= {"user_id": ["v"] * 1100, "event_id": list(map(str, range(800, 1900)))}
+    ids = list(map(str, range(800, 1900)))
+    columns = {"user_id": ["u"] * 1100, "item_id": ids, "type": ["view"] * 1100, "event_id": ids}
     assert api.call("POST", "/events/columns", columns) == {"imported": 1000, "duplicates": 100}
-    stats = api.wait_until_learned(1101)
-    assert (stats["learned"], labels_in_model(api), stats["events"]) == (1101, 1101, 1902)
+    stats = api.wait_until_learned(1100)  # the credited reward waits for its window
+    assert (stats["learned"], labels_in_model(api), stats["rewards"], stats["events"]) == (1100, 1100, 1, 1902)
     assert pieces(server, bandit_id) == [6, 6, 6]
 
 

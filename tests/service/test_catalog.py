@@ -4,6 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
+from h2n_service.storage import bandits
 from tests.service.helpers import ABC, in_parallel, invalid, problem
 from tests.support import Api
 
@@ -12,6 +13,7 @@ def test_put_replaces_an_item_but_keeps_it_inactive(new_bandit):
     api = new_bandit([{"id": "a", "categories": ["X"], "features": {"old": 1}, "active": False, "expires_at": 4e9}])
     assert api.put_items([{"id": "a", "features": {"new": 2}}, "b"]) == {"created": 1, "updated": 1, "unchanged": 0}
     stored = {"id": "a", "categories": [], "features": {"new": 2}, "active": False, "expires_at": None}
+    stored |= {"blocked": False}
     assert api.call("GET", "/items/a") == stored
     assert api.put_items([stored, "b"]) == {"created": 0, "updated": 0, "unchanged": 2}
 
@@ -119,12 +121,16 @@ def test_the_default_bandit_always_exists(server):
     invalid(server.http.put("/bandits/two%20words", json={}), "name")
 
 
-def test_a_retired_setting_is_kept_with_a_warning_until_it_is_removed(new_bandit):
-    advanced = {"weight_average": 0.9, "grouping": "tree", "levels": 3}
-    api = new_bandit(["a"], advanced=advanced)
-    assert api.call("GET", f"/bandits/{api.name}")["advanced"] == advanced
-    api.feedback(api.recommend()["round_id"])
-    warnings = api.wait_until_learned(1)["warnings"]
-    assert sorted(warning.split()[0] for warning in warnings) == ["advanced.grouping", "advanced.weight_average"]
-    api.configure(advanced={"levels": 3})
-    assert api.stats()["warnings"] == []
+def test_a_retired_setting_is_refused_by_name(new_bandit):
+    api = new_bandit(["a"], advanced={"levels": 3})
+    refusal = api.request("PUT", f"/bandits/{api.name}", {"advanced": {"weight_average": 0.9}})
+    assert "weight_average" in invalid(refusal, "advanced")
+    assert api.call("GET", f"/bandits/{api.name}")["advanced"] == {"levels": 3}
+
+
+def test_a_database_holds_a_limited_number_of_bandits(own_server, monkeypatch):
+    api = own_server().api()
+    monkeypatch.setattr(bandits, "MOST_BANDITS", 2)
+    second = api.new_bandit()
+    assert "at most 2 bandits" in invalid(api.request("PUT", "/bandits/third", {}), "name")
+    assert second.configure(epsilon=0.1)["epsilon"] == 0.1

@@ -19,7 +19,7 @@ def test_an_event_counts_once_and_at_once(new_bandit):
     events = [event("u", "a", time=5, event_id=1, basket_id=9), event("u", "not yet listed", "view", event_id="2")]
     assert api.record([*events, events[0]]) == {"recorded": 2, "duplicates": 1, "credited": 0}
     assert history_items(api, "u") == 2
-    assert api.record([event("another", "b", event_id=1), event("u", "a")])["duplicates"] == 1
+    assert api.record([event("u", "a", event_id=1), event("u", "a")])["duplicates"] == 1
     assert items_of(api, "u") == ["a", "not yet listed", "a"]
     oldest = api.history("u")[-1]
     assert oldest.pop("stored_at") == pytest.approx(time.time(), abs=60)
@@ -76,17 +76,26 @@ def test_weights_are_merged_checked_and_hold_for_old_events(new_bandit):
 
 
 def test_an_event_is_credited_to_the_open_round_and_is_one_entry(new_bandit):
-    api = new_bandit(ABC, event_rewards={"purchase": 1, "cart": 0.5})
+    api = new_bandit(ABC, event_rewards={"purchase": 1, "cart": 0.5}, reward_window_seconds=1.5)
     round_id = api.recommend(user_id="u", k=2, only=["a", "b"])["round_id"]
     assert api.record([event("u", "a", time=1)], credit=False)["credited"] == 0
     bought = event("u", "a", event_id="order", time=2)
     others = [event("u", "b", "view", time=3), event("u", "c", time=4), event("stranger", "a")]
     assert api.record([bought, *others]) == {"recorded": 4, "duplicates": 0, "credited": 1}
-    # A retry, and a reward that conflicts with the first.
+    # A retry, and a smaller reward than the first.
     assert api.record([bought, event("u", "a", "cart", time=5)]) == {"recorded": 1, "duplicates": 1, "credited": 0}
     assert {item["id"]: item["reward"] for item in api.round(round_id)["items"]} == {"a": 1, "b": None}
     assert [entry["reward"] for entry in api.history("u")] == [None, None, None, 1, None]
-    assert api.wait_until_learned(1)["rewards"] == 1
+    assert api.wait_until_learned(2)["rewards"] == 1
+    assert {item["id"]: item["label"] for item in api.round(round_id)["items"]} == {"a": 1, "b": 0}
+
+
+def test_the_lines_of_an_order_share_an_event_id(new_bandit):
+    api = new_bandit(ABC)
+    lines = [event("u", "a", event_id="o"), event("u", "b", event_id="o"), event("u", "a", "return", event_id="o")]
+    assert api.record([*lines, event("v", "a", event_id="o")])["recorded"] == 4
+    assert [api.record([line])["duplicates"] for line in lines] == [1, 1, 1]
+    assert sorted(items_of(api, "u")) == ["a", "a", "b"]
 
 
 @pytest.mark.parametrize("settings", [{}, {"default_reward": 0}], ids=["final at once", "windowed"])

@@ -184,12 +184,9 @@ def test_a_retried_purchase_does_not_credit_a_newer_round(new_bandit):
     assert post(api, **purchase).json() == {"status": "duplicate", "round_id": first}
 
 
-def test_click_only_traffic_without_a_default_is_warned_of(new_bandit, server):
+def test_click_only_traffic_without_a_default_needs_no_warning(new_bandit):
     api = new_bandit(ABC)
     for number in range(25):
         api.feedback(api.recommend(k=3)["round_id"], item_id=ABC[number % 3])
-    [warning] = api.wait_until_learned(25)["warnings"]
-    assert "default_reward" in warning
-    assert any("default_reward" in line and api.name in line for line in server.log.splitlines())
-    api.configure(default_reward=0)
-    assert api.stats()["warnings"] == []
+    stats = api.wait_until_learned(25)
+    assert (stats["silence"], stats["warnings"]) == ("miss", [])

@@ -116,10 +116,12 @@ def test_a_rebuild_takes_imports_and_rewards_but_not_an_excluded_time(new_bandit
     assert labels_in_model(api) == 9
 
 
-def test_contexts_and_items_go_with_the_log_and_the_rest_with_the_histories(new_bandit, server):
+def test_a_row_leaves_the_log_and_goes_whole_with_the_histories(new_bandit, server):
     api, names = new_bandit(ABC, retention_days=0.2 / 86_400), ("events", "imports", "import_details", "imported_items")
     post(api, row(1, user_id="u", context={"device": "phone"}))
-    prune_until(api, lambda: stored(server, api, *names) == [1, 1, 0, 0], "the log to be pruned")
+    api.wait_until_learned(1)
+    prune_until(api, lambda: not read_log(api), "the log to be pruned")
+    assert stored(server, api, *names) == [1, 1, 1, 1]
     problem(api.request("GET", "/rounds/import:1"), 404, "unknown_round")
     assert api.stats()["learned"] == len(api.history("u")) == 1
     api.configure(history_days=0.2 / 86_400)
@@ -134,6 +136,7 @@ def test_a_large_import_leaves_the_histories_a_page_at_a_time(new_bandit, server
     with database_of(server) as database:
         state = database.read(bandits.read, database.read(bandits.find, api.name))
         state = replace(state, settings=replace(state.settings, retention_days=1e-9, history_days=1e-9))
+        state = replace(state, pruned_at=time.time())
         steps = iter(partial(database.write, import_retention.prune, state), False)
         left = [stored(server, api, "events", "imports") for _ in steps]
     assert left == [[5, 1], [3, 1], [1, 1], [0, 0]]
@@ -155,7 +158,7 @@ def test_a_build_reads_the_entries_stored_last_of_either_kind(new_bandit, server
 def test_columns_of_events_count_once_beside_single_events(new_bandit):
     api = new_bandit()
     api.record([{"user_id": "u", "item_id": "a", "type": "view", "event_id": "1"}])
-    columns = {"user_id": list("uuvu"), "item_id": list("abcd"), "type": ["view"] * 4, "event_id": list("1223")}
+    columns = {"user_id": ["u"] * 4, "item_id": list("abbd"), "type": ["view"] * 4, "event_id": list("1223")}
     columns |= {"time": [1, 2, 3, None], "basket_id": [None, "b", None, None]}
     assert api.call("POST", "/events/columns", columns) == {"imported": 2, "duplicates": 2}
     entries = [(each["item_id"], each["basket_id"]) for each in api.history("u")]

@@ -109,6 +109,8 @@ def test_a_vectors_length_is_fixed_by_the_first_one_accepted(new_bandit):
     api.recommend(context=[1, 2, 3], candidates=[{"id": "a", "features": [1, 2, 3, 4]}])
     detail = invalid(api.request("POST", "/recommend", {"context": [1, 2]}), "context")
     assert {"2", "3"} <= set(detail.split())
+    invalid(api.request("POST", "/recommend", {"candidates": [{"id": "a", "features": [1]}]}), "candidates[0].features")
+    api.put_items([{"id": "b", "features": [1, 2, 3, 4]}])
     invalid(api.request("PUT", "/items", {"items": [{"id": "a", "features": [1]}]}), "items[0].features")
     row = {"key": "k", "item_id": "a", "reward": 1, "context": [1]}
     invalid(api.request("POST", "/log", {"rows": [row]}), "rows[0].context")

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from h2n_service.domain.rounds import is_marked_as_backlog
 from tests.service.helpers import ABC, play, problem
 from tests.service.shop import event, history_items
 from tests.support import Postgres, Redis, Server, Trainer, wait_for
@@ -134,6 +135,11 @@ def test_recommend_answers_while_postgres_is_down_and_its_rounds_are_logged_late
         assert stack.replicas[0].is_ready()
     finally:
         getattr(stack.postgres, recover)()
+
+    assert all(
+        map(is_marked_as_backlog, during[1:])
+    )  # so that any replica awaits them, for longer than it would others
+    assert not is_marked_as_backlog(before)
 
     def accepted(round_id):
         response = second.request("POST", "/feedback", {"round_id": round_id, "reward": 1})

@@ -143,3 +143,13 @@ def test_arrivals_get_their_share_with_true_probabilities_also_after_a_restart(o
     assert sum(item.startswith("new") for _, item, _ in slots) / len(slots) == pytest.approx(0.1, abs=0.025)
     for (_, _, chance), count in Counter(slots).items():
         assert abs(count - 1000 * chance) < 5 * (1000 * chance * (1 - chance)) ** 0.5 + 2
+
+
+def test_a_saved_placement_gets_figures_after_any_number_of_made_up_names(new_bandit):
+    api = new_bandit(ABC)
+    batch(api, [{"placement": f"made up {n}"} for n in range(1000)])
+    api.wait_until_learned()
+    api.call("PUT", "/placements/cart", {"k": 1})
+    play(api, 3, {"a": 1}, only=["a"], placement="cart")
+    assert {"name": "cart", "shown": 3, "mean_reward": 1} in api.wait_until_learned(3)["placements"]
+    assert api.stats(placement="cart")["rounds"] == 3

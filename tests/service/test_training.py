@@ -302,7 +302,7 @@ def test_a_replica_that_slept_through_forgotten_deletions_loads_the_catalogue_af
         catalog.store(connection, bandit_id, *catalog.draft(connection, bandit_id, ["a"], lambda *_: None).columns)
         tombstone = (tables.items.c.bandit_id == bandit_id, tables.items.c.id == "a")
         connection.execute(update(tables.items).where(*tombstone).values(deleted_at=time.time() - 2 * 86_400))
-        retention.prune_tombstones(connection, bandit_id)
+        retention.prune_tombstones(connection, replace(bandits.read(connection, bandit_id), pruned_at=time.time()))
         catalog.store(connection, bandit_id, *catalog.draft(connection, bandit_id, ["d"], lambda *_: Item("d")).columns)
 
     bandit_id = state().id

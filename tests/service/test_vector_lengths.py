@@ -8,8 +8,8 @@ def lengths(api):
 
 
 def items(length, names="ab"):
-    """The first number tells the two kinds apart."""
-    return [{"id": name, "features": [1.0 - 2 * (n % 2)] + [0.5] * (length - 1)} for n, name in enumerate(names)]
+    """Of two kinds, with opposite vectors."""
+    return [{"id": name, "features": [0.5 - n % 2] * length} for n, name in enumerate(names)]
 
 
 def teach(api, **body):
@@ -20,8 +20,8 @@ def teach(api, **body):
 
 
 def has_learned_the_vectors(api, length, **body):
-    unseen = scores(api, candidates=items(length, "xy"), **body)
-    return unseen["x"] > unseen["y"] + 0.2
+    unseen = scores(api, candidates=items(length, "0123456789"), **body)
+    return min(map(unseen.get, "02468")) > max(map(unseen.get, "13579"))
 
 
 def test_inline_candidates_do_not_bind_a_catalogue_without_vectors(new_bandit):

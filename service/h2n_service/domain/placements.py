@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -12,7 +13,8 @@ from h2n.rules import Rules, check_rules
 from h2n_service.domain.calls import RecommendCall
 
 RULE_FIELDS = "where", "boost", "max_per", "pinned_items"
-_WIDEST = Limits(id_length=512)  # the highest H2N_MAX_ID_LENGTH
+# What is stored has passed the limits in force then, and must not fail on those of today.
+_WIDEST = Limits(id_length=512, characters=sys.maxsize, path_levels=sys.maxsize)
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,7 +24,7 @@ def test_holdout_rounds_and_rounds_without_rewards_are_counted_out():
 
 
 def test_click_only_feedback_draws_a_warning_and_unseen_slots_do_not():
-    assert "set default_reward" in warnings_of([logged(n, 1 if n % 3 == 0 else None) for n in range(60)])
+    assert "If only successes are reported" in warnings_of([logged(n, 1 if n % 3 == 0 else None) for n in range(60)])
     assert not warnings_of([logged(n, n % 2) for n in range(200)] + [logged(0, None, seen=False)] * 400)
 
 
