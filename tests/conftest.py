@@ -1,5 +1,6 @@
 """Servers that all tests share. Take a bandit of your own, and never stop, pause or reconfigure a shared server."""
 
+import gc
 import os
 import re
 from contextlib import ExitStack
@@ -17,7 +18,7 @@ SHARED = PATIENT | {"prune_seconds": 2}
 TESTS = Path(__file__).parent
 # The tests under these paths are `slow`, as are those that start a Postgres of their own. Others say so themselves.
 SLOW = ("compatibility/", "contract/", "dashboard/", "deploy/", "faults/", "guides/")
-SLOW += ("service/test_kernel_loading.py", "service/test_slow_clients.py")
+SLOW += ("service/test_forking.py", "service/test_kernel_loading.py", "service/test_slow_clients.py")
 
 
 def group_of(item):
@@ -39,6 +40,7 @@ def compiled_kernel():
     """Or each server would start to compile it, and be tested on the scorer that stands in meanwhile."""
     torch.set_num_threads(1)  # the networks are small, and test processes run side by side
     Bandit(device="cpu")
+    gc.freeze()  # or each full collection walks torch, numba and all the collected tests
 
 
 def _installed(kind):

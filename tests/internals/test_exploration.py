@@ -9,6 +9,7 @@ from h2n.records import Request
 from tests.library.shops import contexts, frozen, trained
 
 
+@pytest.mark.slow
 def test_the_filters_case_cannot_be_passed_without_category_training(monkeypatch):
     monkeypatch.setattr(category_losses.CategoryLosses, "train", lambda *_: None)
     assert filter_learns_which_aisles_suit(seed=0) < BARS[filter_learns_which_aisles_suit]

@@ -44,6 +44,7 @@ def test_user_ids_alone_are_learned():
     assert np.mean(hits[-150:]) > 0.9
 
 
+@pytest.mark.slow
 def test_a_users_few_labels_tell_their_taste_for_items_they_have_not_met():
     assert tastes(seed=0) > 0.63
 

@@ -44,6 +44,7 @@ def in_taste(items, taste, tastes=TASTES):
     return np.mean([item % tastes == taste for item in items])
 
 
+@pytest.mark.slow
 def test_a_new_visitor_who_views_two_items_gets_that_taste_at_once_also_after_a_restart(tmp_path):
     bandit = shop(purchases(users=40_000, items=3000, each=4, tastes=30), items=3000)
     version = bandit.recommend(user_id="new").model_version

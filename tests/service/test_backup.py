@@ -66,6 +66,7 @@ def backup(tmp_path):
     return tmp_path / "backup.db"
 
 
+@pytest.mark.slow
 def test_a_backup_under_traffic_ends_and_restores_all_that_was_acknowledged(tmp_path):
     file, acknowledged, done = tmp_path / "copy.db", [], threading.Event()
     with Server(tmp_path) as server, ThreadPoolExecutor(1) as pool:
@@ -213,6 +214,7 @@ def test_with_postgres_configured_its_own_command_is_named(data, backup, command
         h2n(command, backup, data, H2N_DATABASE_URL="postgresql://h2n@127.0.0.1:1/h2n")
 
 
+@pytest.mark.slow
 def test_a_history_in_redis_that_is_newer_than_the_restored_database_is_not_used(tmp_path, stores, redis):
     with Server(tmp_path, trainer=False, **stores | {"redis_url": redis.url}) as server:
         api = server.api().new_bandit(ABC)

@@ -149,6 +149,7 @@ def test_history_outlives_the_log_and_then_expires_too(new_bandit):
     prune_until(api, lambda: api.call("POST", "/log", rows)["imported"], "the expired rows to be forgotten")
 
 
+@pytest.mark.slow
 def test_a_flood_from_one_account_is_read_only_as_far_as_the_limit(new_bandit):
     api = new_bandit(ABC)
     api.record(event("flood", n, "view", time=n) for n in range(10_000))

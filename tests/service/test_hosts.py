@@ -36,6 +36,7 @@ def test_loopbacks_names_are_served(embedded_server, host):
     assert embedded_server.http.get("/stats", headers={"Host": host}).is_success
 
 
+@pytest.mark.slow
 def test_listed_names_are_served_beside_loopbacks(tmp_path):
     with Server(tmp_path, trainer=False, allowed_hosts="Other.example, [fd00::1]") as server:
         hosts = ["other.example:8000", "[fd00::1]:8000", "localhost", "sub.other.example"]
@@ -43,6 +44,7 @@ def test_listed_names_are_served_beside_loopbacks(tmp_path):
 
 
 @pytest.mark.parametrize(("kind", "settings"), [(OpenServer, {}), (Server, {"admin_key": "key-for-tests"})])
+@pytest.mark.slow
 def test_no_auth_or_a_key_allows_any_name(tmp_path, kind, settings):
     with kind(tmp_path, trainer=False, **settings) as server:
         assert server.http.get("/stats", headers=FOREIGN).is_success
