@@ -43,7 +43,8 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
         "silence": [
             state.silence.feedback,
             state.silence.rounds,
-            [(number, _plain_labels(misses)) for number, misses in state.silence.waiting.items()],
+            state.silence.last_closed,
+            [(number, _plain_labels(labels)) for number, labels in state.silence.waiting.items()],
         ],
     }
     arrays = {"model": np.frombuffer(state.snapshot.to_bytes(), np.uint8), "vectors": store.vectors.host[rows]}
@@ -88,9 +89,9 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
     state.uncounted = document.get("uncounted", {})
     state.labels = _read_labels(document["labels"])
     state.given_item_length = document.get("given_item_length", 0)
-    feedback, state.silence.rounds, waiting = document.get("silence", ((), 0, ()))
+    feedback, state.silence.rounds, state.silence.last_closed, waiting = document.get("silence", ((), 0, 0, ()))
     state.silence.feedback = Feedback(*feedback)
-    state.silence.waiting = {number: _read_labels(misses) for number, misses in waiting}
+    state.silence.waiting = {number: _read_labels(labels) for number, labels in waiting}
     state.learner.replay.restore(unnest("recent", arrays), unnest("history", arrays))
     for table, sightings in zip(state.learner.tables, document["sightings"], strict=True):
         table.sightings = dict(sightings)

@@ -5,6 +5,7 @@ Many callers report only clicks. A model that heard nothing else would learn tha
 
 from collections.abc import Iterable, Sequence
 from heapq import nlargest
+from itertools import takewhile
 from typing import NamedTuple
 
 from h2n.records import Label, Shown
@@ -18,6 +19,7 @@ _LEAST_SHARE = 0.99
 _MOST_VALUES = 8
 # A later success is learned beside its miss. That lowers all rates a little, and keeps their order.
 _WAITING_ROUNDS = 64
+_MOST_KEPT_SLOTS = 10_000
 
 
 class Feedback(NamedTuple):
@@ -47,30 +49,48 @@ class Feedback(NamedTuple):
 
 
 class Silence:
-    """The library's rounds whose silent items will be misses. It has no timer, so later rounds end their wait."""
+    """The library's rounds whose labels wait. It has no timer, so later rounds end their wait.
+
+    Successes wait with the misses, or whatever is shown just now would seem to succeed every time. Before the verdict
+    they are learned at once, so the misses of that time are kept, to be learned if it comes.
+    """
 
     def __init__(self, reward: float) -> None:
         self.reward, self.feedback = reward, Feedback()
-        self.waiting: dict[int, list[Label]] = {}
-        self.rounds = 0
+        self.waiting: dict[int, list[Label]] = {}  # by the round's number
+        self.rounds = self.last_closed = 0
 
     def note_round(self, shown: Shown) -> int | None:
-        """Returns the number under which it waits, if silence is a miss."""
+        """Returns the number under which it waits, if silence may be a miss."""
         self.feedback, self.rounds = self.feedback.after((), len(shown.items)), self.rounds + 1
-        if not self.feedback.silence_is_miss(self.reward):
+        if not (self.feedback.weight and self.feedback.has_only_successes(self.reward)):
             return None
         self.waiting[self.rounds] = shown.labels({}, self.reward)
+        if len(self.waiting) > max(_WAITING_ROUNDS + 1, _MOST_KEPT_SLOTS // len(shown.items)):
+            del self.waiting[next(iter(self.waiting))]
         return self.rounds
 
     def overdue(self) -> list[Label]:
-        return self.waiting.pop(self.rounds - _WAITING_ROUNDS, [])
+        is_miss = self.waiting and self.feedback.silence_is_miss(self.reward)
+        return self._close(self.rounds - _WAITING_ROUNDS) if is_miss else []
 
-    def answer(self, number: int | None, labels: list[Label]) -> tuple[list[Label], list[Label]]:
-        """Takes the reported labels of a round. Returns those that are news, and the misses of its other items."""
-        self.feedback = self.feedback.after((label.reward for label in labels), 0)
-        if number is None:
-            return labels, []
-        if (misses := self.waiting.pop(number, None)) is None:
-            return [label for label in labels if label.reward != self.reward], []
-        answered = {label.item.id for label in labels}
-        return labels, [miss for miss in misses if miss.item.id not in answered]
+    def answer(self, number: int | None, reported: list[Label]) -> list[Label]:
+        """Takes the labels that a caller gives a round, and returns those that are to be learned now."""
+        was_miss = self.feedback.silence_is_miss(self.reward)
+        self.feedback = self.feedback.after((label.reward for label in reported), 0)
+        if number in self.waiting:
+            answered = {label.item.id for label in reported}
+            silent = [label for label in self.waiting[number] if label.item.id not in answered]
+            self.waiting[number], reported = (silent + reported, []) if was_miss else (silent, reported)
+        elif number is not None and number <= self.last_closed:
+            reported = [label for label in reported if label.reward != self.reward]
+        if was_miss and not self.feedback.silence_is_miss(self.reward):
+            return self._close(self.rounds) + reported
+        if not self.feedback.has_only_successes(self.reward):
+            self.waiting.clear()
+        return reported
+
+    def _close(self, last: int) -> list[Label]:
+        self.last_closed = max(self.last_closed, last)
+        closed = list(takewhile(lambda number: number <= last, self.waiting))
+        return [label for number in closed for label in self.waiting.pop(number)]

@@ -88,10 +88,9 @@ class State:
                 counts[item_id] = counts.get(item_id, 0) + 1
         return waits_as
 
-    def add_labels(self, reported: list[Label], waits_as: int | None) -> None:
+    def add_labels(self, labels: list[Label], waits_as: int | None) -> None:
         """A rewarded item is in its user's history at once."""
-        labels, misses = self.silence.answer(waits_as, reported)
-        self.labels += labels + misses
+        self.labels += self.silence.answer(waits_as, labels)
         self.catalog.marks_arrivals |= bool(labels)
         for label in labels:
             if label.reward > self.settings.silence and label.user_id is not None:

@@ -15,7 +15,7 @@ checks.positive_data_acceptance.enabled = false
 
 # Ids may hold any text, so GET rightly reads these paths as ids, such as the item "delete".
 [[operations]]
-include-path = ["/items/delete", "/rounds/{id}/impressions", "/users/delete", "/users/merge"]
+include-path = ["/items/delete", "/items/merge", "/rounds/{id}/impressions", "/users/delete", "/users/merge"]
 checks.allow_header_conformance.enabled = false
 checks.unsupported_method.enabled = false
 

@@ -1,6 +1,7 @@
 """Each category network does its work. The filter's own case is in benchmarks/learning_cases.py."""
 
 import numpy as np
+import pytest
 
 from benchmarks.learning_cases import BARS, filter_learns_which_aisles_suit
 from h2n.learning import category_losses

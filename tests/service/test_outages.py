@@ -133,13 +133,10 @@ def test_recommend_answers_while_postgres_is_down_and_its_rounds_are_logged_late
         assert first.request("POST", "/recommend", {"round_id": "unwritten"}).json()["applied"] is False
         assert stack.replicas[0].metric("h2n_backlog_rounds") == 3
         assert stack.replicas[0].is_ready()
+        during.append(first.recommend()["round_id"])
+        assert is_marked_as_backlog(during[-1])  # so that any replica awaits it for longer than others
     finally:
         getattr(stack.postgres, recover)()
-
-    assert all(
-        map(is_marked_as_backlog, during[1:])
-    )  # so that any replica awaits them, for longer than it would others
-    assert not is_marked_as_backlog(before)
 
     def accepted(round_id):
         response = second.request("POST", "/feedback", {"round_id": round_id, "reward": 1})
@@ -148,8 +145,8 @@ def test_recommend_answers_while_postgres_is_down_and_its_rounds_are_logged_late
 
     for round_id in (*during, before):
         wait_for(partial(accepted, round_id))
-    stats = second.wait_until_learned(4)
-    assert (stats["rounds"], stats["learned"]) == (4, 4)
+    stats = second.wait_until_learned(5)
+    assert (stats["rounds"], stats["learned"]) == (5, 5)
 
 
 def test_a_backlog_on_another_replica_does_not_bring_an_erased_user_back(pair, stack):

@@ -26,7 +26,7 @@ def test_kill_9_under_traffic_loses_no_acknowledged_round_or_reward(tmp_path, st
             while True:
                 opened.append(round_id := api.recommend()["round_id"])
                 if len(opened) % 4:
-                    assert api.feedback(round_id) == "recorded"
+                    assert api.feedback(round_id, 0) == "recorded"  # clicks alone would wait for the window
                     rewarded.add(round_id)
 
     with Server(tmp_path, lease_seconds=2, **stores) as server:
@@ -43,8 +43,8 @@ def test_kill_9_under_traffic_loses_no_acknowledged_round_or_reward(tmp_path, st
 
         server.start()
         rounds = api.call("GET", "/log", limit=10_000)["rounds"]
-        assert rewarded <= {logged["round_id"] for logged in rounds if logged["items"][0]["reward"] == 1}
-        assert {api.feedback(round_id) for round_id in set(opened) - rewarded} <= {"recorded", "duplicate"}
+        assert rewarded <= {logged["round_id"] for logged in rounds if logged["items"][0]["reward"] == 0}
+        assert {api.feedback(round_id, 0) for round_id in set(opened) - rewarded} <= {"recorded", "duplicate"}
         stats = api.wait_until_learned(len(opened))
         assert stats["learned"] == stats["rewards"] == len(opened)
 
@@ -60,7 +60,9 @@ def test_sigterm_drains_and_a_restart_gives_the_same_scores_and_goes_on_learning
 
         body = json.dumps({"preview": True}).encode()
         with socket.create_connection(("127.0.0.1", server.port)) as connection:
-            head = f"POST /recommend?bandit={api.name} HTTP/1.1\r\nHost: h2n\r\nContent-Length: {len(body)}\r\n\r\n"
+            head = (
+                f"POST /recommend?bandit={api.name} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+            )
             connection.sendall(head.encode())
             wait_for(lambda: server.metric("h2n_pending_requests"))
             server.process.terminate()

@@ -57,7 +57,7 @@ def test_a_click_after_the_window_corrects_its_miss_once(new_bandit):
     report(api, [1] * 21)
     round_id = api.recommend(k=3, placement="mail")["round_id"]
     assert labels_after_window(api, round_id) == {"a": 0, "b": 0, "c": 0}
-    learned = api.stats()["learned"]
+    learned = api.wait_until_learned(66)["learned"]
 
     assert [api.feedback(round_id, item_id="b") for _ in range(2)] == ["recorded", "duplicate"]
     problem(
@@ -67,6 +67,18 @@ def test_a_click_after_the_window_corrects_its_miss_once(new_bandit):
     assert api.wait_until_learned(learned + 1)["learned"] == learned + 1
     assert column(api.round(round_id), "label") == {"a": 0, "b": 1, "c": 0}
     assert api.stats(placement="mail")["mean_reward"] == pytest.approx(1 / 3)
+
+
+def test_the_rounds_before_the_verdict_get_their_misses_once(new_bandit):
+    api = new_bandit(ABC, reward_window_seconds=WINDOW)
+    silent, deferred = api.recommend(k=3)["round_id"], api.recommend(k=3, defer=True)["round_id"]
+    assert report(api, [1] * 21)["silence"] == "miss"
+    assert api.wait_until_learned(66)["mean_reward"] == pytest.approx(21 / 66)
+    assert api.feedback(silent, item_id="b") == "recorded"
+    api.call("POST", f"/rounds/{deferred}/impressions", {"item_ids": ["c"]})
+    assert api.wait_until_learned(68)["learned"] == 68
+    assert column(api.round(silent), "label") == {"a": 0, "b": 1, "c": 0}
+    assert column(api.round(deferred), "label") == {"a": None, "b": None, "c": 0}
 
 
 def test_a_slot_of_a_deferred_round_is_a_miss_only_once_it_was_seen(new_bandit):
@@ -111,10 +123,8 @@ def share_of_best_items(api, seed, rounds=4000):
         return is_best
 
     chosen = []
-    for _ in range(rounds // 100):
-        chosen += in_parallel(
-            lambda each: visit(*each), [(random.choice("xy"), random.random()) for _ in range(100)], 4
-        )
+    for _ in range(rounds // 20):
+        chosen += in_parallel(lambda each: visit(*each), [(random.choice("xy"), random.random()) for _ in range(20)], 4)
         api.wait_until_learned()
     return sum(chosen[-1000:]) / 1000
 

@@ -125,7 +125,9 @@ def test_requests_are_drained_and_no_child_is_left(tmp_path, end):
         children = server.children()
         connections = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(2)]
         for connection in connections:
-            connection.sendall(f"POST /recommend HTTP/1.1\r\nHost: h2n\r\nContent-Length: {len(body)}\r\n\r\n".encode())
+            connection.sendall(
+                f"POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+            )
         wait_for(lambda: server.metric("h2n_pending_requests") == 2)
         if end == "kill -9":
             server.kill()

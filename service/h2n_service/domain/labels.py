@@ -54,6 +54,7 @@ class TrainingBatch:
         self.rows: list[LabelRow] = []
         self.corrected: list[Slot] = []  # their stored labels give way to some of `rows`
         self.closing = defaultdict[float, list[tuple[str, float]]](list)
+        self.unwindowed: list[str] = []  # rounds that were served, and whose silent slots get no label
         self.stats = StatsIncrement()
         self._state = state
         self._known: dict[Slot, float] = {}
@@ -115,6 +116,10 @@ class TrainingBatch:
         self.imports.append(found._replace(position=self._state.learned + self.learned))
         self.newest_round = max(self.newest_round, found.latest)
 
+    def close_later(self, round_id: str, logged_at: float, closes_at: float, window_seconds: float) -> None:
+        due_at = min(closes_at, clock.now() + window_seconds)  # the replica's clock may be ahead
+        self.closing[math.ceil(due_at / _CLOSING_TICK) * _CLOSING_TICK].append((round_id, logged_at))
+
     def _take(self, kind: str, round_: StoredRound, entry: list[Any], rewards: Sequence[RewardRow]) -> None:
         match kind:
             case Kind.SERVED:
@@ -135,8 +140,9 @@ class TrainingBatch:
     def _show(self, round_: StoredRound, slots: Sequence[int], first: bool) -> None:
         row = round_.row
         if first and row.windowed:  # also with no items, as retention keeps a round until it is closed
-            closes_at = min(row.closes_at, clock.now() + row.window_seconds)  # the replica's clock may be ahead
-            self.closing[math.ceil(closes_at / _CLOSING_TICK) * _CLOSING_TICK].append((row.id, row.logged_at))
+            self.close_later(row.id, row.logged_at, row.closes_at, row.window_seconds)
+        elif first:
+            self.unwindowed.append(row.id)
         if not slots:
             return
         items = [round_.slots[slot].item for slot in slots]

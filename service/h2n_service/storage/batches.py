@@ -14,6 +14,7 @@ from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.imports import ImportRow, item_totals
 from h2n_service.domain.labels import LIVE_ENTRIES, ReadyImport, TrainingBatch, open_to_correction
 from h2n_service.domain.rounds import NOT_STARTED, StoredRound
+from h2n_service.domain.settings import PROVISIONAL
 from h2n_service.domain.tasks import COUNTED, Kind, Task, round_ids
 from h2n_service.errors import ConstraintViolated
 from h2n_service.storage import imported_items, imported_rows, leases, log, models, summaries, tables, tasks
@@ -21,6 +22,7 @@ from h2n_service.storage.database import Database, chunks, insert_rows
 from h2n_service.storage.tables import imports, rounds, training
 
 IMPORTS_AT_ONCE = 100
+_MOST_PRESUMED_ROUNDS = 10_000
 
 
 def ready_imports(database: Database, state: BanditState) -> list[ReadyImport]:
@@ -50,9 +52,10 @@ def commit(connection: Connection, state: BanditState, batch: TrainingBatch, mod
     """The model and the fact that it has learned these rewards become true together, or neither does."""
     values: dict[str, object] = {name: training.c[name] + batch.size(kind) for name, kind in COUNTED.items()}
     values["learned"] = training.c.learned + batch.learned
+    feedback = batch.feedback_after()
     if batch.tasks:
         values["feeds"] = dumps(batch.feeds_after(clock.now()).to_dict())
-        values["feedback"] = dumps(list(batch.feedback_after()))
+        values["feedback"] = dumps(list(feedback))
     if model:
         values |= {"model_version": model.version, "neighbours_version": model.neighbours_version, "failures": 0}
         if model.rebuilt:
@@ -68,11 +71,34 @@ def commit(connection: Connection, state: BanditState, batch: TrainingBatch, mod
         unlearned = imports.c.bandit_id == state.id, imports.c.stored_at == each.stored_at, imports.c.position.is_(None)
         if not connection.execute(update(imports).where(*unlearned).values(position=each.position)).rowcount:
             raise ConstraintViolated("an import would be learned twice")
+    _presume_misses(connection, state, replace(state, feedback=feedback), batch)
     for due_at, entries in batch.closing.items():
         tasks.add(connection, state.id, Kind.CLOSING, entries, due_at)
     summaries.add(connection, state.id, batch.stats)
     if model:
         insert_rows(connection, tables.models, [model])
+
+
+def _presume_misses(connection: Connection, before: BanditState, after: BanditState, batch: TrainingBatch) -> None:
+    """Makes provisional the rounds that were served before silence was known to be a miss, here or on their replica.
+
+    Their clicks are learned already. Without the misses beside them, the first items to be clicked would stay ahead.
+    """
+    if after.default_reward is None or after.aggregation != PROVISIONAL:
+        return
+    own, ids = rounds.c.bandit_id == after.id, batch.unwindowed
+    if before.default_reward is None:
+        latest = select(rounds.c.id).where(own, rounds.c.logged_at >= 0).order_by(rounds.c.logged_at.desc())
+        ids = list(connection.scalars(latest.limit(_MOST_PRESUMED_ROUNDS)))
+    for chunk in chunks(ids):
+        plain = own, rounds.c.id.in_(chunk), rounds.c.aggregation == "first", rounds.c.default_reward.is_(None)
+        unlocked = select(rounds.c.id).where(*plain).with_for_update(key_share=True, skip_locked=True).correlate(None)
+        changed = update(rounds).where(own, rounds.c.id.in_(unlocked))
+        changed = changed.values(aggregation=PROVISIONAL, default_reward=after.default_reward)
+        terms = rounds.c.id, rounds.c.logged_at, rounds.c.closes_at, rounds.c.window_seconds
+        for round_id, logged_at, closes_at, window_seconds in connection.execute(changed.returning(*terms)).all():
+            if closes_at != NOT_STARTED:  # those whose windows have ended share one task, which is no sign of a lag
+                batch.close_later(round_id, logged_at, max(closes_at, clock.now() - 1), window_seconds)
 
 
 def _read(
