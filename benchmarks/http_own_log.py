@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks import http_stack as stack
 from benchmarks.figures import ROOT, report
 from benchmarks.own_log_runs import TASKS, Lab
-from h2n.evaluation.own_log.log import EventLog
+from h2n.evaluation.event_log import EventLog
 from h2n.evaluation.own_log.play import play
 from h2n.evaluation.own_log.results import TITLES
 from tests.support import Api

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from benchmarks.figures import ROOT
 
 if TYPE_CHECKING:
-    from h2n.evaluation.own_log.results import Outcome, Results
+    from h2n.evaluation.own_log.results import Results
+    from h2n.evaluation.standings import Outcome
 
 # The task, the rivals whose best is to be beaten, and by how many times.
 TARGETS = (

@@ -17,14 +17,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import h2n
-from h2n.evaluation.own_log.folders import read_folder
+from h2n.evaluation.event_folders import read_folder
 from h2n.evaluation.own_log.policies import H2N, rival_of
-from h2n.evaluation.own_log.results import Outcome
 from h2n.evaluation.own_log.rivals import RIVALS
 from h2n.evaluation.own_log.split import Rules
 from h2n.evaluation.own_log.study import Study
 from h2n.evaluation.own_log.tasks import Task
 from h2n.evaluation.specs import parse_policy
+from h2n.evaluation.standings import Outcome
 
 SASREC = "sasrec"
 RULES = {"movielens": Rules(share=0.2), "groceries": Rules(days=14, repeats=True)}

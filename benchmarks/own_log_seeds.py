@@ -11,17 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.own_log_runs import RULES
+from h2n.evaluation.event_folders import read_folder
+from h2n.evaluation.event_log import EventLog
 from h2n.evaluation.intervals import mean_interval
 from h2n.evaluation.own_log.bandit import BanditRecommender
-from h2n.evaluation.own_log.folders import read_folder
-from h2n.evaluation.own_log.log import EventLog
 from h2n.evaluation.own_log.rivals import RIVALS
 from h2n.evaluation.own_log.rivals.base import RivalRecommender
 from h2n.evaluation.own_log.seeded import CountedPairs, SeededTask, similar_task, together_task
 from h2n.evaluation.own_log.split import split, validation_rules
 from h2n.evaluation.own_log.tasks import cut
-from h2n.evaluation.own_log.tuning import climb
 from h2n.evaluation.results import markdown_table
+from h2n.evaluation.tuning import climb
 
 POLICIES = ("h2n", "bestsellers", "ease", "counted pairs")
 

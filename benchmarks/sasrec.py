@@ -28,7 +28,7 @@ from rectools.models import SASRecModel
 
 from benchmarks.figures import ROOT
 from benchmarks.own_log_runs import SASREC, Lab, spelled
-from h2n.evaluation.own_log.log import EventLog
+from h2n.evaluation.event_log import EventLog
 from h2n.evaluation.own_log.play import day_one, play
 from h2n.evaluation.own_log.rivals.base import RivalRecommender
 from h2n.evaluation.own_log.tasks import Task

@@ -1,8 +1,9 @@
 """The library's front door."""
 
 import os
-import time
+import time as clock
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Self
 
 from h2n.checks import (
@@ -19,9 +20,11 @@ from h2n.checks import (
     check_relation,
     check_reward,
     check_seed_items,
+    check_time,
 )
 from h2n.device import resolve_device
 from h2n.errors import AlreadyLearned, EmptyCatalog, InvalidInput
+from h2n.history.events import check_not_ahead
 from h2n.history_rules import check_history_rules
 from h2n.interactions import as_reward, read_events, read_interactions
 from h2n.items import Item
@@ -84,7 +87,7 @@ class Bandit:
 
     def __len__(self) -> int:
         """The number of items that can be recommended."""
-        self._state.catalog.expire(time.time())
+        self._state.catalog.expire(clock.time())
         return len(self._state.catalog)
 
     def upsert(self, items: Iterable[Item]) -> None:
@@ -132,11 +135,17 @@ class Bandit:
         max_per: Mapping[str, int] | None = None,
         pinned_items: Iterable[Mapping[str, Any]] | None = None,
         return_attributes: Iterable[str] | bool | None = None,
+        time: float | datetime | str | None = None,
         explain: bool = False,
         debug: bool = False,
     ) -> Decision:
-        """Choose up to `k` distinct items that pass every filter, from the catalogue or from `candidates`."""
-        state = self._state
+        """Choose up to `k` distinct items that pass every filter, from the catalogue or from `candidates`.
+
+        With `time` it decides as at that time, for replaying a log. Its rewards then have that time too.
+        """
+        state, now = self._state, clock.time()
+        if time is not None:
+            time = now = check_not_ahead(check_time(time, "time"), "time", now)
         context = check_context(context, context_vector)
         user = None if user_id is None else check_id(user_id, "user_id")
         k = k if type(k) is int and k > 0 else check_whole(k, "k", 1, 2**63)
@@ -145,7 +154,7 @@ class Bandit:
             categories = check_category_filter(categories)
         unwanted = check_history_rules(exclude_history, user, state.settings.weights_by_type)
         if unwanted and user is not None:
-            met = state.encounters.excluded(user, state.histories.get(user), unwanted, time.time())
+            met = state.encounters.excluded(user, state.histories.get(user), unwanted, now)
             excluded = met + (excluded or [])
         rules, returned = check_rules(where, boost, max_per, pinned_items), check_return_attributes(return_attributes)
         seeds, relation = check_seed_items(seed_items), check_relation(relation)
@@ -185,11 +194,12 @@ class Bandit:
             uncounted_showings=None if user is None else state.uncounted.get(user),
             rules=rules,
             return_attributes=returned,
+            time=now,
         )
-        decision = state.policy.decide(state.snapshot, state.catalog.view(), [request])[0]
+        decision = state.policy.decide(state.snapshot, state.catalog.view(now), [request])[0]
         items = [choice.item for choice in decision.items]
         slots = list(range(len(items)))
-        decision._shown = Shown(context, user, items, decision.trace, None, decision._evidence, placement, slots)
+        decision._shown = Shown(context, user, items, decision.trace, time, decision._evidence, placement, slots)
         if items:
             decision._waits_as = state.add_round(decision._shown)
         return decision
@@ -219,7 +229,7 @@ class Bandit:
         An event has `user_id`, `item_id` and `type`, and may have `time`, `event_id` and `basket_id`. It counts from
         that user's next request on. One whose `event_id` is known with the same user, item and type is skipped.
         """
-        self._state.record(read_events(events, self._state.settings.weights_by_type, time.time()))
+        self._state.record(read_events(events, self._state.settings.weights_by_type, clock.time()))
 
     def fit(self, rows: Any, *, columns: Mapping[str, str] | None = None) -> None:
         """Warm-start from past interactions: dicts or a data frame, all or nothing.

@@ -35,6 +35,7 @@ class Request:
     return_attributes: list[str] | bool | None = None
     # Serve these ids as they are given, known or not, whatever the filters and the rules say.
     baseline: Sequence[str] | None = None
+    time: float | None = None  # to decide as at; None is now
 
 
 @dataclass(slots=True)
@@ -92,7 +93,7 @@ class Shown:
     def labels(self, rewards: Mapping[str, float], default: float | None) -> "list[Label]":
         """Of the items that have a reward, by id or by default."""
         return [
-            Label(self.context, self.user_id, item, reward, None, False, evidence, self.placement, slot)
+            Label(self.context, self.user_id, item, reward, self.time, False, evidence, self.placement, slot)
             for item, evidence, slot in zip(self.items, self.evidence, self.slots, strict=True)
             if (reward := rewards.get(item.id, default)) is not None
         ]

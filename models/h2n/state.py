@@ -81,7 +81,7 @@ class State:
         if shown.user_id is None:
             return waits_as
         ids = [item.id for item in shown.items]
-        self.encounters.add(SHOWN, shown.user_id, ids, time.time())
+        self.encounters.add(SHOWN, shown.user_id, ids, shown.time or time.time())
         if self.settings.takes_history and not has_prior(shown.evidence[0]):
             counts = self.uncounted.setdefault(shown.user_id, {})
             for item_id in ids:
@@ -94,7 +94,7 @@ class State:
         self.catalog.marks_arrivals |= bool(labels)
         for label in labels:
             if label.reward > self.settings.silence and label.user_id is not None:
-                self.encounters.add(REWARDED, label.user_id, [label.item.id], time.time())
+                self.encounters.add(REWARDED, label.user_id, [label.item.id], label.time or time.time())
                 if label.user_id in self.uncounted:  # this undoes the showings that the model has counted too
                     self.uncounted[label.user_id][label.item.id] = -MOST_SHOWINGS
         if self.is_recording:

@@ -71,8 +71,8 @@ def test_failures_are_no_events_and_a_missing_time_is_a_bad_row(tmp_path, no_plo
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("log.csv --future-days 3", "--future-days is for --protocol own-log"),
-        ("log.csv --no-repeats", "--no-repeats is for --protocol own-log"),
+        ("log.csv --protocol paper --future-days 3", "--future-days is for --protocol own-log"),
+        ("log.csv --protocol paper --no-repeats", "--no-repeats is for --protocol own-log"),
         ("log.csv --variant shifted", "--variant shifted is for --protocol own-log"),
         ("log.csv --protocol own-log --rounds 10000", "--rounds is for --protocol paper"),
         ("log.csv --protocol own-log --variant raw", "own-log has plain, shuffled, shifted"),

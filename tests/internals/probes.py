@@ -57,8 +57,8 @@ def bandit_of_public_log(name):
     """The log in that folder of H2N_TEST_DATA, and a greedy bandit that has recorded it."""
     if "H2N_TEST_DATA" not in os.environ:
         pytest.skip(f"H2N_TEST_DATA does not name a folder with {name}/")
+    from h2n.evaluation.event_folders import read_folder
     from h2n.evaluation.own_log.bandit import BanditRecommender
-    from h2n.evaluation.own_log.folders import read_folder
 
     log = read_folder(Path(os.environ["H2N_TEST_DATA"], name))
     return log, BanditRecommender(log, 0, {"epsilon": 0, "device": "cpu"}).bandit

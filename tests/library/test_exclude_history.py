@@ -1,4 +1,5 @@
 import time
+from datetime import UTC, datetime
 
 import pytest
 
@@ -74,3 +75,19 @@ def test_a_bad_rule_is_named(user_id, rules, field):
     with pytest.raises(InvalidInput) as raised:
         Bandit().recommend(candidates=[Item("a")], user_id=user_id, exclude_history=rules)
     assert raised.value.field == field
+
+
+def test_a_decision_at_a_time_goes_by_that_time_and_so_do_its_rewards():
+    bandit, then = Bandit(seed=0, epsilon=0), datetime(2020, 1, 1, tzinfo=UTC).timestamp()
+    bandit.upsert([Item("a"), Item("gone", expires_at=then + 500)])
+
+    def offered(seconds, **asked):
+        return sorted(choice.id for choice in bandit.recommend(k=2, time=then + seconds, **asked).items)
+
+    bandit.learn(bandit.recommend(user_id="u", only=["a"], time="2020-01-01"), 1)
+    rule = {"user_id": "u", "exclude_history": {"event": "rewarded", "within_seconds": 60}}
+    assert [offered(seconds, **rule) for seconds in (30, 90, 600)] == [["gone"], ["a", "gone"], ["a"]]
+    assert offered(0, candidates=[Item("b", expires_at=then + 1)]) == ["b"]
+    assert len(bandit) == 1
+    with pytest.raises(InvalidInput, match="time: is more than a day ahead"):
+        bandit.recommend(time=1000 * then)

@@ -104,9 +104,9 @@ class Catalog:
             self._begin_write()
             self._set_eligible(np.array(sorted(due)), False)
 
-    def view(self) -> CatalogView:
+    def view(self, now: float | None = None) -> CatalogView:
         """The catalogue as it is now. The tree catches up only here, which lets a bulk load be clustered as a whole."""
-        self.expire(time.time())
+        self.expire(time.time() if now is None else now)
         if self._origin is None:
             is_eligible = self._is_eligible.host
             if self._tree is None:

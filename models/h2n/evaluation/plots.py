@@ -7,6 +7,7 @@ from itertools import cycle, product
 from typing import Any
 
 import numpy as np
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -33,6 +34,22 @@ def regret_figure(results: Mapping[str, Any]) -> Figure:
     names = [plain_text(policy["policy"]) for policy in results["policies"]]
     figure.legend(legend, names, loc="outside right center", frameon=False, handlelength=3.5)
     figure.suptitle(plain_text(f"{results['data']}, {results['variant']}: lower is better"))
+    return figure
+
+
+def replay_figure(results: Mapping[str, Any]) -> Figure:
+    figure = Figure(figsize=(10, 4.8), dpi=110, layout="constrained")
+    axes = figure.subplots()
+    for policy, ((dashes, marker), colour) in zip(results["policies"], cycle(product(STROKES, COLOURS))):
+        curve, name = results["curves"][policy["policy"]], plain_text(policy["policy"])
+        times = np.array(curve["times"]).astype("datetime64[s]")
+        axes.plot(times, curve["ndcg"], color=colour, linestyle=dashes, marker=marker, markersize=4, label=name)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+    axes.set(xlabel="Time (UTC)", ylabel="NDCG@10", ylim=(0, None))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    figure.legend(loc="outside right center", frameon=False)
+    figure.suptitle(plain_text(f"{results['data']}, replayed in time: higher is better"))
     return figure
 
 

@@ -20,9 +20,9 @@ from h2n.records import Request
 class InlineCatalog:
     """`len` counts the eligible candidates."""
 
-    def __init__(self, table: ItemTable, snapshot: Snapshot, *, has_rules: bool) -> None:
+    def __init__(self, table: ItemTable, snapshot: Snapshot, now: float, *, has_rules: bool) -> None:
         self._items, self._snapshot = _InlineItems(table, snapshot, has_rules=has_rules), snapshot
-        self._is_eligible = np.append(False, table.eligible_at(time.time()))
+        self._is_eligible = np.append(False, table.eligible_at(now))
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self._is_eligible))
@@ -88,4 +88,9 @@ def inline_catalog(snapshot: Snapshot, stored: CatalogView, request: Request) ->
         if table.vector_length:
             check_lengths(others, table.vector_length)
         table += ItemTable.of(others)
-    return InlineCatalog(table, snapshot, has_rules=request.rules is not None or bool(request.return_attributes))
+    return InlineCatalog(
+        table,
+        snapshot,
+        request.time or time.time(),
+        has_rules=request.rules is not None or bool(request.return_attributes),
+    )

@@ -1,5 +1,6 @@
 """`h2n simulate`."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -11,16 +12,18 @@ from h2n_service.cli.imports import read_type_map
 
 if TYPE_CHECKING:
     from h2n.evaluation import Dataset, Simulation
-    from h2n.evaluation.own_log.results import Results
+    from h2n.evaluation.event_log import EventLog
+    from h2n.evaluation.own_log.comparison import Comparison as OwnLogComparison
+    from h2n.evaluation.replay.comparison import Comparison as ReplayComparison
+    from h2n.evaluation.standings import Standings
     from h2n_service.cli.offline import SimulatedFiles
 
 FILES = "Your own files (columns are detected if left out)"
-OWN_LOG = "With --protocol own-log (what is left out follows from the log)"
-ONLY_FOR = {
-    "paper": ("rounds", "candidates", "delay", "click_scale", "max_items"),
-    "own-log": ("future_share", "future_days", "repeats", "time"),
-}
-VARIANTS = {"paper": ("plain", "rotated", "raw"), "own-log": ("plain", "shuffled", "shifted")}
+OWN_LOG = "With --protocol replay or own-log (what is left out follows from the log)"
+Protocol = Literal["replay", "own-log", "paper"]
+PAPER_OPTIONS = ("rounds", "candidates", "delay", "click_scale", "max_items")
+EVENT_OPTIONS = ("future_share", "future_days", "repeats", "time")
+VARIANTS = {"paper": ("plain", "rotated", "raw"), "own-log": ("plain", "shuffled", "shifted"), "replay": ("plain",)}
 
 
 def column(help_text: str, *flag: str, metavar: str = "COLUMN") -> Any:
@@ -46,12 +49,15 @@ def simulate(
         typer.Argument(help="A ratings or purchases file, or a folder of MovieLens, groceries, Yelp or Amazon data."),
     ],
     protocol: Annotated[
-        Literal["paper", "own-log"],
-        typer.Option(help="Start cold with SVD vectors, or learn from the log's past and find its future."),
-    ] = "paper",
+        Protocol | None,
+        typer.Option(
+            help="Replay the log in time; learn from each user's past and find their future; or start cold with SVD "
+            "vectors. Default: replay if the log has times, and otherwise paper."
+        ),
+    ] = None,
     policy: Annotated[
         list[str] | None,
-        typer.Option(help="Repeat it to compare: h2n, h2n:alpha=0.3, vowpal-wabbit, most-popular, ... or all."),
+        typer.Option(help="Repeat it to compare: h2n, h2n:alpha=0.3, trending, most-popular, ... or all."),
     ] = None,
     variant: Annotated[
         Literal["plain", "rotated", "raw", "shuffled", "shifted"],
@@ -90,7 +96,8 @@ def simulate(
         str | None, typer.Option(help="The event's time.", metavar="COLUMN", rich_help_panel=OWN_LOG)
     ] = None,
     future_share: Annotated[
-        float | None, typer.Option(help="The future is this last share of each user's events.", rich_help_panel=OWN_LOG)
+        float | None,
+        typer.Option(help="The future is this last share of the log, or of each user.", rich_help_panel=OWN_LOG),
     ] = None,
     future_days: Annotated[
         float | None, typer.Option(help="The future is this many last days of the log.", rich_help_panel=OWN_LOG)
@@ -106,7 +113,6 @@ def simulate(
     from h2n_service.cli.report import progress, say
     from h2n_service.files import ItemColumns, LogColumns
 
-    _refuse_other_protocols(context, protocol, variant)
     log_columns = LogColumns(item, user, reward, time, positives=positives)
     item_columns = ItemColumns(id_column, category or (), path or ())
     files = SimulatedFiles(
@@ -115,16 +121,22 @@ def simulate(
     plain = SimulatedFiles(data, LogColumns(), None, ItemColumns(), skip_bad_rows)
     if data.is_dir() and (max_items != 2000 or files != plain):
         raise H2NError(f"{data} is a folder, but --items, --max-items and the column options are for a ratings file.")
-    if protocol == "own-log":
-        from h2n.evaluation.own_log.folders import read_folder
-        from h2n.evaluation.own_log.split import choose_rules
-        from h2n.evaluation.own_log.study import Study
-        from h2n_service.cli.own_log import compare, read_events
+    protocol = protocol or _usual_protocol(context, files, policy or (), variant)
+    _refuse_other_protocols(context, protocol, variant)
+    if protocol != "paper":
+        from h2n.evaluation.event_folders import read_folder
+        from h2n_service.cli.event_log import read_events
 
-        log = read_folder(data) if data.is_dir() else read_events(files)
-        study = Study(log, choose_rules(log, future_share, future_days, repeats), variant)
+        is_replay = protocol == "replay"
+        log = read_folder(data, keeps_rare=is_replay) if data.is_dir() else read_events(files, keeps_rare=is_replay)
+        future, chosen_seeds = (future_share, future_days, repeats), range(first_seed, first_seed + seeds)
+        comparison = _comparison(log, is_replay, future, variant, policy, chosen_seeds)
         _make_folder(out)
-        _report(compare(study, policy, range(first_seed, first_seed + seeds)), out)
+        for note in comparison.notes:
+            say(note, problem=True)
+        with progress("Simulating") as advance:
+            standings = comparison.run(advance)
+        _report(standings, out)
         return
     dataset = evaluation.read_dataset(data) if data.is_dir() else _read_files(files, max_items)
     _make_folder(out)
@@ -143,16 +155,53 @@ def simulate(
     _report(results, out)
 
 
+def _given(context: typer.Context, names: Iterable[str]) -> list[str]:
+    return [name for name in names if (source := context.get_parameter_source(name)) and source.name != "DEFAULT"]
+
+
+def _usual_protocol(context: typer.Context, files: "SimulatedFiles", policies: Sequence[str], variant: str) -> Protocol:
+    """The replay for a log with times, unless the command asks for something that only the paper's protocol has."""
+    from h2n.evaluation.event_folders import has_events
+    from h2n.evaluation.replay.comparison import POLICIES
+    from h2n.evaluation.specs import parse_policy
+    from h2n_service.cli.event_log import has_times
+
+    is_other = any(parse_policy(spec)[0] not in (*POLICIES, "all") for spec in policies)
+    if is_other or variant != "plain" or _given(context, PAPER_OPTIONS):
+        return "paper"
+    is_timed = has_events(files.log) if files.log.is_dir() else has_times(files)
+    return "replay" if is_timed or _given(context, EVENT_OPTIONS) else "paper"
+
+
 def _refuse_other_protocols(context: typer.Context, protocol: str, variant: str) -> None:
-    other = "own-log" if protocol == "paper" else "paper"
     if variant not in VARIANTS[protocol]:
+        other = next(name for name, variants in VARIANTS.items() if variant in variants)
         raise H2NError(
             f"--variant {variant} is for --protocol {other}; {protocol} has {', '.join(VARIANTS[protocol])}."
         )
-    for name in ONLY_FOR[other]:
-        if (source := context.get_parameter_source(name)) and source.name != "DEFAULT":
-            flag = "no-repeats" if context.params[name] is False else name.replace("_", "-")
-            raise H2NError(f"--{flag} is for --protocol {other}, and does not apply to {protocol}.")
+    other, options = ("own-log or replay", EVENT_OPTIONS) if protocol == "paper" else ("paper", PAPER_OPTIONS)
+    for name in _given(context, options):
+        flag = "no-repeats" if context.params[name] is False else name.replace("_", "-")
+        raise H2NError(f"--{flag} is for --protocol {other}, and does not apply to {protocol}.")
+
+
+def _comparison(
+    log: "EventLog",
+    is_replay: bool,
+    future: tuple[float | None, float | None, bool | None],
+    variant: str,
+    policies: Sequence[str] | None,
+    seeds: Sequence[int],
+) -> "OwnLogComparison | ReplayComparison":
+    from h2n.evaluation.own_log.comparison import Comparison as OwnLogComparison
+    from h2n.evaluation.own_log.split import choose_rules
+    from h2n.evaluation.own_log.study import Study
+    from h2n.evaluation.replay.comparison import Comparison as ReplayComparison
+    from h2n.evaluation.replay.steps import replay_of
+
+    if is_replay:
+        return ReplayComparison(replay_of(log, *future), policies, seeds)
+    return OwnLogComparison(Study(log, choose_rules(log, *future), variant), policies, seeds)
 
 
 def _make_folder(out: Path) -> None:
@@ -162,7 +211,7 @@ def _make_folder(out: Path) -> None:
         raise H2NError(f"Cannot write to {out}: {error.strerror}.") from error
 
 
-def _report(results: "Simulation | Results", out: Path) -> None:
+def _report(results: "Simulation | Standings", out: Path) -> None:
     from h2n_service.cli.report import say
 
     for line in results.table().splitlines():

@@ -1,6 +1,6 @@
 import pytest
 
-from h2n.evaluation.own_log.log import EventLog
+from h2n.evaluation.event_log import EventLog
 from h2n.evaluation.protocol import World
 from tests.evaluation.logs import shelf_log, tastes_dataset
 

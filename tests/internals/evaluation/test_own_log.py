@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 
 from h2n import H2NError, InvalidInput, Item
+from h2n.evaluation.event_log import EventLog
 from h2n.evaluation.own_log.bandit import BanditRecommender
-from h2n.evaluation.own_log.log import EventLog
 from h2n.evaluation.own_log.play import day_one, live, ndcg
-from h2n.evaluation.own_log.results import Outcome, Results
+from h2n.evaluation.own_log.results import Results
 from h2n.evaluation.own_log.split import DAY, Rules, choose_rules
 from h2n.evaluation.own_log.study import Study
 from h2n.evaluation.own_log.tasks import cut, dead_items
-from h2n.evaluation.own_log.tuning import climb
+from h2n.evaluation.standings import Outcome
+from h2n.evaluation.tuning import climb
 
 
 def events(log):

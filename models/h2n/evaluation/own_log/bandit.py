@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from h2n import Bandit, Decision
-from h2n.evaluation.own_log.log import EventLog
+from h2n.evaluation.event_log import EventLog
 
 
 class BanditRecommender:

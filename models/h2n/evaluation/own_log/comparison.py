@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 
 from h2n.evaluation.own_log.policies import NEEDS_ALS, can_play, choose_policies, has_als, rival_of
-from h2n.evaluation.own_log.results import Outcome, Results
+from h2n.evaluation.own_log.results import Results
 from h2n.evaluation.own_log.rivals.ease import most_items
 from h2n.evaluation.own_log.split import describe
 from h2n.evaluation.own_log.study import Study
 from h2n.evaluation.own_log.tasks import NothingToFind
 from h2n.evaluation.specs import parse_policy
+from h2n.evaluation.standings import Outcome
 
 
 class Comparison:

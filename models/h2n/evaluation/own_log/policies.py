@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from importlib.util import find_spec
 
 from h2n.errors import InvalidInput
 from h2n.evaluation.own_log.rivals import RIVALS
 from h2n.evaluation.specs import parse_policy
+from h2n.evaluation.tuning import check_rival_settings
 
 H2N, TOLD = "h2n", "ease-told"
 POLICIES = (H2N, *RIVALS, TOLD)
@@ -51,12 +51,4 @@ def check_policy(spec: str) -> None:
         return
     if name == "als" and not has_als():
         raise InvalidInput("policy", f"als {NEEDS_ALS}")
-    ladders = RIVALS[rival_of(name)].ladders
-    for key, value in settings.items():
-        if key not in ladders:
-            raise InvalidInput(f"{name}:{key}", f"is unknown; {name} takes {', '.join(ladders)}")
-        whole, may_be_zero = key in ("neighbours", "factors"), 0 in ladders[key]
-        if type(value) not in ((int,) if whole else (int, float)) or not math.isfinite(value):
-            raise InvalidInput(f"{name}:{key}", "must be a whole number" if whole else "must be a number")
-        if value < 0 or (value == 0 and not may_be_zero):
-            raise InvalidInput(f"{name}:{key}", "must be 0 or more" if may_be_zero else "must be above 0")
+    check_rival_settings(name, settings, RIVALS[rival_of(name)].ladders)

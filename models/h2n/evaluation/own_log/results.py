@@ -1,18 +1,10 @@
-"""The outcome of the protocol, as a table, JSON and a plot."""
+"""The outcome of the protocol."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
-from pathlib import Path
-from statistics import fmean
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
-from h2n.evaluation.intervals import Interval, mean_interval
-from h2n.evaluation.own_log.policies import H2N
-from h2n.evaluation.results import markdown_table, save_results
-from h2n.evaluation.specs import parse_policy
+from h2n.evaluation.standings import Standings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,82 +17,10 @@ TITLES = {
 }
 
 
-class Outcome(NamedTuple):
-    """One policy on one seed. `new_only` marks the extra task of a log whose repeats count."""
-
-    policy: str
-    seed: int
-    new_only: bool
-    settings: Mapping[str, Any]
-    measures: Mapping[str, float]
-
-
-class Results:
-    def __init__(self, options: Mapping[str, Any], outcomes: Iterable[Outcome]) -> None:
-        self._options, self._outcomes = dict(options), list(outcomes)
-        self._values: dict[str, dict[str, dict[int, float]]] = {}  # by policy, measure and seed
-        for outcome in self._outcomes:
-            for measure, value in outcome.measures.items():
-                name = f"new_{measure}" if outcome.new_only else measure
-                self._values.setdefault(outcome.policy, {}).setdefault(name, {})[outcome.seed] = value
-        self.measures = [name for name in TITLES if any(name in values for values in self._values.values())]
-        self.policies = sorted(self._values, key=lambda policy: -self._mean(policy, "live"))
-        self.bandits = [policy for policy in self.policies if parse_policy(policy)[0] == H2N]
-
-    def interval(self, policy: str, measure: str) -> Interval | None:
-        by_seed = self._by_seed(policy, measure)
-        return mean_interval(list(by_seed.values())) if by_seed else None
-
-    def lead(self, policy: str, measure: str, rivals: Sequence[str] | None = None) -> tuple[Interval, str] | None:
-        """A policy over the rival with the best mean, and that rival. Their visits are alike, so seeds are paired."""
-        names = [name for name in self.policies if name not in self.bandits] if rivals is None else rivals
-        best = max(names, key=lambda name: self._mean(name, measure), default="")
-        ours, theirs = self._by_seed(policy, measure), self._by_seed(best, measure)
-        seeds = sorted(ours.keys() & theirs.keys())
-        if not seeds or not all(theirs[seed] for seed in seeds):
-            return None
-        return mean_interval([ours[seed] / theirs[seed] for seed in seeds]), best
-
-    def table(self) -> str:
-        """A Markdown table. Brackets hold 95% intervals over seeds."""
-        rows = []
-        for policy in self.policies:
-            intervals = [self.interval(policy, measure) for measure in self.measures]
-            digits = [".3f" if self._top(measure) >= 0.05 else ".4f" for measure in self.measures]
-            rows.append([policy, *(format(i, d) if i else "" for i, d in zip(intervals, digits, strict=True))])
-        for policy in self.bandits:
-            leads = [self.lead(policy, measure) for measure in self.measures]
-            if any(leads):
-                cells = [f"{lead[0]:.2f} {lead[1]}" if lead else "" for lead in leads]
-                rows.append([f"{policy} over the best rival", *cells])
-        return markdown_table(["Policy", *(TITLES[measure] for measure in self.measures)], rows)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The options, each policy's figures with the best live first, and every run with its settings."""
-        policies = []
-        for policy in self.policies:
-            entry: dict[str, Any] = {"policy": policy}
-            for measure in self.measures:
-                if interval := self.interval(policy, measure):
-                    entry[measure] = asdict(interval) | {"by_seed": list(self._by_seed(policy, measure).values())}
-                if policy in self.bandits and (lead := self.lead(policy, measure)):
-                    entry[measure]["over_best_rival"] = asdict(lead[0]) | {"rival": lead[1]}
-            policies.append(entry)
-        return {**self._options, "policies": policies, "runs": [outcome._asdict() for outcome in self._outcomes]}
+class Results(Standings):
+    titles, ranked_by, plot_name = TITLES, "live", "own-log.png"
 
     def plot(self) -> Figure:
         from h2n.evaluation.own_log.plot import bars_figure
 
         return bars_figure(self.to_dict(), {measure: TITLES[measure] for measure in self.measures}, self.bandits)
-
-    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        return save_results(folder, self.table(), self.to_dict(), self.plot, "own-log.png")
-
-    def _by_seed(self, policy: str, measure: str) -> dict[int, float]:
-        return self._values.get(policy, {}).get(measure, {})
-
-    def _mean(self, policy: str, measure: str) -> float:
-        return fmean(self._by_seed(policy, measure).values() or [-1])
-
-    def _top(self, measure: str) -> float:
-        return max(self._mean(policy, measure) for policy in self.policies)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from h2n.evaluation.arrays import Floats, Ints
-from h2n.evaluation.own_log.log import EventLog
+from h2n.evaluation.event_log import EventLog
 from h2n.evaluation.own_log.play import DAY_ONE_SLOTS, ndcg
 from h2n.evaluation.own_log.tasks import NothingToFind, new_task
 

@@ -6,13 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from h2n.errors import InvalidInput
 from h2n.evaluation.arrays import Ints
-from h2n.evaluation.own_log.log import EventLog
+from h2n.evaluation.event_log import DAY, EventLog
 
-DAY = 86_400
 USUAL_SHARE, USUAL_DAYS = 0.2, 14
-FEWEST_REPEATS = 0.1  # a few duplicate rows do not make a log one of buying again
 
 
 @dataclass(frozen=True)
@@ -28,25 +25,13 @@ def choose_rules(
     log: EventLog, share: float | None = None, days: float | None = None, repeats: bool | None = None
 ) -> Rules:
     """What is left out follows from the log."""
-    if share is not None and days is not None:
-        raise InvalidInput("--future-share", "cannot be given together with --future-days")
-    if share is not None and not 0 < share < 1:
-        raise InvalidInput("--future-share", "must be above 0 and below 1")
-    if days is not None:
-        if log.times is None:
-            raise InvalidInput("--future-days", f"needs times, and {log.name} has no usable ones; try --time COLUMN")
-        if not 0 < days < (span := np.ptp(log.times) / DAY):
-            raise InvalidInput("--future-days", f"must be above 0 and below the {span:,.1f} days that the log spans")
+    log.check_future(share, days)
     if repeats is None:
-        repeats = repeated_share(log) >= FEWEST_REPEATS
+        repeats = log.has_repeats
     if share is None and days is None and repeats and log.times is not None:
         recent = np.mean(log.times > log.times.max() - USUAL_DAYS * DAY)
         days = USUAL_DAYS if 0.05 <= recent <= 0.25 else None
     return Rules(share or USUAL_SHARE, days, repeats)
-
-
-def repeated_share(log: EventLog) -> float:
-    return 1 - len(log.by_user().items) / len(log)
 
 
 def describe(log: EventLog, rules: Rules) -> list[str]:
@@ -57,7 +42,7 @@ def describe(log: EventLog, rules: Rules) -> list[str]:
     else:
         future = f"the last {100 * rules.share:g}% of each user's events"
     again = "Taking an item again counts" if rules.repeats else "What a user already has is excluded"
-    return [f"The future is {future}.", f"{again} ({repeated_share(log):.0%} of the events are repeats)."]
+    return [f"The future is {future}.", f"{again} ({log.repeated_share:.0%} of the events are repeats)."]
 
 
 def split(log: EventLog, rules: Rules, random: np.random.Generator) -> tuple[EventLog, EventLog]:

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from h2n.errors import InvalidInput
-from h2n.evaluation.own_log.log import EventLog
+from h2n.evaluation.event_log import EventLog
 from h2n.evaluation.own_log.play import Recommender, day_one, play
 from h2n.evaluation.own_log.policies import H2N, TOLD, rival_of
 from h2n.evaluation.own_log.rivals import RIVALS
 from h2n.evaluation.own_log.rivals.base import BatchModel, RivalRecommender
 from h2n.evaluation.own_log.split import Rules, settled_past, split, validation_rules
 from h2n.evaluation.own_log.tasks import VARIANTS, NothingToFind, Task, cut, new_task
-from h2n.evaluation.own_log.tuning import climb
+from h2n.evaluation.tuning import climb
 
 _ENOUGH_SETTLED = 0.9
 

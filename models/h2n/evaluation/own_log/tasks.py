@@ -10,7 +10,7 @@ import numpy as np
 
 from h2n.errors import InvalidInput
 from h2n.evaluation.arrays import Ints
-from h2n.evaluation.own_log.log import EventLog, UserItems
+from h2n.evaluation.event_log import EventLog, UserItems
 from h2n.evaluation.own_log.split import Rules, split
 from h2n.items import Item
 

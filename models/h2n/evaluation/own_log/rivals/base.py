@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from h2n.evaluation.arrays import Floats, Ints
-from h2n.evaluation.own_log.log import EventLog
+from h2n.evaluation.event_log import EventLog
 
 
 class BatchModel(Protocol):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from h2n.evaluation.arrays import Floats, Ints
-from h2n.evaluation.own_log.log import EventLog
+from h2n.evaluation.event_log import EventLog
 
 
 class Bestsellers:

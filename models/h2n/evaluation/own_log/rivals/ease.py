@@ -12,7 +12,7 @@ import numpy as np
 
 from h2n.errors import InvalidInput
 from h2n.evaluation.arrays import Floats, Ints
-from h2n.evaluation.own_log.log import EventLog
+from h2n.evaluation.event_log import EventLog
 from h2n.evaluation.own_log.rivals.base import taken_matrix
 
 LARGEST_SIDE = 8000  # a table of 256 MB

@@ -1,22 +1,26 @@
-"""`h2n simulate --protocol own-log`: reading a team's two files, and playing them."""
+"""A team's two files as a log of events, for the protocols of `h2n simulate` that need no ratings."""
 
-from collections.abc import Sequence
+from itertools import islice
 
-from h2n.evaluation.own_log.comparison import Comparison
-from h2n.evaluation.own_log.log import EventLog
-from h2n.evaluation.own_log.results import Results
-from h2n.evaluation.own_log.study import Study
+from h2n.evaluation.event_log import EventLog
 from h2n_service.cli.offline import SimulatedFiles, good_rows, say_unlisted, show_columns
-from h2n_service.cli.report import progress, say
+from h2n_service.cli.report import say
 from h2n_service.files import BadRow, LogReader, LogRow
 from h2n_service.files.rows import counted
 
+_SAMPLED_ROWS = 10_000
 
-def read_events(files: SimulatedFiles) -> EventLog:
+
+def has_times(files: SimulatedFiles) -> bool:
+    first = islice(files.open_log()[1], _SAMPLED_ROWS)
+    return len({row.time for row in first if isinstance(row, LogRow)} - {None}) > 1
+
+
+def read_events(files: SimulatedFiles, *, keeps_rare: bool) -> EventLog:
     (reader, read), file = files.open_log(), files.log
     items, entries = files.read_items(), list(read)
     show_columns(file, reader)
-    say("The own-log protocol uses only the user, the item and the time.", problem=True)
+    say("This protocol uses only the user, the item and the time.", problem=True)
     # One blank cell must not quietly turn a split by time into a random one.
     timed = 2 * sum(isinstance(row, LogRow) and row.time is not None for row in entries) > len(entries)
 
@@ -34,14 +38,6 @@ def read_events(files: SimulatedFiles) -> EventLog:
     if failures := len(rows) - len(events):
         why = "with no reward above 0; --positives keeps them" if has_rewards else "that are dislikes or returns"
         say(f"Left out {counted(failures, 'row')} {why}.", problem=True)
-    log = EventLog.from_rows(events, items, file.name)
+    log = EventLog.from_rows(events, items, file.name, keeps_rare=keeps_rare)
     say_unlisted(log.catalogue, items, files.items)
     return log
-
-
-def compare(study: Study, policies: Sequence[str] | None, seeds: Sequence[int]) -> Results:
-    comparison = Comparison(study, policies, seeds)
-    for note in comparison.notes:
-        say(note, problem=True)
-    with progress("Simulating") as advance:
-        return comparison.run(advance)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from typing import Any
+
+from h2n.errors import InvalidInput
 
 # A smaller gain is noise, and following it would cost another fit.
 _LEAST_GAIN = 1.002
@@ -34,3 +38,14 @@ def climb(ladders: Mapping[str, Sequence[float]], score: Callable[[dict[str, flo
                         break
                     best = beside
     return settings(best)
+
+
+def check_rival_settings(name: str, settings: Mapping[str, Any], ladders: Mapping[str, Sequence[float]]) -> None:
+    for key, value in settings.items():
+        if key not in ladders:
+            raise InvalidInput(f"{name}:{key}", f"is unknown; {name} takes {', '.join(ladders)}")
+        whole, may_be_zero = key in ("neighbours", "factors", "reach"), 0 in ladders[key]
+        if type(value) not in ((int,) if whole else (int, float)) or not math.isfinite(value):
+            raise InvalidInput(f"{name}:{key}", "must be a whole number" if whole else "must be a number")
+        if value < 0 or (value == 0 and not may_be_zero):
+            raise InvalidInput(f"{name}:{key}", "must be 0 or more" if may_be_zero else "must be above 0")

@@ -1,4 +1,4 @@
-"""Who took what, and when: the input of the protocol."""
+"""Who took what, and when: the input of the replay and the own-log protocol."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from h2n.errors import InvalidInput
 from h2n.evaluation.arrays import Floats, Ints
 from h2n.items import Item
 
+DAY = 86_400
+FEWEST_REPEATS = 0.1  # a few duplicate rows do not make a log one of buying again
 FEWEST_USERS_OF_AN_ITEM = 5
 FEWEST_EVENTS_OF_A_USER = 5
 
@@ -44,11 +46,17 @@ class EventLog:
 
     @classmethod
     def from_rows(
-        cls, rows: Iterable[tuple[str, str, float | None]], catalogue: Iterable[Item] = (), name: str = "data"
+        cls,
+        rows: Iterable[tuple[str, str, float | None]],
+        catalogue: Iterable[Item] = (),
+        name: str = "data",
+        *,
+        keeps_rare: bool = False,
     ) -> EventLog:
-        """From checked `(user_id, item_id, time)` rows, keeping the items with 5 users, then the users with 5 events.
+        """From checked `(user_id, item_id, time)` rows. Times are usable if every row has one and they differ.
 
-        An item missing from `catalogue` has only its id. Times are usable if every row has one and they differ.
+        Unless it `keeps_rare`, only the items with 5 users stay, and then the users with 5 events. An item missing from
+        `catalogue` has only its id.
         """
         user_numbers: dict[str, int] = {}
         item_numbers: dict[str, int] = {}
@@ -61,7 +69,12 @@ class EventLog:
         known = {item.id: replace(item, active=None, expires_at=None) for item in catalogue if item.id in item_numbers}
         listed = [known.get(item_id) or Item(item_id) for item_id in item_numbers]
         events = np.array(users, dtype=np.int64), np.array(items, dtype=np.int64), np.array(times, dtype=np.float64)
-        return _core(cls(name, listed, list(user_numbers), *events))
+        if not users:
+            raise InvalidInput(name, "has no events")
+        log = cls(name, listed, list(user_numbers), *events)
+        log = log if keeps_rare else _core(log)
+        is_timed = log.times is not None and not np.isnan(log.times).any() and np.ptp(log.times) > 0
+        return log if is_timed else replace(log, times=None)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -72,6 +85,29 @@ class EventLog:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.user_ids), len(self.catalogue)
+
+    @property
+    def repeated_share(self) -> float:
+        return 1 - len(self.by_user().items) / len(self)
+
+    @property
+    def has_repeats(self) -> bool:
+        return self.repeated_share >= FEWEST_REPEATS
+
+    def check_future(self, share: float | None, days: float | None) -> None:
+        if share is not None and days is not None:
+            raise InvalidInput("--future-share", "cannot be given together with --future-days")
+        if share is not None and not 0 < share < 1:
+            raise InvalidInput("--future-share", "must be above 0 and below 1")
+        if days is not None:
+            if self.times is None:
+                raise InvalidInput(
+                    "--future-days", f"needs times, and {self.name} has no usable ones; try --time COLUMN"
+                )
+            if not 0 < days < (span := np.ptp(self.times) / DAY):
+                raise InvalidInput(
+                    "--future-days", f"must be above 0 and below the {span:,.1f} days that the log spans"
+                )
 
     def take(self, events: Ints) -> EventLog:
         """Those events, in that order. Users and items keep their numbers."""
@@ -91,8 +127,6 @@ class EventLog:
 
 
 def _core(log: EventLog) -> EventLog:
-    if not len(log):
-        raise InvalidInput(log.name, "has no events")
     kept = log.take(np.flatnonzero(log.audiences()[log.items] >= FEWEST_USERS_OF_AN_ITEM))
     kept = kept.take(np.flatnonzero(np.bincount(kept.users)[kept.users] >= FEWEST_EVENTS_OF_A_USER))
     if not len(kept):
@@ -103,6 +137,5 @@ def _core(log: EventLog) -> EventLog:
         )
     kept_users, users = np.unique(kept.users, return_inverse=True)
     kept_items, items = np.unique(kept.items, return_inverse=True)
-    usable = kept.times is not None and not np.isnan(kept.times).any() and np.ptp(kept.times) > 0
     catalogue, user_ids = [log.catalogue[item] for item in kept_items], [log.user_ids[user] for user in kept_users]
-    return EventLog(log.name, catalogue, user_ids, users, items, kept.times if usable else None)
+    return EventLog(log.name, catalogue, user_ids, users, items, kept.times)

@@ -10,19 +10,23 @@ from pathlib import Path
 import numpy as np
 
 from h2n.errors import InvalidInput
-from h2n.evaluation.own_log.log import EventLog
+from h2n.evaluation.event_log import EventLog
 from h2n.evaluation.readers import csv_columns, grocery_item, movies, read_parquet
 from h2n.items import Item
 
 LAST_GROCERY_WEEK = 14
 
 
-def read_folder(folder: Path) -> EventLog:
+def has_events(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in ("movies.csv", "transactions.parquet"))
+
+
+def read_folder(folder: Path, *, keeps_rare: bool = False) -> EventLog:
     if (folder / "movies.csv").is_file():
         catalogue = [Item(movie_id, genres, {"title": title}) for movie_id, title, genres in movies(folder)]
-        return EventLog.from_rows(_ratings(folder / "ratings.csv"), catalogue, "movielens")
+        return EventLog.from_rows(_ratings(folder / "ratings.csv"), catalogue, "movielens", keeps_rare=keeps_rare)
     if (folder / "transactions.parquet").is_file():
-        return _read_groceries(folder)
+        return _read_groceries(folder, keeps_rare)
     problem = "holds neither MovieLens (movies.csv) nor groceries (transactions.parquet); name the log file itself"
     raise InvalidInput(str(folder), problem)
 
@@ -38,7 +42,7 @@ def _ratings(path: Path) -> Iterator[tuple[str, str, float]]:
         yield user_id, movie_id, time
 
 
-def _read_groceries(folder: Path) -> EventLog:
+def _read_groceries(folder: Path, keeps_rare: bool) -> EventLog:
     names = ["household_id", "product_id", "transaction_timestamp", "week"]
     purchases = read_parquet(folder / "transactions.parquet", names)
     households, bought, times, weeks = (purchases[name].to_numpy() for name in names)
@@ -51,4 +55,4 @@ def _read_groceries(folder: Path) -> EventLog:
     ]
     seconds = times[kept].astype("datetime64[s]").astype(np.float64).tolist()
     rows = zip(map(str, households[kept].tolist()), map(str, bought[kept].tolist()), seconds, strict=True)
-    return EventLog.from_rows(rows, catalogue, "groceries")
+    return EventLog.from_rows(rows, catalogue, "groceries", keeps_rare=keeps_rare)
