@@ -10,6 +10,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import accumulate, pairwise
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -42,15 +43,20 @@ def hit_rate(ranks: Iterable[float]) -> float:
     return fmean(rank < math.inf for rank in ranks)
 
 
+def with_ties_shuffled(items: list[str], places: dict[str, int], random: Random) -> list[str]:
+    """Items of one day are in the catalogue's order, which a model can learn. So each such run is taken for a day."""
+    days = accumulate((places[later] < places[earlier] for earlier, later in pairwise(items)), initial=0)
+    return [item for _, _, item in sorted((day, random.random(), item) for day, item in zip(days, items, strict=True))]
+
+
 def beauty(data: Path, seed: int, shuffles: bool = False) -> dict[str, float]:
     """Each user's last item, among all that they have not had. Every history ends on one day."""
     histories = {user: items for user, *items in lines_of(data / "beauty/sequences.txt.gz")}
     with gzip.open(data / "beauty/attributes.json.gz") as file:
         attributes = json.load(file)
-    # Items of one day are in the catalogue's order, which a model can learn. The file does not say which those are.
-    random = Random(seed)
-    for items in histories.values() if shuffles else ():
-        random.shuffle(items)
+    if shuffles:
+        places, random = {item: place for place, item in enumerate(attributes)}, Random(seed)
+        histories = {user: with_ties_shuffled(own, places, random) for user, own in histories.items()}
     bandit = Bandit(seed=seed)
     bandit.upsert(Item(item, list(map(str, own))) for item, own in attributes.items())
     bandit.record(e for user, own in histories.items() for e in events_of(user, own[:-1], "purchase", END, DAY))

@@ -243,7 +243,7 @@ def check_length(features: Any, length: int, field: str) -> int:
     if not isinstance(features, list):
         return length
     if length and len(features) != length:
-        raise InvalidInput(field, f"has {len(features)} numbers, but this bandit's vectors here have {length}")
+        raise InvalidInput(field, f"has {len(features)} numbers, but this bandit's vector_lengths has {length} here")
     return len(features)
 
 

@@ -35,7 +35,7 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
         "uncounted": state.uncounted,
         "random": state.policy.random.getstate(),
         "shown": [
-            [s.context, s.user_id, list(map(_plain, s.items)), s.trace.hex(), s.evidence, s.placement, s.slots]
+            [s.context, s.user_id, list(map(_plain, s.items)), s.trace.hex(), s.evidence, s.placement, s.slots, s.time]
             for s in state.shown
         ],
         "labels": _plain_labels(state.labels),
@@ -83,7 +83,7 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
     version, words, gaussian = document["random"]
     state.policy.random.setstate((version, tuple(words), gaussian))
     state.shown = [
-        Shown(context, user_id, [Item(*fields) for fields in shown], bytes.fromhex(trace), None, *rest)
+        Shown(context, user_id, [Item(*fields) for fields in shown], bytes.fromhex(trace), _time(rest), *rest[:3])
         for context, user_id, shown, trace, *rest in document["shown"]
     ]
     state.uncounted = document.get("uncounted", {})
@@ -104,13 +104,19 @@ def _plain(item: Item) -> list[Any]:
 
 
 def _plain_labels(labels: list[Label]) -> list[list[Any]]:
-    return [[e.context, e.user_id, _plain(e.item), e.reward, e.evidence, e.placement, e.slot] for e in labels]
+    return [[e.context, e.user_id, _plain(e.item), e.reward, e.evidence, e.placement, e.slot, e.time] for e in labels]
 
 
 def _read_labels(rows: list[list[Any]]) -> list[Label]:
     return [
-        Label(context, user, Item(*item), reward, None, False, *rest) for context, user, item, reward, *rest in rows
+        Label(context, user, Item(*item), reward, _time(rest), False, *rest[:3])
+        for context, user, item, reward, *rest in rows
     ]
+
+
+def _time(rest: list[Any]) -> float | None:
+    """Of a showing or a label, after its evidence, its placement and its slot."""
+    return next(iter(rest[3:]), None)
 
 
 def _write_atomically(path: Path, data: bytes) -> None:

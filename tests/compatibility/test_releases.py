@@ -3,6 +3,7 @@
 import gzip
 import json
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -15,7 +16,7 @@ from tests.compatibility.comparing import roughly, without_new_fields
 from tests.compatibility.releases import FIRST_VISITS, RELEASES, library_scores, server_contents, server_scores
 from tests.deploy.tools import VERSION
 from tests.service.shop import catalogue, event, in_taste, items_of, purchases
-from tests.support import Server, Trainer
+from tests.support import Server, Trainer, wait_for
 from tests.support.in_process import LocalServer
 
 STORED = sorted(folder.name for folder in RELEASES.iterdir())
@@ -151,6 +152,20 @@ def test_stored_events_placements_and_rewards_take_todays_meaning(expected, tmp_
         assert api.call("GET", "/placements/cart")["exclude"] == [str(2**70)]
         assert api.stats()["silence"] == "miss"
         assert api.put_items([{"id": "new", "features": [1, 2, 3]}])["created"] == 1
+
+
+@pytest.mark.parametrize("expected", ["0.2.0"], indirect=True)
+def test_events_that_were_staged_before_the_upgrade_count_once_with_their_retry(expected, tmp_path, stores):
+    with closing(sqlite3.connect(tmp_path / "data/h2n.db")) as old, old:
+        [(bandit,)], now = old.execute("SELECT id FROM bandits WHERE name = 'default'"), time.time()
+        row = bandit, "staged", now, 1, now, "1", "view", None, False, "e", None, None, None, None
+        old.execute("INSERT INTO staged_writes VALUES (?, 1, 'events', 1, 1, 0, ?)", [bandit, b"[]"])
+        old.execute("INSERT INTO staged_pieces VALUES (?, 1, 0, ?)", [bandit, json.dumps([[x] for x in row]).encode()])
+        if stores:
+            copy_to_postgres(old, stores["database_url"])
+    with LocalServer(tmp_path, **stores) as server:
+        wait_for(lambda: server.api().request("GET", "/users/staged").is_success, seconds=30)
+        assert server.api().record([event("staged", "1", "view", event_id="e")])["duplicates"] == 1
 
 
 def copy_imported_row(database, key, event):

@@ -92,3 +92,15 @@ def test_a_failed_export_leaves_the_earlier_file_as_it_was(tmp_path):
     with pytest.raises(ConnectionError):
         write_rows(path, ITEM_COLUMNS, item_rows(failing()))
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_an_export_after_a_change_of_vector_lengths_imports_again(bandits, tmp_path):
+    old, new = bandits(), bandits()
+    for length, names in ((4, "ab"), (2, "a")):
+        old.client.configure(vector_lengths={"item": length, "context": length})
+        old.client.upsert(Item(name, features=[1.0] * length) for name in names)
+        old.client.learn(old.client.recommend([0.5] * length), reward=0)
+    assert old.h2n("export", tmp_path).status == 0
+    assert new.h2n("import", "items", tmp_path / "items.jsonl").status == 0
+    assert "Imported 2 " in new.h2n("import", "log", tmp_path / "log.jsonl").text
+    assert {item.id: item.features for item in new.client.items()} == {"a": [1, 1], "b": None}

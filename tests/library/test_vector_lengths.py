@@ -29,10 +29,10 @@ def test_inline_candidates_do_not_bind_a_catalogue_without_vectors(tmp_path):
 def test_a_set_length_binds_before_any_vector(tmp_path):
     Bandit(vector_lengths={"item": 3, "context": 2}).save(tmp_path / "bandit")
     bandit = Bandit.load(tmp_path / "bandit")
-    with pytest.raises(InvalidInput, match="have 3"):
+    with pytest.raises(InvalidInput, match="has 3 here"):
         bandit.upsert(items(2))
     bandit.upsert(items(3))
-    with pytest.raises(InvalidInput, match="have 2"):
+    with pytest.raises(InvalidInput, match="has 2 here"):
         bandit.recommend([1.0])
     for bad in ({"item": 0}, {"context": 4097}, {"user": 2}, 3):
         with pytest.raises(InvalidInput, match="vector_lengths"):

@@ -119,3 +119,40 @@ def test_retention_catches_up_after_a_long_stop(own_server, wrong_clock, monkeyp
         monkeypatch.setattr(retention_time, "_CATCH_UP_RATE", 1e12)
         api.prune()
         assert read_log(api) == []
+
+
+def test_a_clock_that_stays_years_behind_changes_nothing_that_is_stored(own_server, wrong_clock):
+    api = own_server().api().new_bandit(ABC)
+    api.record([event("u", item, time=time.time() - n * DAY) for n, item in enumerate(ABC)])
+    api.feedback(api.recommend(user_id="u")["round_id"])
+    api.prune()
+    before = api.history("u"), read_log(api)
+    with wrong_clock(-3 * YEAR, believed=True):
+        api.prune()
+        api.prune()
+    api.prune()
+    assert (api.history("u"), read_log(api)) == before
+
+
+def test_a_round_from_a_clock_a_little_ahead_is_closed_and_takes_a_later_click(own_server, wrong_clock):
+    api = own_server().api().new_bandit(ABC, event_rewards={"click": 1})
+    with wrong_clock(300, believed=True):
+        round_id = api.recommend(only=["a"])["round_id"]
+    api.prune()
+    api.train()
+    with wrong_clock(602, believed=True):
+        assert api.train()["learned"] == 1
+        api.feedback(round_id)
+        assert api.train()["learned"] == 2
+        assert column(api.round(round_id), "label") == {"a": 1}
+
+
+def test_entries_from_the_future_keep_their_order_also_if_they_differ_only_in_time(own_server, wrong_clock):
+    api = own_server().api().new_bandit(ABC)
+    with wrong_clock(30 * DAY, believed=True):
+        for user, item in ("ua", "va", "vc", "vb"):
+            api.record([event(user, item, event_id="e")])
+        api.call("POST", "/users/merge", {"from": "u", "into": "v"})
+    api.prune()
+    assert [entry["item_id"] for entry in api.history("v")] == list("bcaa")
+    assert api.history("v")[0]["time"] == pytest.approx(time.time(), abs=60)

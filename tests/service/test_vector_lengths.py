@@ -50,6 +50,7 @@ def test_a_team_changes_its_embeddings(new_bandit):
     invalid(api.request("PUT", "/items", {"items": items(4, "d")}), "items[0].features")
     invalid(api.request("POST", "/recommend", {"context": [1, 2]}), "context")
     api.put_items(items(8))
+    assert len(api.ids(k=3)) == 3  # so that the next change meets a catalogue in use
     api.call("PATCH", "/items", {"items": [{"id": "c", "attributes": {"price": 1}}]})
     assert sorted(api.ids(k=3, context=[1, 2, 3])) == ["a", "b", "c"]
     assert len(api.call("GET", "/items/c")["features"]) == 4
@@ -69,3 +70,14 @@ def test_a_set_length_binds_before_any_vector_and_a_bad_one_changes_nothing(new_
     for bad, field in (({"item": 0}, "item"), ({"context": 4097}, "context"), ({"user": 2}, "user")):
         invalid(api.request("PUT", f"/bandits/{api.name}", {"vector_lengths": bad}), f"vector_lengths.{field}")
     assert api.configure(vector_lengths={"context": 2})["vector_lengths"] == {"item": 3, "context": 2}
+
+
+def test_a_late_reward_for_inline_candidates_does_not_give_the_model_their_length(new_bandit):
+    api = new_bandit(seed=0)
+    late = api.recommend(candidates=items(2))["round_id"]
+    api.put_items(items(64))
+    api.train()
+    api.feedback(late)
+    api.wait_until_learned(1)
+    teach(api)
+    assert has_learned_the_vectors(api, 64)

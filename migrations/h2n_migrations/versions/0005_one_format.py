@@ -27,6 +27,7 @@ HAS_UNNAMED_STAGE = {
     "sqlite": """CAST(record AS TEXT) LIKE '%"split"_true%'""",
     "postgresql": """record LIKE CAST('%"split"_true%' AS bytea)""",
 }
+OF_EVENTS = "(bandit_id, write_id) IN (SELECT bandit_id, id FROM staged_writes WHERE kind = 'events')"
 PAGE = 2000
 
 
@@ -57,15 +58,13 @@ def upgrade() -> None:
             run("UPDATE bandits SET item_length_is_tentative = true WHERE id = :id", id=bandit_id)
     op.drop_index("events_by_import_key")
 
+    rewrite("staged_pieces", ["bandit_id", "write_id", "place"], "body", with_identities, OF_EVENTS)
     rewrite("placements", ["bandit_id", "name"], "body", with_text_ids)
     rewrite("summaries", ["bandit_id", "placement", "seconds", "start"], "sums", with_named_sums)
     rewrite("rounds", ["id", "bandit_id"], "record", with_named_stage, HAS_UNNAMED_STAGE[op.get_bind().dialect.name])
 
 
 def give_events_identities() -> None:
-    def identity(*parts: str) -> int:
-        return int(hashlib.md5("\x1f".join(parts).encode(), usedforsecurity=False).hexdigest()[:15], 16)
-
     dialect = op.get_bind().dialect.name
     if dialect == "sqlite":
         driver: Any = op.get_bind().connection.driver_connection
@@ -75,6 +74,16 @@ def give_events_identities() -> None:
     named = sa.text("event_id IS NOT NULL")
     columns = ["bandit_id", "event_id", "identity"]
     op.create_index("events_by_id", "events", columns, unique=True, sqlite_where=named, postgresql_where=named)
+
+
+def identity(*parts: str) -> int:
+    return int(hashlib.md5("\x1f".join(parts).encode(), usedforsecurity=False).hexdigest()[:15], 16)
+
+
+def with_identities(piece: list[list[Any]]) -> list[list[Any]]:
+    """Of a staged write of events, by column. Their rewards stay last."""
+    *fields, rewards = piece
+    return [*fields, list(map(identity, fields[1], fields[5], fields[6])), rewards]
 
 
 def convert_settings(bandit_id: int, settings: dict[str, Any]) -> dict[str, Any]:

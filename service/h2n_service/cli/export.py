@@ -25,7 +25,14 @@ def export(
     """Write the catalogue, the log and the events as files that `h2n import` reads back."""
     from h2n.tables import EVENT_FIELDS
     from h2n_service.cli.report import say, tracked
-    from h2n_service.files.export import ITEM_COLUMNS, event_rows, item_rows, log_rows, write_rows
+    from h2n_service.files.export import (
+        ITEM_COLUMNS,
+        event_rows,
+        item_rows,
+        log_rows,
+        without_outdated_vectors,
+        write_rows,
+    )
     from h2n_service.files.log import EXPORTED
     from h2n_service.files.rows import counted
 
@@ -34,7 +41,7 @@ def export(
     if not force and (existing := [str(path) for path in paths.values() if path.exists()]):
         raise H2NError(f"{' and '.join(existing)} would be replaced. Choose another folder, or pass --force.")
     with connect(url, bandit, admin_key) as client:
-        stats = client.stats()
+        stats, lengths = client.stats(), client.info().vector_lengths
         events = tracked("Events", client.events(), stats.events)
         rounds = tracked("Log", client.log(since=start, until=end), stats.rounds + stats.imported)
         contents = {
@@ -46,7 +53,7 @@ def export(
             columns, rows, noun = contents[name]
             try:
                 folder.mkdir(parents=True, exist_ok=True)
-                count = write_rows(path, columns, rows)
+                count = write_rows(path, columns, (without_outdated_vectors(row, lengths) for row in rows))
             except OSError as error:
                 raise H2NError(f"Cannot write {path}: {error.strerror}.") from error
             say(f"Wrote {counted(count, noun)} to {path}.")

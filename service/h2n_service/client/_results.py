@@ -249,7 +249,7 @@ class BanditInfo(Result):
     event_rewards: dict[str, float]
     history_days: float
     new_items: dict[str, Any]
-    vector_lengths: dict[str, int | None] | None = None
+    vector_lengths: dict[str, int | None]
     """Under `item` and `context`."""
 
 

@@ -1,7 +1,8 @@
 """The time by which retention deletes.
 
 Deleting cannot be undone, and a process that starts three years late cannot tell a wrong clock from a long stop. So
-this time catches up with the clock gradually, while the trainer runs.
+this time catches up with the clock gradually, while the trainer runs. Nor does it follow a clock that is behind, to
+which all that is stored would seem to be from the future.
 """
 
 from __future__ import annotations
@@ -31,11 +32,14 @@ class RetentionTime:
         now, ticks = clock.now(), time.monotonic()
         # A machine that was paused has not run meanwhile.
         run_seconds, self._asked_at = min(ticks - self._asked_at, _BELIEVED_GAP_SECONDS), ticks
-        if now - state.pruned_at <= _BELIEVED_GAP_SECONDS or self._doubted_seconds > _LONGEST_DOUBT_SECONDS:
+        is_near = -clock.TOLERANCE_SECONDS <= now - state.pruned_at <= _BELIEVED_GAP_SECONDS
+        if is_near or self._doubted_seconds > _LONGEST_DOUBT_SECONDS:
             self._doubted_seconds = 0.0
             return now
         if not self._doubted_seconds:
             details = {"bandit": state.name, "ahead_seconds": round(now - state.pruned_at)}
-            log.warning("The clock has jumped since the last pruning, so retention catches up slowly", extra=details)
+            log.warning("The clock has jumped since the last pruning, so retention follows it slowly", extra=details)
         self._doubted_seconds += run_seconds
+        if now < state.pruned_at:
+            return state.pruned_at
         return min(now, state.pruned_at + _CATCH_UP_RATE * run_seconds)

@@ -3,7 +3,7 @@
 import csv
 import gzip
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from h2n_service.files.spreadsheet import protect
 from h2n_service.files.times import iso_time
 
 ITEM_COLUMNS = ("id", "categories", "features", "active", "expires_at", "vector", "attributes", "blocked")
+_VECTORS = {"features": "item", "vector": "item", "context": "context", "context_vector": "context"}
 _ASKED = ("k", "eligible", "candidates", "placement", "seed_items", "relation", "base_scores", "history_items")
 
 
@@ -52,6 +53,16 @@ def log_rows(rounds: Iterable[Round]) -> Iterator[dict[str, Any]]:
                 "request": None if slot else request_of(logged),
                 "context_vector": logged.context_vector,
             }
+
+
+def without_outdated_vectors(row: dict[str, Any], lengths: Mapping[str, int | None]) -> dict[str, Any]:
+    """Those from before `vector_lengths` changed are not read, and no bandit would take both lengths."""
+    outdated = {
+        name: None
+        for name, side in _VECTORS.items()
+        if isinstance(row.get(name), list) and lengths[side] not in (None, len(row[name]))
+    }
+    return row | outdated | ({"item": without_outdated_vectors(row["item"], lengths)} if "item" in row else {})
 
 
 def request_of(logged: Round) -> dict[str, Any]:

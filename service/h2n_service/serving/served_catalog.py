@@ -19,6 +19,7 @@ from functools import partial
 from typing import TypeVar
 
 from h2n.catalog import CatalogView
+from h2n.items import embedding_of
 from h2n_service.errors import DatabaseUnavailable
 from h2n_service.serving.background import QUIET_SECONDS, in_background
 from h2n_service.serving.sql import Sql
@@ -108,8 +109,8 @@ class ServedCatalog:
 
     def _is_small(self, changes: catalog.Changes) -> bool:
         """The first item with a vector has the whole catalogue clustered again."""
-        store = self.copy.catalog.store
-        return changes.complete and store.check_lengths(changes.stored) == store.vectors.width
+        had_vectors = self.copy.catalog.store.vectors.width > 0
+        return changes.complete and (had_vectors or all(embedding_of(item) is None for item in changes.stored))
 
     async def _apply_between_batches(self, changes: catalog.Changes) -> None:
         for part in changes.parts(_BETWEEN_BATCHES):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqlalchemy import ColumnElement, Connection, select, update
+from sqlalchemy import Connection, select, update
 
 from h2n_service import clock
 from h2n_service.codec import dumps
@@ -41,8 +41,8 @@ def ready_imports(database: Database, state: BanditState) -> list[ReadyImport]:
 def take(database: Database, state: BanditState, imported: Sequence[ReadyImport], in_doubt: bool) -> TrainingBatch:
     """The live work that is due, beside those imports."""
     due = database.read(tasks.read_live, state.id, LIVE_ENTRIES)
-    if ids := round_ids(due, Kind.CLOSING):
-        busy = database.write(_close_windows, state.id, ids)
+    if ended := {(entry[0], entry[1]) for task in due if task.kind == Kind.CLOSING for entry in task.entries}:
+        busy = database.write(_close_windows, state.id, ended)
         due = [task for task in due if busy.isdisjoint(round_ids([task], Kind.CLOSING))]
     found = [each.stored for each in imported]
     return database.read(_read, state, due + [each.task for each in imported], found, in_doubt)
@@ -119,25 +119,17 @@ def _read(
     return batch
 
 
-def _has_ended(now: float) -> ColumnElement[bool]:
-    """A window that begins in the future was set by a wrong clock, and ends with its task."""
-    ends_at = rounds.c.closes_at + 0
-    return (ends_at <= now) | (
-        (ends_at - rounds.c.window_seconds > now + clock.TOLERANCE_SECONDS) & (ends_at < NOT_STARTED)
-    )
+def _close_windows(connection: Connection, bandit_id: int, ended: set[tuple[str, float]]) -> set[str]:
+    """From here on feedback for these rounds is late. Returns those that feedback holds locked, for a later step.
 
-
-def _close_windows(connection: Connection, bandit_id: int, ids: Sequence[str]) -> set[str]:
-    """From here on feedback for these rounds is late. Returns those that feedback holds locked, for a later step."""
-    busy: set[str] = set()
-    for chunk in chunks(ids):
-        still_open = select(rounds.c.id).where(
-            rounds.c.bandit_id == bandit_id, rounds.c.id.in_(chunk), ~rounds.c.closed
-        )
-        still_open = still_open.where(_has_ended(clock.now()))
+    Each comes with its `logged_at`, which tells it from a namesake that was served after an erasure.
+    """
+    busy, own = set[str](), rounds.c.bandit_id == bandit_id
+    for chunk in chunks([round_id for round_id, _ in ended]):
+        found = connection.execute(select(rounds.c.id, rounds.c.logged_at).where(own, rounds.c.id.in_(chunk))).all()
+        ids = [row.id for row in found if tuple(row) in ended]
+        still_open = select(rounds.c.id).where(own, rounds.c.id.in_(ids), ~rounds.c.closed)
         unlocked = still_open.with_for_update(key_share=True, skip_locked=True).correlate(None)
-        connection.execute(
-            update(rounds).where(rounds.c.bandit_id == bandit_id, rounds.c.id.in_(unlocked)).values(closed=True)
-        )
+        connection.execute(update(rounds).where(own, rounds.c.id.in_(unlocked)).values(closed=True))
         busy.update(connection.scalars(still_open))
     return busy

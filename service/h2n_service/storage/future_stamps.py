@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from sqlalchemy import Connection, case, select, tuple_, update
+from sqlalchemy import Connection, bindparam, case, select, update
 
 from h2n_service import clock
 from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.imports import TICK
 from h2n_service.domain.rounds import NOT_STARTED
 from h2n_service.storage import history_cache
 from h2n_service.storage.database import Database
@@ -25,6 +26,8 @@ def correct(database: Database, state: BanditState) -> int:
     def move(connection: Connection) -> int:
         earlier = update(tasks).values(due_at=tasks.c.due_at - tasks.c.added_at + now, added_at=now)
         moved = connection.execute(earlier.where(tasks.c.id.in_(ids))).rowcount if ids else 0
+        if now < state.pruned_at - clock.TOLERANCE_SECONDS:  # it may be this clock that is wrong
+            return moved
         # A task knows its round by `logged_at`, so rounds wait until no task can be left.
         if not (moved or state.training_lag):
             moved += _move_rounds(connection, state.id, now, future)
@@ -49,7 +52,11 @@ def _move_entries(connection: Connection, bandit_id: int, now: float, future: fl
     if not (found := connection.execute(page.limit(_PAGE)).all()):
         return 0
     history_cache.void_all(connection)
-    time = case((events.c.time > future, now), else_=events.c.time)
-    return connection.execute(
-        update(events).where(own, tuple_(*place).in_(found)).values(stored_at=now, time=time)
-    ).rowcount
+    # Each gets a time of its own, which keeps their order and their keys apart.
+    changes = [
+        {"user": user_id, "old": time, "own": serial, "new": now - back * TICK if time > future else time}
+        for back, (user_id, time, serial) in enumerate(sorted(found, key=lambda row: -row.time))
+    ]
+    same = (column == bindparam(name) for column, name in zip(place, ("user", "old", "own"), strict=True))
+    connection.execute(update(events).where(own, *same).values(stored_at=now, time=bindparam("new")), changes)
+    return len(changes)

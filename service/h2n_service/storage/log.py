@@ -96,7 +96,7 @@ def read_page(
     """Rounds in the order of logging, until `limit` or about `budget` bytes, and the place to go on from, if any."""
     since, until = span
     wanted_rows = [rounds.c.created_at >= since, rounds.c.created_at < until]
-    # An imported round of any age can lie anywhere, so a span is searched for to the log's end, a stretch per page.
+    # A round from a backlog is logged long after it was served, so a span is sought to the log's end, in stretches.
     end = None
     if since > -NOT_STARTED or until < NOT_STARTED:
         end = connection.execute(_after(bandit_id, after, *_PLACE).offset(_SCANNED_ROUNDS - 1).limit(1)).first()

@@ -96,8 +96,9 @@ class BanditTrainer:
             log.warning(
                 "Rows from a clock that was ahead are moved to now", extra={"bandit": state.name, "rows": moved}
             )
-        state = replace(state, pruned_at=self._retention_time.after(state))
-        write(leases.advance, state, pruned_at=state.pruned_at)
+        pruned_at = self._retention_time.after(state)
+        write(leases.advance, state, pruned_at=pruned_at)
+        state = replace(state, pruned_at=min(pruned_at, clock.now()))
         write(retention.prune_summaries, state)
         write(staged.forget_finished, state.id, state.pruned_at - _HOUR)
         # Seldom, because it reads every tally.

@@ -56,8 +56,8 @@ class Learners:
 
     def untrained(self, state: BanditState) -> Paired:
         paired = Paired(Learner(state.settings.learning, self._device))
-        if state.learned:  # the log may begin with vectors of a length that has since been changed
-            paired.learner.use_lengths(Lengths(state.context_length, state.item_length))
+        # Its first label may have a vector of a length that has since been changed.
+        paired.learner.use_lengths(Lengths(state.context_length, state.item_length))
         paired.take_neighbours(state, self.newest_neighbours(state))
         return paired
 

@@ -169,6 +169,7 @@ class Trainer:
 
     def _step(self, state: BanditState, turn: _Turn) -> None:
         if time.monotonic() >= turn.prune_at:
+            turn.prune_at = time.monotonic() + self._config.prune_seconds  # so that a failure does not stop learning
             with metrics.TRAINER_SECONDS.labels("prune").time():
                 more = turn.trainer.prune(state)
             turn.prune_at = time.monotonic() + (0.5 if more else self._config.prune_seconds)
