@@ -16,9 +16,14 @@ from tests.support.in_process import PATIENT, LocalServer
 # For a real process that several tests share.
 SHARED = PATIENT | {"prune_seconds": 2}
 TESTS = Path(__file__).parent
-# The tests under these paths are `slow`, as are those that start a Postgres of their own. Others say so themselves.
+# The tests under these paths are `slow`, as are those that need Postgres. Others say so themselves.
 SLOW = ("compatibility/", "contract/", "dashboard/", "deploy/", "faults/", "guides/")
-SLOW += ("service/test_forking.py", "service/test_kernel_loading.py", "service/test_slow_clients.py")
+SLOW += ("library/test_learning.py",)
+# These start real servers or compilers.
+_PROCESSES = "access", "forking", "framing", "kernel_cache", "kernel_loading", "processes", "slow_clients"
+SLOW += tuple(f"service/test_{name}.py" for name in _PROCESSES)
+NEED_POSTGRES = {"postgres", "own_postgres"}
+BACK_ENDS = ["embedded", pytest.param("postgres", marks=pytest.mark.slow)]
 
 
 def group_of(item):
@@ -29,7 +34,7 @@ def group_of(item):
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.relative_to(TESTS).as_posix().startswith(SLOW) or "own_postgres" in item.fixturenames:
+        if item.path.relative_to(TESTS).as_posix().startswith(SLOW) or NEED_POSTGRES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
         item.add_marker(pytest.mark.xdist_group(group_of(item)))
     yield
@@ -109,7 +114,7 @@ def postgres_server(tmp_path_factory, postgres, redis):
         yield started
 
 
-@pytest.fixture(scope="session", params=["embedded", "postgres"])
+@pytest.fixture(scope="session", params=BACK_ENDS)
 def server(request):
     """Runs a test on both back ends."""
     return request.getfixturevalue(f"{request.param}_server")
@@ -136,13 +141,13 @@ def _new_stores(request):
     return {"database_url": postgres.create_database(), "redis_url": redis.url}
 
 
-@pytest.fixture(scope="module", params=["embedded", "postgres"])
+@pytest.fixture(scope="module", params=BACK_ENDS)
 def stores(request):
     """The settings that give a module's own servers a database, on each back end."""
     return _new_stores(request)
 
 
-@pytest.fixture(params=["embedded", "postgres"])
+@pytest.fixture(params=BACK_ENDS)
 def own_server(request, tmp_path):
     """`own_server(**settings)` starts a `LocalServer` on a new database, on each back end. A second call shares it."""
     new_stores = _new_stores(request)

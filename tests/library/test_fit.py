@@ -103,6 +103,7 @@ def bestseller_log(random):
 
 
 @pytest.mark.parametrize("best_rate", [0.3, 0.03])
+@pytest.mark.slow
 def test_bestsellers_are_not_abandoned_for_earning_less_than_a_sure_sale(best_rate):
     bandit, random, earned = shop(), Random(0), []
     bandit.fit(bestseller_log(random))

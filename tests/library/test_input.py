@@ -135,6 +135,7 @@ def test_the_largest_allowed_numbers_leave_the_model_finite(preset):
     assert np.isfinite(list(scores(bandit, [1e30, 1]).values())).all()
 
 
+@pytest.mark.slow
 def test_the_core_needs_no_service_packages_and_its_records_no_torch():
     code = (
         "import sys, h2n; h2n.Choice, h2n.Decision; assert 'torch' not in sys.modules; h2n.Bandit();"

@@ -41,6 +41,7 @@ def rate_after(rewards, reload=None, delay=0, **settings):
     return bandit.recommend().items[0].expected_reward
 
 
+@pytest.mark.slow
 def test_silence_is_a_miss_if_only_clicks_are_reported_also_across_saves(tmp_path):
     clicks = [1, None, None, None, None] * 300
     assert rate_after(clicks) == pytest.approx(0.2, abs=0.07)
