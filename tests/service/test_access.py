@@ -113,7 +113,7 @@ def test_metrics_count_requests_stages_and_rewards_and_show_a_missing_trainer(gu
     assert guarded.metric("h2n_rewards_total", bandit=api.name, status="duplicate") == 1
     assert guarded.metric("h2n_arms_scored_sum", bandit=api.name) == 3
     assert all(guarded.metric("h2n_stage_seconds_count", stage=stage) for stage in ("decide", "commit_rounds"))
-    assert guarded.metric("h2n_training_lag_seconds", bandit=api.name) > 0
+    assert wait_for(lambda: guarded.metric("h2n_training_lag_seconds", bandit=api.name)) > 0  # from the next poll on
     assert guarded.metric("h2n_trainer_up") == 0
     assert (api.stats()["rewards"], api.stats()["unlearned"]) == (1, 1)
     api.call("DELETE", f"/bandits/{api.name}")
