@@ -157,6 +157,7 @@ def test_decisions_go_on_and_a_deletion_holds_while_a_large_change_is_clustered(
     with database_of(server) as database, ThreadPoolExecutor(1) as thread:
         bandit_id = database.read(bandits.find, api.name)
         monkeypatch.setattr(served_catalog, "_prepare", wait_and_prepare)
+        monkeypatch.setattr(bulk_writes, "PIECE_ROWS", len(IDS))  # or a poll may take one piece for a small change
         writing = thread.submit(api.put_items, IDS)
         assert is_clustering.wait(60)
         during = eligible()

@@ -101,8 +101,10 @@ def test_an_erased_user_is_a_stranger_at_once_and_leaves_the_neighbours(new_band
     api.train(rested=True)
     assert "private" not in takers_in_neighbours(api)
 
+    for item in "34":  # without misses both would be expected to pay 1, and chance would choose
+        play(api, 40, {item: 0}, only=[item])
     play(api, 40, {"4": 1}, user_id="u", only=["4"])
-    api.wait_until_learned(80)
+    api.wait_until_learned(160)
     assert api.ids(user_id="u", only=["3", "4"]) == ["4"]
 
 
