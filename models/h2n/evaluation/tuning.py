@@ -1,4 +1,4 @@
-"""Tuning a rival on a validation split."""
+"""A policy's settings: checking those that are given, and tuning a rival's others on a validation split."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from h2n.errors import InvalidInput
+from h2n.settings import Settings
 
 # A smaller gain is noise, and following it would cost another fit.
 _LEAST_GAIN = 1.002
@@ -38,6 +39,10 @@ def climb(ladders: Mapping[str, Sequence[float]], score: Callable[[dict[str, flo
                         break
                     best = beside
     return settings(best)
+
+
+def check_bandit_settings(settings: Mapping[str, Any]) -> None:
+    Settings.from_dict({key: value for key, value in settings.items() if key != "device"})
 
 
 def check_rival_settings(name: str, settings: Mapping[str, Any], ladders: Mapping[str, Sequence[float]]) -> None:

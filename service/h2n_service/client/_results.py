@@ -226,7 +226,7 @@ class Stats(Result):
     events: int
     live_lag_seconds: float
     import_progress: dict[str, Any] | None
-    silence: str | None = None
+    silence: str
     """What a shown item without a reward teaches: `miss` or `unknown`."""
 
 

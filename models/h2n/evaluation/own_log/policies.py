@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from h2n.errors import InvalidInput
 from h2n.evaluation.own_log.rivals import RIVALS
 from h2n.evaluation.specs import parse_policy
-from h2n.evaluation.tuning import check_rival_settings
+from h2n.evaluation.tuning import check_bandit_settings, check_rival_settings
 
 H2N, TOLD = "h2n", "ease-told"
 POLICIES = (H2N, *RIVALS, TOLD)
@@ -45,9 +45,7 @@ def check_policy(spec: str) -> None:
     if name not in POLICIES:
         raise InvalidInput("policy", f"{name!r} is not one of {', '.join(POLICIES)}")
     if name == H2N:
-        from h2n.settings import Settings
-
-        Settings.from_dict({key: value for key, value in settings.items() if key != "device"})
+        check_bandit_settings(settings)
         return
     if name == "als" and not has_als():
         raise InvalidInput("policy", f"als {NEEDS_ALS}")

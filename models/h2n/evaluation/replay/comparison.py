@@ -19,8 +19,7 @@ from h2n.evaluation.replay.rivals import RIVALS, Trending
 from h2n.evaluation.replay.steps import Replay
 from h2n.evaluation.specs import parse_policy
 from h2n.evaluation.standings import Outcome
-from h2n.evaluation.tuning import check_rival_settings, climb
-from h2n.settings import Settings
+from h2n.evaluation.tuning import check_bandit_settings, check_rival_settings, climb
 
 SLOTS, ASKED_STEPS = 10, 3000
 # By name, whether it gets rewards.
@@ -120,7 +119,7 @@ def _choose_policies(asked: Sequence[str] | None, repeats: bool) -> list[str]:
         if name not in able:
             raise InvalidInput("policy", f"{name} needs repeats to count; see --repeats")
         if name in BANDITS:
-            Settings.from_dict({key: value for key, value in settings.items() if key != "device"})
+            check_bandit_settings(settings)
         else:
             check_rival_settings(name, settings, RIVALS[name].ladders)
     return specs
