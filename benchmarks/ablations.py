@@ -24,8 +24,8 @@ from h2n.evaluation.protocol import World
 from h2n.evaluation.readers import read_dataset
 from h2n.evaluation.results import markdown_table
 from h2n.evaluation.runner import play
-from h2n.learning.top_items import TopItems
-from h2n.pipeline import rank
+from h2n.recommend import rank
+from h2n.training.top_items import TopItems
 
 # These runs decide what stays, so they keep off the seeds that the other tables report.
 FIRST_SEED = 100

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import h2n
 from benchmarks.synthetic import contexts_for, trained_bandit
-from h2n.tuning import Tuning
+from h2n.schema.tuning import Tuning
 
 PACKAGE = Path(h2n.__file__).parent
 

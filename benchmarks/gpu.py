@@ -14,12 +14,11 @@ import torch
 from benchmarks.figures import report
 from benchmarks.synthetic import catalogue, contexts_for, give_history, trained_bandit
 from h2n.catalog import Catalog
-from h2n.history.affinity import HistoryModel
-from h2n.model import Snapshot
-from h2n.policy import Policy
-from h2n.records import Request
-from h2n.rules import check_rules
+from h2n.policy.decisions import Policy
+from h2n.schema.records import Request
+from h2n.schema.rules import check_rules
 from h2n.scoring.kernel.loading import has_kernel
+from h2n.storage.models import history_bytes, model_bytes, read_history, read_model
 
 BATCHES = (1, 16, 256, 1024)
 USERS, EVENTS = 500, 50
@@ -28,8 +27,8 @@ HALF = check_rules({"$category": {"$in": [f"department {number}" for number in r
 
 def measure(trained, device, items, requests):
     """Decisions per second and the choices, by batch size. `decide` ends with a copy to the host, so it has waited."""
-    history = HistoryModel.from_bytes(trained.history.to_bytes())
-    snapshot = Snapshot.from_bytes(trained.to_bytes(), torch.device(device), history)
+    history = read_history(history_bytes(trained.history))
+    snapshot = read_model(model_bytes(trained), torch.device(device), history)
     catalog = Catalog(snapshot.settings, snapshot.device)
     for page in catalogue(items):
         catalog.upsert(page)

@@ -87,7 +87,7 @@ def bandit_with_history(size, rounds=1000):
 
 def give_history(bandit, users, each, most_items=20_000):
     """Random neighbours, and histories of the users u0, u1 and so on. Real ones take scipy, which a GPU may lack."""
-    from h2n.features.tokens import id_token
+    from h2n.encoding.tokens import id_token
     from h2n.history.affinity import HistoryModel
     from h2n.history.events import Event
     from h2n.history.evidence import EVIDENCE

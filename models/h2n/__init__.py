@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from h2n.errors import AlreadyLearned, DamagedModel, DeviceUnavailable, EmptyCatalog, H2NError, InvalidInput
-from h2n.items import Item
+from h2n.schema.items import Item
 
 if TYPE_CHECKING:
     from h2n.bandit import Bandit
-    from h2n.records import Choice, Decision
+    from h2n.schema.records import Choice, Decision
 
 __all__ = [
     "AlreadyLearned",
@@ -30,7 +30,7 @@ def __getattr__(name: str) -> Any:
 
         return Bandit
     if name in ("Choice", "Decision"):
-        from h2n import records
+        from h2n.schema import records
 
         return getattr(records, name)
     raise AttributeError(f"module 'h2n' has no attribute {name!r}")

@@ -6,7 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Self
 
-from h2n.checks import (
+from h2n.errors import AlreadyLearned, EmptyCatalog, InvalidInput
+from h2n.history.events import check_not_ahead
+from h2n.history.reading import as_reward, read_events, read_interactions
+from h2n.model import Snapshot
+from h2n.runtime.device import resolve_device
+from h2n.schema.checks import (
     check_attributes,
     check_base_scores,
     check_category_filter,
@@ -22,20 +27,15 @@ from h2n.checks import (
     check_seed_items,
     check_time,
 )
-from h2n.device import resolve_device
-from h2n.errors import AlreadyLearned, EmptyCatalog, InvalidInput
-from h2n.history.events import check_not_ahead
-from h2n.history_rules import check_history_rules
-from h2n.interactions import as_reward, read_events, read_interactions
-from h2n.items import Item
-from h2n.model import Snapshot
-from h2n.records import Decision, Request, Shown
-from h2n.rules import check_return_attributes, check_rules
-from h2n.saving import read_state, write_state
+from h2n.schema.history_rules import check_history_rules
+from h2n.schema.items import Item
+from h2n.schema.records import Decision, Request, Shown
+from h2n.schema.rules import check_return_attributes, check_rules
+from h2n.schema.settings import Settings, check_vector_lengths
+from h2n.schema.tuning import check_whole
 from h2n.scoring.kernel.loading import load_kernel_for
-from h2n.settings import Settings, check_vector_lengths
 from h2n.state import State, check_size
-from h2n.tuning import check_whole
+from h2n.storage.bandits import read_state, write_state
 
 # Training on a few rewards at once costs a fraction of training on each, and earns the same.
 _MOST_WAITING_LABELS = 10

@@ -9,17 +9,17 @@ from h2n.errors import DamagedModel, InvalidInput
 from h2n.history.encounters import IMPORTED, Encounters
 from h2n.history.events import Event, are_ratings, reward_weight
 from h2n.history.store import Histories
-from h2n.history_rules import REWARDED, SHOWN
-from h2n.learning import Learner
-from h2n.learning.affinity_loss import fit_history
 from h2n.model import Snapshot, snapshot_bytes_bound
 from h2n.model.fading import MOST_SHOWINGS
 from h2n.model.inputs import Lengths
 from h2n.model.logged import has_prior
-from h2n.policy import Policy
-from h2n.records import Label, Shown
-from h2n.settings import Settings
-from h2n.silence import Silence
+from h2n.policy.decisions import Policy
+from h2n.schema.history_rules import REWARDED, SHOWN
+from h2n.schema.records import Label, Shown
+from h2n.schema.settings import Settings
+from h2n.training.affinity_loss import fit_history
+from h2n.training.learner import Learner
+from h2n.training.silence import Silence
 
 _MOST_MODEL_BYTES = 2**31
 _NEW_SHARE = 0.2

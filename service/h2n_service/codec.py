@@ -10,8 +10,8 @@ from typing import Any
 
 import orjson
 
-from h2n.checks import check_text
 from h2n.errors import InvalidInput
+from h2n.schema.checks import check_text
 
 loads = orjson.loads
 

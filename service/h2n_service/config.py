@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from h2n.checks import Limits
+from h2n.schema.checks import Limits
 from h2n_service.errors import StartupError
 
 MIB = 1 << 20

@@ -28,7 +28,7 @@ def start_torch(config: Config) -> torch.device:
     """Imports torch, which takes seconds, so callers first do whatever can fail quickly."""
     import torch
 
-    from h2n.device import cpu_quota, resolve_device
+    from h2n.runtime.device import cpu_quota, resolve_device
 
     torch.set_num_threads(min(config.threads, cpu_quota()))
     return resolve_device(config.device)

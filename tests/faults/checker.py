@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import torch
 
-from h2n.model import Snapshot
+from h2n.storage.models import read_model
 from tests.faults.cluster import BANDITS, IMPORTING
 from tests.faults.traffic import GIVEN_UP
 from tests.faults.visitors import ERASURE, EVENTS, IMPORT, ITEMS, MERGE, REWARD, ROUND, SLATE
@@ -155,7 +155,7 @@ def _check_learning(api, rows, visitors, ever_learned):
     # The model counts what it was trained on by itself, so this does not rest on the service's own books.
     stats, total = api.stats(), len(due.keys() | erased)
     file = api.request("GET", f"/models/{stats['model_version']}/file").content
-    in_model = Snapshot.from_bytes(file, torch.device("cpu")).labels_learned
+    in_model = read_model(file, torch.device("cpu")).labels_learned
     for source, learned in (("/stats", stats["learned"]), ("the model", in_model)):
         if learned != total:
             kind = "learned twice" if learned > total else "not learned"

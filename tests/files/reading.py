@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from h2n.settings import EVENT_WEIGHTS
+from h2n.schema.settings import EVENT_WEIGHTS
 from h2n_service.files import Dialect, ItemColumns, ItemReader, LogColumns, LogReader
 from h2n_service.files.events import EventColumns, EventReader
 from h2n_service.files.log import open_log

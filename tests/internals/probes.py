@@ -11,10 +11,9 @@ from unittest.mock import patch
 import pytest
 import torch
 
-from h2n import policy
-from h2n.history.affinity import HistoryModel
-from h2n.learning import Learner
-from h2n.model import Snapshot
+from h2n.policy import decisions as policy
+from h2n.storage.models import read_history, read_model
+from h2n.training.learner import Learner
 
 
 def previews(bandit, count, context=None, **asked):
@@ -66,13 +65,13 @@ def bandit_of_public_log(name):
 
 def open_model(api, version):
     """A model's file from a server. Tests read its `version` and its `labels_learned`."""
-    return Snapshot.from_bytes(api.request("GET", f"/models/{version}/file").content, torch.device("cpu"))
+    return read_model(api.request("GET", f"/models/{version}/file").content, torch.device("cpu"))
 
 
 def takers_in_neighbours(api):
     """By item id, how many users the neighbours that are served have seen take it."""
     data = api.request("GET", f"/models/{api.stats()['serving_version']}/neighbours").content
-    neighbours = HistoryModel.from_bytes(data).index.neighbours
+    neighbours = read_history(data).index.neighbours
     return dict(zip(neighbours.ids, neighbours.figures[0].tolist(), strict=True))
 
 

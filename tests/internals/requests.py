@@ -1,7 +1,7 @@
 """Checked requests, as the policy takes them."""
 
-from h2n.records import Request
-from h2n.rules import check_rules
+from h2n.schema.records import Request
+from h2n.schema.rules import check_rules
 
 
 def requests_with_history(bandit):

@@ -4,22 +4,22 @@ import numpy as np
 import pytest
 import torch
 
-from h2n import policy
 from h2n.history.events import NO_EVENTS
 from h2n.history.evidence import Profile
-from h2n.learning import Learner
-from h2n.learning.adam import Adam
-from h2n.learning.category_losses import CategoryLosses
 from h2n.model import algorithm
 from h2n.model.algorithm import Arm, Category, Model
 from h2n.model.signals import SOFT_GAIN, history_signals
 from h2n.model.trace import read_traces
-from h2n.pipeline import read_users
-from h2n.records import Label, Request
+from h2n.policy import decisions as policy
+from h2n.recommend import read_users
 from h2n.retrieval.candidates import Query
 from h2n.retrieval.pool import find_pool
+from h2n.schema.records import Label, Request
 from h2n.scoring.batched.networks import Batch
 from h2n.scoring.batched.scorer import TorchScorer
+from h2n.training.adam import Adam
+from h2n.training.category_losses import CategoryLosses
+from h2n.training.learner import Learner
 from tests.library.shops import contexts, frozen, history_shop, raw_shop, scores, trained, vector_items
 
 FILTERED = {"filter": "always", "shortlist": 0}

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from h2n import Item
 from h2n.catalog import Catalog, key_column
 from h2n.catalog.row_set import room_for
-from h2n.device import CPU
-from h2n.rules import check_rules
-from h2n.settings import Settings
+from h2n.runtime.device import CPU
+from h2n.schema.rules import check_rules
+from h2n.schema.settings import Settings
 from tests.library.filters import IDS, filters, keep_changing, wanted
 from tests.library.shops import contexts, scores, trained, vector_items
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from h2n.encoding.block import encode_items, encode_table
+from h2n.encoding.item_table import ItemTable
 from h2n.errors import InvalidInput
-from h2n.features.block import encode_items, encode_table
-from h2n.features.item_table import ItemTable
-from h2n.items import embedding_of
+from h2n.schema.items import embedding_of
 from h2n_service.api.items.schemas import ItemsBody, checked_items
 from h2n_service.api.loop.candidates import checked_candidates
 from h2n_service.api.problems import problem_document

@@ -10,11 +10,11 @@ import torch
 from h2n import Item
 from h2n.catalog import Catalog, groups
 from h2n.catalog.clustering import k_means, split_evenly
-from h2n.pacing import pausing
-from h2n.records import Request
 from h2n.retrieval.pool import find_pool
-from h2n.rules import check_rules
-from h2n.settings import Settings
+from h2n.runtime.pacing import pausing
+from h2n.schema.records import Request
+from h2n.schema.rules import check_rules
+from h2n.schema.settings import Settings
 from tests.library.shops import trained, vector_items
 
 PATHS = ["a", "a > b", "a > c", "d", "e > f", "e > g"]

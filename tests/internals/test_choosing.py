@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from h2n import Item
-from h2n.policy import Policy
-from h2n.ranking.slate import Ranking, place_draw
-from h2n.records import Request
+from h2n.policy.decisions import Policy
 from h2n.retrieval.shortlist import shortlist
+from h2n.schema.records import Request
+from h2n.slate.slate import Ranking, place_draw
 from tests.library.shops import contexts, frozen, trained
 from tests.library.test_choosing import FILTERED, IDS, ITEMS, SHAPES
 

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from benchmarks.synthetic import give_history
-from h2n import Bandit, Item, policy
-from h2n.records import Request
+from h2n import Bandit, Item
+from h2n.policy import decisions as policy
+from h2n.schema.records import Request
 from tests.internals.requests import requests_with_history
 from tests.library.shops import contexts, frozen, shelved_shop, trained
 from tests.library.test_cuda import SHAPES, needs_cuda

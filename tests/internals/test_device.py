@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from h2n import device, policy
 from h2n.catalog import Catalog
-from h2n.history.affinity import HistoryModel
-from h2n.model import Snapshot
-from h2n.policy import Policy
-from h2n.records import Request
+from h2n.policy import decisions as policy
+from h2n.policy.decisions import Policy
+from h2n.runtime import device
+from h2n.schema.records import Request
 from h2n.scoring.batched import scorer as torch_scorer
+from h2n.storage.models import history_bytes, model_bytes, read_history, read_model
 from tests.internals.requests import requests_with_history
 from tests.library.shops import contexts, frozen, history_shop, trained
 
@@ -54,8 +54,8 @@ def test_a_batch_is_sent_once_and_no_value_is_read_before_the_fetch(monkeypatch,
 
     meta, sent, (bandit, requests) = torch.device("meta"), [], shop(epsilon=0.5, **settings)
     state = bandit._state
-    history = state.snapshot.history and HistoryModel.from_bytes(state.snapshot.history.to_bytes())
-    snapshot = Snapshot.from_bytes(state.snapshot.to_bytes(), meta, history)
+    history = state.snapshot.history and read_history(history_bytes(state.snapshot.history))
+    snapshot = read_model(model_bytes(state.snapshot), meta, history)
     catalog = Catalog(state.settings, meta)
     catalog.upsert(list(state.catalog.items()))
     monkeypatch.setattr(torch_scorer, "send", lambda *arguments: sent.append(1) or device.send(*arguments))

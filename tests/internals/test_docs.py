@@ -3,7 +3,7 @@
 from dataclasses import fields
 from pathlib import Path
 
-from h2n.tuning import Tuning
+from h2n.schema.tuning import Tuning
 
 ROOT = Path(__file__).parents[2]
 

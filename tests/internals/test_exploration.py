@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks.learning_cases import BARS, filter_learns_which_aisles_suit
-from h2n.learning import category_losses
 from h2n.model.trace import read_traces
-from h2n.records import Request
+from h2n.schema.records import Request
+from h2n.training import category_losses
 from tests.library.shops import contexts, frozen, trained
 
 

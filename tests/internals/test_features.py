@@ -3,8 +3,9 @@
 import torch
 
 from h2n import Bandit, Item
-from h2n.features.tokens import MOST_CONTEXT_TOKENS, NUMBER_FLAG, context_tokens, id_token
+from h2n.encoding.tokens import MOST_CONTEXT_TOKENS, NUMBER_FLAG, context_tokens, id_token
 from h2n.model import snapshot_bytes_bound
+from h2n.storage.models import model_bytes
 
 
 def tokens(context, **types):
@@ -47,7 +48,7 @@ def test_endless_new_values_fill_bounded_tables_and_keep_the_useful_rows():
     assert set(tokens({"device": "phone"})) <= set(state.snapshot.arrays["context.keys"])
     assert not set(tokens({"request": "r490"})) & set(state.snapshot.arrays["context.keys"])
     assert len(state.learner.replay) == 100
-    assert len(state.snapshot.to_bytes()) < snapshot_bytes_bound(state.settings, 0, 0)
+    assert len(model_bytes(state.snapshot)) < snapshot_bytes_bound(state.settings, 0, 0)
 
 
 def test_of_a_list_stored_before_the_limits_only_the_start_is_read():

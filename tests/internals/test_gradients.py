@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from h2n.features.block import encode_contexts, encode_items
-from h2n.learning.covariance import GradientSums
+from h2n.encoding.block import encode_contexts, encode_items
 from h2n.model import algorithm
 from h2n.model.covariance import Diagonal, Full
 from h2n.model.inputs import Contexts
 from h2n.model.network import backward, forward, initial_weights, pooled_gradients
-from h2n.records import Request
+from h2n.schema.records import Request
+from h2n.training.covariance import GradientSums
 from tests.library.shops import contexts, trained, vector_items
 
 CPU = torch.device("cpu")

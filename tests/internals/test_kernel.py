@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from h2n import policy
 from h2n.model.trace import read_traces
-from h2n.policy import Policy
-from h2n.records import Request
+from h2n.policy import decisions as policy
+from h2n.policy.decisions import Policy
+from h2n.schema.records import Request
 from tests.internals.requests import requests_with_history
 from tests.library.shops import contexts, history_shop, raw_shop, trained
 

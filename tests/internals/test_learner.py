@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from h2n import DamagedModel, Item
-from h2n.records import Label
+from h2n.schema.records import Label
 from tests.library.shops import contexts, scores, trained
 from tests.library.test_fit import shop
 

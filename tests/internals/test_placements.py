@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from benchmarks.placement_cases import ids, shop
-from h2n import policy
-from h2n.learning import Learner
-from h2n.model import Snapshot
 from h2n.model.logged import ANCHORS, TOGETHER, prior_header, read_logged
-from h2n.policy import Policy
-from h2n.ranking.slate import Ranking, WithTrials, place_draw
-from h2n.records import Label, Request, Shown
+from h2n.policy import decisions as policy
+from h2n.policy.decisions import Policy
+from h2n.schema.records import Label, Request, Shown
+from h2n.slate.slate import Ranking, WithTrials, place_draw
+from h2n.storage.models import model_bytes, read_model
+from h2n.training.learner import Learner
 from tests.library.test_placements import home_trained, shop_saved_and_loaded, shop_with_arrivals
 
 
@@ -65,7 +65,7 @@ def test_only_observed_rounds_fade_and_time_undoes_it():
     learner, request = Learner(state.settings, state.snapshot.device, state.snapshot), Request(user_id="u", only=["0"])
 
     def decide():
-        snapshot = Snapshot.from_bytes(learner.snapshot(1).to_bytes(), learner.device)
+        snapshot = read_model(model_bytes(learner.snapshot(1)), learner.device)
         return state.policy.decide(snapshot, state.catalog.view(), [request])[0]
 
     first = decide()

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from h2n.reasons import explain
-from h2n.records import Request
+from h2n.policy.reasons import explain
+from h2n.schema.records import Request
 from tests.internals.requests import request_of
 from tests.library.shops import frozen
 from tests.library.test_reasons import ITEMS, loyal_shop

@@ -3,7 +3,7 @@
 import pytest
 
 from h2n import InvalidInput
-from h2n.rules import check_rules
+from h2n.schema.rules import check_rules
 from tests.library.test_rule_checks import nested
 
 

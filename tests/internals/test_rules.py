@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from h2n import Bandit
-from h2n.records import Request
+from h2n.schema.records import Request
 from tests.internals.probes import preview
 from tests.library.shops import frozen
 from tests.library.test_rules import CONTEXT, EVERY_RULE, ITEMS, SHAPES, shop

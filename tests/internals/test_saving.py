@@ -2,9 +2,10 @@
 
 import pytest
 
-from h2n import Bandit, DamagedModel, InvalidInput, Item, archive
-from h2n.settings import Settings
-from h2n.tuning import PRESETS, Tuning
+from h2n import Bandit, DamagedModel, InvalidInput, Item
+from h2n.schema.settings import Settings
+from h2n.schema.tuning import PRESETS, Tuning
+from h2n.storage import archive
 from tests.library.shops import scores, trained
 
 

@@ -5,14 +5,14 @@ from random import Random
 import numpy as np
 
 from h2n import Item
-from h2n.archive import pack, unpack
 from h2n.catalog.terms import TermIndex
 from h2n.history import baskets
-from h2n.history.affinity import HistoryModel
 from h2n.history.events import Event
 from h2n.history.neighbours import build_neighbours
 from h2n.history.seeds import Related
 from h2n.history.store import Histories
+from h2n.storage.archive import pack, unpack
+from h2n.storage.models import history_bytes, read_history
 from tests.library.test_seeds import COMMON, DAY, bought, flooded_shop, ids, in_tastes, shop, titled
 
 
@@ -75,11 +75,11 @@ def test_basket_links_equal_their_plain_statement():
 def test_neighbours_keep_their_baskets_and_those_stored_without_any_still_serve():
     bandit = shop(titled(200), [event | {"time": None} for event in in_tastes()])
     model, view, rows = bandit._state.snapshot.history, bandit._state.catalog.view(), np.arange(1, 201)
-    document, arrays = unpack("neighbours", model.to_bytes())
+    document, arrays = unpack("neighbours", history_bytes(model))
     earlier = {name: array for name, array in arrays.items() if not name.startswith(("together", "categor"))}
     now, again, old = (
         Related(["3"], "together", each, view, None).chances(rows)
-        for each in (model, *map(HistoryModel.from_bytes, (model.to_bytes(), pack("neighbours", document, earlier))))
+        for each in (model, *map(read_history, (history_bytes(model), pack("neighbours", document, earlier))))
     )
     np.testing.assert_array_equal(now, again)
     assert (np.argsort(-old)[:5] % 10 == 3).all()

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from h2n import Bandit, DamagedModel, policy
+from h2n import Bandit, DamagedModel
 from h2n.model import signals
 from h2n.model.signals import Signal
+from h2n.policy import decisions as policy
 from tests.library.shops import contexts, scores, train, trained
 
 CONTEXT = contexts(1)[0]

@@ -8,7 +8,7 @@ import tempfile
 import pytest
 from filelock import FileLock
 
-from h2n.records import Request
+from h2n.schema.records import Request
 from h2n.scoring.kernel import loading
 from tests.library.shops import contexts, frozen, trained
 from tests.support import Server, wait_for

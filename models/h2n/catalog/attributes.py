@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from h2n.catalog.key_column import KeyColumn
-from h2n.pacing import paced
+from h2n.runtime.pacing import paced
 
 Fields = Mapping[str, Any]
 _PAGE = 4096

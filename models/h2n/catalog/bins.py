@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.catalog.row_set import RowSet
-from h2n.column import Column
+from h2n.runtime.arrays import Array
+from h2n.runtime.column import Column
 
 _EDGES = 127
 _SAMPLE = 20_000

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from h2n.arrays import Array
+from h2n.runtime.arrays import Array
 
 
 def distinct_rows(parts: Sequence[Array]) -> Array:

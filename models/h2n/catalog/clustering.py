@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from h2n.arrays import Array
-from h2n.features.block import SKETCH_SIZE
-from h2n.pacing import give_way
+from h2n.encoding.block import SKETCH_SIZE
+from h2n.runtime.arrays import Array
+from h2n.runtime.pacing import give_way
 
 _SAMPLE = 512
 _POWER_ITERATIONS = 4

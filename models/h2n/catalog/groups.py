@@ -6,11 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 import torch
 
-from h2n.arrays import Array
 from h2n.catalog.clustering import clustering_features, k_means, split_evenly
 from h2n.catalog.level import Level
-from h2n.pacing import paced
-from h2n.tuning import Tuning
+from h2n.runtime.arrays import Array
+from h2n.runtime.pacing import paced
+from h2n.schema.tuning import Tuning
 
 MOST_LEVELS = 3
 WIDEST_TOP = 512

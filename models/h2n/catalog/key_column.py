@@ -16,11 +16,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.catalog.bins import Bins
 from h2n.catalog.row_set import RowSet
-from h2n.column import Column
-from h2n.rules.times import comparable
+from h2n.runtime.arrays import Array
+from h2n.runtime.column import Column
+from h2n.schema.rules.times import comparable
 
 _ABSENT, _NUMBER, _FALSE, _TRUE, _NESTED, _FIRST_LISTED = range(6)
 _COMPARISONS = {"$lt": operator.lt, "$lte": operator.le, "$gt": operator.gt, "$gte": operator.ge}

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from h2n.arrays import Array
 from h2n.catalog.clustering import clustering_features
-from h2n.column import Column
-from h2n.features.tokens import category_token
+from h2n.encoding.tokens import category_token
+from h2n.runtime.arrays import Array
+from h2n.runtime.column import Column
 
 
 class Level:

@@ -5,16 +5,16 @@ from functools import cached_property, reduce
 from operator import and_, or_
 from typing import Any
 
-from h2n.arrays import Array
 from h2n.catalog.attributes import Attributes, Fields, with_features
 from h2n.catalog.key_column import KeyColumn, cache_key, identity, is_any_of
 from h2n.catalog.row_set import RowSet, room_for
 from h2n.catalog.store import ItemStore
-from h2n.items import ancestry, in_both_spellings
-from h2n.rules.attributes import CATEGORY, ID
-from h2n.rules.slate_rules import FIRST_PATH
-from h2n.rules.times import comparable
-from h2n.rules.where import ORDERINGS, Condition, Junction, Where
+from h2n.runtime.arrays import Array
+from h2n.schema.items import ancestry, in_both_spellings
+from h2n.schema.rules.attributes import CATEGORY, ID
+from h2n.schema.rules.slate_rules import FIRST_PATH
+from h2n.schema.rules.times import comparable
+from h2n.schema.rules.where import ORDERINGS, Condition, Junction, Where
 
 # No request can name this key, so `category` in a filter is still an attribute's.
 _FIRST_PATH = "$first"

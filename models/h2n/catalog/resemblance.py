@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.catalog.terms import CATEGORY, WORD, category_terms, word_terms
 from h2n.catalog.view import CatalogView
+from h2n.runtime.arrays import Array
 
 # A rare word in common says more than a shelf in common, however small the shelf.
 _CATEGORY_WEIGHT = 0.5

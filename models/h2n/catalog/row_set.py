@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from h2n.arrays import Array
+from h2n.runtime.arrays import Array
 
 WORD = 64
 

@@ -11,16 +11,16 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from h2n.arrays import Array
 from h2n.catalog.attributes import Attributes, Fields, with_features
 from h2n.catalog.key_column import KeyColumn
 from h2n.catalog.terms import TermIndex, title_of
-from h2n.column import Column
-from h2n.features.block import Block, HostBlock, encode_items, vector_length
-from h2n.features.item_table import check_lengths
-from h2n.features.tokens import category_token
-from h2n.items import Item, embedding_of
-from h2n.pacing import paced
+from h2n.encoding.block import Block, HostBlock, encode_items, vector_length
+from h2n.encoding.item_table import check_lengths
+from h2n.encoding.tokens import category_token
+from h2n.runtime.arrays import Array
+from h2n.runtime.column import Column
+from h2n.runtime.pacing import paced
+from h2n.schema.items import Item, embedding_of
 
 _VECTOR = b""
 NUMBERED_CATEGORIES = 8

@@ -10,9 +10,9 @@ from zlib import crc32
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.catalog.changed_rows import distinct_rows
-from h2n.items import ancestry, cached_by_paths
+from h2n.runtime.arrays import Array
+from h2n.schema.items import ancestry, cached_by_paths
 
 MOST_WORDS = 16
 MOST_CATEGORY_TERMS = 16

@@ -6,18 +6,18 @@ from collections import defaultdict
 import numpy as np
 import torch
 
-from h2n.arrays import Array
 from h2n.catalog.clustering import clustering_features, split_evenly
 from h2n.catalog.groups import Groups
 from h2n.catalog.level import Level
 from h2n.catalog.row_set import RowSet
 from h2n.catalog.store import ItemStore
-from h2n.column import Column
-from h2n.device import CPU
-from h2n.features.block import sketch
-from h2n.items import ancestry, in_both_spellings
-from h2n.pacing import paced
-from h2n.tuning import Tuning
+from h2n.encoding.block import sketch
+from h2n.runtime.arrays import Array
+from h2n.runtime.column import Column
+from h2n.runtime.device import CPU
+from h2n.runtime.pacing import paced
+from h2n.schema.items import ancestry, in_both_spellings
+from h2n.schema.tuning import Tuning
 
 UNCATEGORISED = ""
 # Past this share of new items, clustering a category afresh beats placing them one by one.

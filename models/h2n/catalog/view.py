@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.catalog.attributes import Attributes
 from h2n.catalog.matching import Matcher
 from h2n.catalog.row_set import RowSet
 from h2n.catalog.store import ItemStore
 from h2n.catalog.tree import Tree
+from h2n.runtime.arrays import Array
 
 _CACHED_SCOPES, _LONGEST_CACHED_SCOPE = 256, 65_536
 

@@ -13,16 +13,16 @@ from typing import Self
 import numpy as np
 import torch
 
-from h2n.arrays import Array
 from h2n.catalog.attributes import Fields
 from h2n.catalog.changed_rows import distinct_rows
 from h2n.catalog.store import ItemStore
 from h2n.catalog.tree import Tree
 from h2n.catalog.view import CatalogView
-from h2n.column import Column
-from h2n.items import Item
-from h2n.pacing import paced_deepcopy
-from h2n.settings import Settings
+from h2n.runtime.arrays import Array
+from h2n.runtime.column import Column
+from h2n.runtime.pacing import paced_deepcopy
+from h2n.schema.items import Item
+from h2n.schema.settings import Settings
 
 _PAGE = 16_384
 # Earlier arrivals are ordinary items. That bounds what new ones add to a request and to each change of the model.

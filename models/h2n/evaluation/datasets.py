@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from h2n.checks import Limits, check_id, check_item
 from h2n.errors import InvalidInput
 from h2n.evaluation.arrays import Floats, Ints
-from h2n.items import Item
+from h2n.schema.checks import Limits, check_id, check_item
+from h2n.schema.items import Item
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,7 +12,7 @@ import numpy as np
 from h2n.errors import InvalidInput
 from h2n.evaluation.event_log import EventLog
 from h2n.evaluation.readers import csv_columns, grocery_item, movies, read_parquet
-from h2n.items import Item
+from h2n.schema.items import Item
 
 LAST_GROCERY_WEEK = 14
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from h2n.errors import InvalidInput
 from h2n.evaluation.arrays import Floats, Ints
-from h2n.items import Item
+from h2n.schema.items import Item
 
 DAY = 86_400
 FEWEST_REPEATS = 0.1  # a few duplicate rows do not make a log one of buying again

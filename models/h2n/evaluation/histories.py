@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.history.events import MOST_EVENTS, NO_EVENTS, in_order, new_events
+from h2n.runtime.arrays import Array
 
 
 class Entry(Protocol):

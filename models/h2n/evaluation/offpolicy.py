@@ -9,8 +9,8 @@ from typing import NamedTuple, Protocol
 
 from h2n.errors import H2NError
 from h2n.evaluation.estimators import MIN_UNITS, Estimates, estimate
-from h2n.items import Item
-from h2n.records import Request
+from h2n.schema.items import Item
+from h2n.schema.records import Request
 
 TOLERATED_SHARE = 0.2
 TOLERATED_DRIFT = 0.05

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from h2n.errors import InvalidInput
 from h2n.evaluation.arrays import Floats, Ints
 from h2n.evaluation.datasets import Dataset
-from h2n.items import Item
+from h2n.schema.items import Item
 
 VARIANTS = ("plain", "rotated", "raw")
 RANK = 20

@@ -14,7 +14,7 @@ import numpy as np
 from h2n.errors import H2NError, InvalidInput
 from h2n.evaluation.datasets import Dataset, narrow
 from h2n.evaluation.reviews import read_amazon, read_yelp
-from h2n.items import Item
+from h2n.schema.items import Item
 
 
 def read_dataset(folder: str | os.PathLike[str]) -> Dataset:

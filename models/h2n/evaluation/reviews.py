@@ -12,7 +12,7 @@ from typing import Any
 
 from h2n.errors import InvalidInput
 from h2n.evaluation.datasets import Dataset
-from h2n.items import Item
+from h2n.schema.items import Item
 
 YELP_CATEGORIES = 20
 

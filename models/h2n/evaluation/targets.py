@@ -14,12 +14,12 @@ from h2n.evaluation.histories import PastHistories
 from h2n.evaluation.offpolicy import Answer, LoggedRound, Target
 from h2n.evaluation.past_rules import rules_flaw
 from h2n.history.events import MOST_EVENTS
-from h2n.items import Item
-from h2n.learning import Learner
 from h2n.model import Snapshot
-from h2n.policy import Policy
-from h2n.records import Label
-from h2n.settings import Settings
+from h2n.policy.decisions import Policy
+from h2n.schema.items import Item
+from h2n.schema.records import Label
+from h2n.schema.settings import Settings
+from h2n.training.learner import Learner
 
 RANKING_LENGTH = 1000
 RERANK_EVERY = 50

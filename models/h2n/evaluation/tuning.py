@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from h2n.errors import InvalidInput
-from h2n.settings import Settings
+from h2n.schema.settings import Settings
 
 # A smaller gain is noise, and following it would cost another fit.
 _LEAST_GAIN = 1.002

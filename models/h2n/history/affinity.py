@@ -2,24 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from h2n.archive import nest, pack, unnest, unpack
-from h2n.arrays import Array, Numbers
 from h2n.errors import DamagedModel
 from h2n.history.evidence import EVIDENCE, Evidence, Index
-from h2n.history.links import Links
-from h2n.history.neighbours import NO_NEIGHBOURS, Neighbours
+from h2n.history.neighbours import Neighbours
+from h2n.runtime.arrays import Array, Numbers
 
 AFFINITY = "affinity"
 # With fewer held-out events than these, a log cannot tell what its evidence is worth.
 FEWEST_HITS = 30
 MOST_REPELLED = 0.95
-_KIND = "neighbours"
-_ARRAYS = ("tokens", "figures", "categories")
-_LINKS = ("similar", "follows", "together", "category_lifts")
 
 
 def affinity_of(logits: Numbers, evidence: Evidence, xp: Any) -> Numbers:
@@ -34,7 +29,7 @@ class HistoryModel:
         if unknown := [name for name in inputs if name not in EVIDENCE]:
             raise DamagedModel(f"these neighbours take {', '.join(unknown)}, of a later release; upgrade H2N")
         self.index, self.hits = Index(neighbours), hits
-        self._inputs, self._weights = inputs, weights
+        self.inputs, self.weights = inputs, weights
 
     @property
     def is_fitted(self) -> bool:
@@ -48,9 +43,9 @@ class HistoryModel:
     @cached_property
     def network(self) -> tuple[Array, Array, float]:
         """The first layer, on all the evidence and then a constant; the last layer; and its bias."""
-        weights = self._weights
+        weights = self.weights
         first = np.zeros((len(EVIDENCE) + 1, len(weights["last"])), np.float32)
-        first[list(map(EVIDENCE.index, self._inputs))], first[-1] = weights["first"].T, weights["first_bias"]
+        first[list(map(EVIDENCE.index, self.inputs))], first[-1] = weights["first"].T, weights["first_bias"]
         return first, weights["last"], weights["last_bias"].item()
 
     def affinity(self, evidence: Evidence) -> Array:
@@ -58,26 +53,3 @@ class HistoryModel:
         hidden = np.maximum(np.array(evidence, np.float32).T @ first[:-1] + first[-1], 0)
         chances: Array = affinity_of(hidden @ last + bias, evidence, np)
         return chances
-
-    def to_bytes(self) -> bytes:
-        neighbours = self.index.neighbours
-        arrays = _arrays_of(neighbours) | nest("network", self._weights)
-        return pack(_KIND, {"ids": neighbours.ids, "inputs": self._inputs, "hits": self.hits}, arrays)
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        document, arrays = unpack(_KIND, data)
-        # An earlier file has nothing of baskets.
-        arrays = _arrays_of(NO_NEIGHBOURS._replace(together=Links.empty(len(document["ids"])))) | arrays
-        parts: dict[str, Any] = {name: Links(**unnest(name, arrays)) for name in _LINKS}
-        parts |= {name: arrays[name] for name in _ARRAYS}
-        return cls(
-            Neighbours(document["ids"], **parts), document["inputs"], unnest("network", arrays), document["hits"]
-        )
-
-
-def _arrays_of(neighbours: Neighbours) -> dict[str, Array]:
-    arrays = {name: getattr(neighbours, name) for name in _ARRAYS}
-    for name in _LINKS:
-        arrays |= nest(name, getattr(neighbours, name)._asdict())
-    return arrays

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.history.links import Links, blocks, rows_of, strongest
+from h2n.runtime.arrays import Array
 
 # Events without a basket id are one visit until a pause this long, as in web analytics.
 VISIT_PAUSE_SECONDS = 1800

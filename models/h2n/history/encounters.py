@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from h2n.archive import nest, unnest
-from h2n.arrays import Array
 from h2n.history.events import MOST_EVENTS, type_code
-from h2n.history_rules import ANY, OFFERED, REWARDED, SHOWN, HistoryRule
+from h2n.runtime.arrays import Array, nest, unnest
+from h2n.schema.history_rules import ANY, OFFERED, REWARDED, SHOWN, HistoryRule
 
 # An imported row that earned nothing.
 IMPORTED = "imported"

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.arrays import Array
+from h2n.encoding.tokens import id_token
 from h2n.errors import InvalidInput
-from h2n.features.tokens import id_token
+from h2n.runtime.arrays import Array
 
 # Older events are forgotten, which bounds what one account can cost.
 MOST_EVENTS = 1000

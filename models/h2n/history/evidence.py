@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from h2n.arrays import Array, Numbers
 from h2n.catalog import CatalogView
 from h2n.history.events import Tastes, tastes_of
 from h2n.history.links import Links
 from h2n.history.neighbours import Neighbours
+from h2n.runtime.arrays import Array, Numbers
 
 # In items. Most of the lead over EASE comes from the two short ones.
 HALF_LIVES = np.array([np.inf, 25, 4])

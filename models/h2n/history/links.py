@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from h2n.arrays import Array
+from h2n.runtime.arrays import Array
 
 _ENTRIES_PER_BLOCK = 4_000_000
 

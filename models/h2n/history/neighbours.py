@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from h2n.arrays import Array
 from h2n.catalog import CatalogView
 from h2n.history.baskets import Purchases, lift_links, number_baskets, together_links
 from h2n.history.links import Links, blocks, largest, rows_of, strongest
+from h2n.runtime.arrays import Array
 
 NEAREST = 100
 RIDGE = 100.0

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.catalog import CatalogView
 from h2n.catalog.resemblance import Resemblance
-from h2n.features.tokens import id_token
+from h2n.encoding.tokens import id_token
 from h2n.history.affinity import MOST_REPELLED, HistoryModel
 from h2n.history.evidence import Index, Profile
 from h2n.history.links import Links, Votes, largest
 from h2n.history.neighbours import NO_NEIGHBOURS, POPULARITY_OFFSET
+from h2n.runtime.arrays import Array
 
 # Of a longer list, the seeds with the fewest users are compared by their content, and the rest count by links alone.
 MOST_DESCRIBED = 10

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from h2n.arrays import Array
-from h2n.features.tokens import id_token
+from h2n.encoding.tokens import id_token
 from h2n.history.events import EVENT, MOST_EVENTS, NO_EVENTS, Event, in_order, new_events, type_code
+from h2n.runtime.arrays import Array
 
 _NUMBERS = ("weight", "time", "key", "basket", "tie", "type")
 

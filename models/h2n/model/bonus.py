@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.model.totals import Totals
-from h2n.tuning import Tuning
+from h2n.runtime.arrays import Array
+from h2n.schema.tuning import Tuning
 
 # The columns of `count_terms`: an item's variance.
 TERMS = 1

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.catalog.store import NUMBERED_CATEGORIES, ItemStore
-from h2n.features.tokens import category_token
-from h2n.items import cached_by_paths
+from h2n.encoding.tokens import category_token
 from h2n.model.keyed import look_up
+from h2n.runtime.arrays import Array
+from h2n.schema.items import cached_by_paths
 
 # An item's first category is its main one, and is also counted as such, under its token with these bits flipped.
 _AS_MAIN = 0x0A5A5A5A5A5A5A5A

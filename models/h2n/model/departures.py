@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.model.keyed import look_up, scrambled
+from h2n.runtime.arrays import Array
 
 # Each figure starts as if this many rewards had come, just as expected.
 _RATE_REWARDS = 3.0

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from h2n.arrays import Array, Numbers
 from h2n.catalog.store import ItemStore
 from h2n.model.keyed import look_up, scrambled
 from h2n.model.signals import Signals
+from h2n.runtime.arrays import Array, Numbers
 
 # One showing says little: most items that are taken in the end were passed over first.
 FREE_SHOWINGS = 1

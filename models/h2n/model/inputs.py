@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from h2n.features.block import SKETCH_SIZE, Block, sketch
-from h2n.features.ids import IdTable
+from h2n.encoding.block import SKETCH_SIZE, Block, sketch
+from h2n.encoding.ids import IdTable
 from h2n.model.layout import Layout, layouts
 from h2n.model.network import normalise
-from h2n.tuning import Tuning
+from h2n.schema.tuning import Tuning
 
 VECTOR_CLIP = 4.0
 # The learned map is stored at this fraction of its size, which weakens the weight penalty on it.

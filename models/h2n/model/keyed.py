@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from h2n.arrays import Array
-from h2n.features.tokens import ID_FLAG
+from h2n.encoding.tokens import ID_FLAG
+from h2n.runtime.arrays import Array
 
 SCRAMBLER, SCRAMBLED_BITS = 0x1545F4914F6CDD1D, ID_FLAG - 1
 

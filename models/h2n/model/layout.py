@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.arrays import Array
-from h2n.features.block import SKETCH_SIZE
+from h2n.encoding.block import SKETCH_SIZE
+from h2n.runtime.arrays import Array
 
 
 class Input(NamedTuple):

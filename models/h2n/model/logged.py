@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.arrays import Array
+from h2n.runtime.arrays import Array
 
 # The kinds of prior that a request can bring.
 NO_PRIOR, BASE_SCORES, SIMILAR, TOGETHER = range(4)

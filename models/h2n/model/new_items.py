@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.catalog import CatalogView
-from h2n.features.ids import find_rows
-from h2n.features.tokens import ID_FLAG
+from h2n.encoding.ids import find_rows
+from h2n.encoding.tokens import ID_FLAG
 from h2n.model.signals import guess_weight
 from h2n.model.snapshot import Snapshot
-from h2n.settings import Settings
+from h2n.runtime.arrays import Array
+from h2n.schema.settings import Settings
 
 
 def find_new_rows(settings: Settings, snapshot: Snapshot, catalog: CatalogView) -> Array:

@@ -6,16 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from h2n.archive import nest
-from h2n.arrays import Array
 from h2n.catalog.groups import MOST_LEVELS
-from h2n.features.scaling import empty_statistics
+from h2n.encoding.scaling import empty_statistics
 from h2n.model.departures import PlaceSums
 from h2n.model.inputs import LONGEST_MAPPED, Concatenation, Inputs, Interactions, Lengths, Side, input_sizes
 from h2n.model.network import initial_weights
 from h2n.model.signals import Signals
-from h2n.settings import Settings
-from h2n.tuning import Tuning
+from h2n.runtime.arrays import Array, nest
+from h2n.schema.settings import Settings
+from h2n.schema.tuning import Tuning
 
 SIDES = ("context", "item")
 # What each id table keeps per row, beside its embedding.

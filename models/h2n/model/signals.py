@@ -13,12 +13,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from h2n.arrays import Array, Numbers
 from h2n.errors import DamagedModel
 from h2n.history.affinity import AFFINITY
 from h2n.history.evidence import EVIDENCE
 from h2n.model.totals import Totals
-from h2n.tuning import Tuning
+from h2n.runtime.arrays import Array, Numbers
+from h2n.schema.tuning import Tuning
 
 # A signal's value comes from the `RewardCounts` of an item or of a visitor and an item, or from the history's evidence.
 Source = Literal["item", "pair", "history"]

@@ -1,7 +1,6 @@
 """An immutable model, ready to serve."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,24 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from h2n.archive import pack, unnest, unpack
-from h2n.arrays import Array
-from h2n.features.ids import IdTable
-from h2n.features.tokens import ID_FLAG
+from h2n.encoding.ids import IdTable
+from h2n.encoding.tokens import ID_FLAG
 from h2n.history.affinity import HistoryModel
 from h2n.model.bonus import count_terms
 from h2n.model.covariance import Diagonal, Full
 from h2n.model.fading import FREE_SHOWINGS
 from h2n.model.inputs import Lengths, Side
-from h2n.model.parameters import SIDES, initial_arrays, layer_names, make_inputs, nothing_counted
+from h2n.model.parameters import SIDES, initial_arrays, layer_names, make_inputs
 from h2n.model.signals import ITEM_COUNTS, Signals, item_votes
 from h2n.model.totals import Totals
-from h2n.settings import Settings
-from h2n.tuning import KNOBS
-
-_KIND = "model"
-# Release 0.1.0 did not list its signals.
-_FIRST_SIGNALS = ("item_reward", "item_novelty", "pair_seen", "pair_reward")
+from h2n.runtime.arrays import Array, unnest
+from h2n.schema.settings import Settings
 
 
 class Snapshot:
@@ -70,33 +63,6 @@ class Snapshot:
     def initial(cls, settings: Settings, device: torch.device) -> Self:
         signals = Signals()
         return cls(settings, 0, Totals(), [], signals, initial_arrays(settings, signals), device)
-
-    @classmethod
-    def from_bytes(cls, data: bytes, device: torch.device, history: HistoryModel | None = None) -> Self:
-        document, arrays = unpack(_KIND, data)
-        # A knob under `advanced` may have gone since the model was stored.
-        advanced = {name: value for name, value in document["settings"]["advanced"].items() if name in KNOBS}
-        settings, totals = (
-            Settings.from_dict(document["settings"] | {"advanced": advanced}),
-            Totals(**document["totals"]),
-        )
-        # A model keeps the shape it was trained with, though a later release's preset may have another.
-        kept = dict(document["network"].items() - settings.tuning.network_shape.items())
-        settings = replace(settings, advanced={**settings.advanced, **kept}) if kept else settings
-        arrays = nothing_counted() | arrays
-        signals = Signals(document.get("signals", _FIRST_SIGNALS))
-        return cls(settings, document["version"], totals, document["champions"], signals, arrays, device, history)
-
-    def to_bytes(self) -> bytes:
-        document = {
-            "settings": self.settings.to_dict(),
-            "network": self.settings.tuning.network_shape,
-            "signals": self.signals.names,
-            "version": self.version,
-            "totals": asdict(self.totals),
-            "champions": self.top_items,
-        }
-        return pack(_KIND, document, self.arrays)
 
     @property
     def labels_learned(self) -> int:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from h2n.tuning import Tuning
+from h2n.schema.tuning import Tuning
 
 _LEAST_SPREAD = 0.02
 _COMMON_REWARD = 0.25

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from h2n.arrays import Array
+from h2n.runtime.arrays import Array
 
 _HEADER = struct.Struct("<BI")
 _FORMAT = 1

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from h2n.catalog import CatalogView
-from h2n.items import Item
-from h2n.records import Request
+from h2n.schema.items import Item
+from h2n.schema.records import Request
 
 
 def baseline_request(stored: CatalogView, request: Request) -> Request:

@@ -4,8 +4,8 @@ from functools import reduce
 from operator import sub
 
 from h2n.catalog.row_set import RowSet
-from h2n.records import Request
 from h2n.retrieval.pool import Pool
+from h2n.schema.records import Request
 
 
 def favoured_parts(request: Request, pool: Pool) -> list[RowSet]:

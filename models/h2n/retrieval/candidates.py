@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from h2n.arrays import Array
 from h2n.model import Snapshot
-from h2n.records import Request
 from h2n.retrieval.pool import Pool
 from h2n.retrieval.prior import Prior
+from h2n.runtime.arrays import Array
+from h2n.schema.records import Request
 
 _LONGEST_REACH = 32
 

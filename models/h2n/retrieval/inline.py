@@ -10,11 +10,11 @@ from h2n.catalog import CatalogView
 from h2n.catalog.attributes import with_features
 from h2n.catalog.store import ItemStore
 from h2n.catalog.tree import Tree
-from h2n.features.block import encode_table
-from h2n.features.item_table import ItemTable, check_lengths
-from h2n.items import Item, ancestry, in_both_spellings
+from h2n.encoding.block import encode_table
+from h2n.encoding.item_table import ItemTable, check_lengths
 from h2n.model import Snapshot
-from h2n.records import Request
+from h2n.schema.items import Item, ancestry, in_both_spellings
+from h2n.schema.records import Request
 
 
 class InlineCatalog:

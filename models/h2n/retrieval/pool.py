@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.catalog.row_set import RowSet
 from h2n.catalog.view import CatalogView, Scope
-from h2n.records import Request
+from h2n.runtime.arrays import Array
+from h2n.schema.records import Request
 
 _NO_ROWS = np.zeros(0, np.int64)
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.arrays import Array
-from h2n.features.tokens import id_token
+from h2n.encoding.tokens import id_token
 from h2n.history.affinity import HistoryModel
 from h2n.history.seeds import Related
 from h2n.model.logged import ANCHORS, BASE_SCORES, SIMILAR, TOGETHER
-from h2n.records import Request
 from h2n.retrieval.pool import Pool
+from h2n.runtime.arrays import Array
+from h2n.schema.records import Request
 
 _RANK_DECAY = 2 / 3
 

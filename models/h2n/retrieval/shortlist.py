@@ -1,8 +1,8 @@
 """Items that are scored whatever the filter says. Only kept categories get labels, so it could starve a good item."""
 
-from h2n.arrays import Array
 from h2n.catalog import CatalogView
 from h2n.model import Snapshot
+from h2n.runtime.arrays import Array
 
 
 def shortlist(catalog: CatalogView, snapshot: Snapshot, length: int) -> Array:

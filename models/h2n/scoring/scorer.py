@@ -7,18 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.archive import unnest
-from h2n.arrays import Array, Numbers
 from h2n.catalog import CatalogView
-from h2n.features.block import HostBlock
-from h2n.features.ids import find_rows
+from h2n.encoding.block import HostBlock
+from h2n.encoding.ids import find_rows
 from h2n.model.bonus import VARIANCE
 from h2n.model.calibration import category_lifts
 from h2n.model.new_items import borrowed_rewards, find_new_rows
 from h2n.model.signals import ITEM_REWARD
 from h2n.model.snapshot import Snapshot
 from h2n.retrieval.candidates import Query
-from h2n.settings import Settings
+from h2n.runtime.arrays import Array, Numbers, unnest
+from h2n.schema.settings import Settings
 
 _LEAST_RIVALS = 30
 _MOST_RIVALS_WITHOUT_VECTORS = 150

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel, Field
 
 from h2n.errors import InvalidInput
-from h2n.settings import NEW_ITEMS
+from h2n.schema.settings import NEW_ITEMS
 from h2n_service.api.fields import Body, Deleted, Number, check_count, example
 from h2n_service.api.parsing import ParsedRoute
 from h2n_service.api.problems import documented

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Discriminator, Field, Tag, WithJsonSchema
 
-from h2n.checks import check_category_filter
 from h2n.errors import InvalidInput
-from h2n.history_rules import HistoryRule, check_history_rules
-from h2n.rules import Rules, check_rules
+from h2n.schema.checks import check_category_filter
+from h2n.schema.history_rules import HistoryRule, check_history_rules
+from h2n.schema.rules import Rules, check_rules
 from h2n_service.api.fields import LAST_TIME, Body, Id, Many, Number, check_count, checked_ids
 from h2n_service.api.problems import ONE, SEVERAL
 from h2n_service.config import Config

@@ -1,4 +1,4 @@
-"""Types and checks that several bodies share. A schema fixes shapes and types; `h2n.checks` judges the values."""
+"""Types and checks that several bodies share. A schema fixes shapes and types; the library judges the values."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetPydanticSchema, WithJsonSchema
 from pydantic_core import core_schema
 
-from h2n.checks import Limits, check_id
 from h2n.errors import InvalidInput
+from h2n.schema.checks import Limits, check_id
 from h2n_service.config import Config
 
 T = TypeVar("T")

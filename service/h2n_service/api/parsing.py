@@ -18,7 +18,7 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 
 from h2n.errors import InvalidInput
-from h2n.pacing import paced
+from h2n.runtime.pacing import paced
 from h2n_service.api.problems import field_at, unreadable
 from h2n_service.codec import loads
 from h2n_service.config import MIB, Config

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from h2n.checks import check_id, check_text
+from h2n.schema.checks import check_id, check_text
 from h2n_service.api.choosing import ChoosingBody, check_k, checked_choosing
 from h2n_service.api.fields import Deleted, Number, example
 from h2n_service.api.parsing import ParsedRoute

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from h2n.checks import check_placement
+from h2n.schema.checks import check_placement
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import NamedBandit, ThisReplica
 from h2n_service.domain.settings import DAY

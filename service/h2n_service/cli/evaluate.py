@@ -14,8 +14,8 @@ from h2n_service.cli.remote import DEFAULT_URL, AdminKey, BanditName, Url, conne
 
 if TYPE_CHECKING:
     from h2n.evaluation.offpolicy import Evaluation, LoggedRound, Target
-    from h2n.items import Item
-    from h2n.settings import Settings
+    from h2n.schema.items import Item
+    from h2n.schema.settings import Settings
     from h2n_service.client import Client, HistoryEntry
 
 
@@ -95,7 +95,7 @@ def evaluate(
 
 
 def _changed(base: dict[str, Any], overrides: dict[str, Any]) -> "Settings":
-    from h2n.settings import Settings
+    from h2n.schema.settings import Settings
 
     kept = {field.name: base[field.name] for field in fields(Settings) if base.get(field.name) is not None}
     merged = {
@@ -113,8 +113,8 @@ def _reward_range(log: "list[LoggedRound]") -> tuple[float, float]:
 def _without_version(
     policy: str | None, log: "list[LoggedRound]", settings: "Settings", items: "list[Item]"
 ) -> "Target":
-    from h2n.device import resolve_device
     from h2n.evaluation.targets import NewModel, Rule
+    from h2n.runtime.device import resolve_device
 
     if policy in ("random", "popular"):
         return Rule(items, popular=policy == "popular")
@@ -122,11 +122,10 @@ def _without_version(
 
 
 def _version(client: "Client", version: int, overrides: dict[str, Any], items: "list[Item]") -> "Target":
-    from h2n.device import resolve_device
     from h2n.evaluation.histories import PastHistories
     from h2n.evaluation.targets import Model
-    from h2n.history.affinity import HistoryModel
-    from h2n.model import Snapshot
+    from h2n.runtime.device import resolve_device
+    from h2n.storage.models import read_history, read_model
 
     models = {model.version: model for model in client.models()}
     if version not in models:
@@ -134,11 +133,11 @@ def _version(client: "Client", version: int, overrides: dict[str, Any], items: "
         raise H2NError(f"The server has no model version {version}. It has: {kept}.")
     until, neighbours, histories = models[version].trained_until, None, None
     if (built := models[version].neighbours_version) is not None:
-        neighbours = HistoryModel.from_bytes(client.neighbours_file(version))
+        neighbours = read_history(client.neighbours_file(version))
         histories = PastHistories(partial(_history_of, client))
         # The neighbours know of events, which may follow the last round learned and give away how later ones ended.
         until = max(until or 0.0, min(each.created_at for each in models.values() if each.neighbours_version == built))
-    snapshot = Snapshot.from_bytes(client.model_file(version), resolve_device("cpu"), neighbours)
+    snapshot = read_model(client.model_file(version), resolve_device("cpu"), neighbours)
     trained_under = snapshot.settings.to_dict()
     settings = _changed(trained_under, overrides)
     if settings.needs_new_network(_changed(trained_under, {})):

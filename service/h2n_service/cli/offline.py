@@ -9,12 +9,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
-from h2n.contexts import join_context
 from h2n.errors import H2NError, InvalidInput
 from h2n.evaluation.offpolicy import LoggedRound, Slot
-from h2n.items import Item
-from h2n.records import Request
-from h2n.settings import EVENT_WEIGHTS
+from h2n.schema.contexts import join_context
+from h2n.schema.items import Item
+from h2n.schema.records import Request
+from h2n.schema.settings import EVENT_WEIGHTS
 from h2n_service.cli.report import BAD_ROWS_SHOWN, say
 from h2n_service.client import Round
 from h2n_service.domain.placements import stored_rules

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from h2n.checks import check_time
 from h2n.errors import H2NError
+from h2n.schema.checks import check_time
 
 if TYPE_CHECKING:
     from h2n_service.client._bulk import BulkClient

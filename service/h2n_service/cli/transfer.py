@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 
 from h2n.errors import H2NError
-from h2n.items import DESCRIPTIVE_FIELDS
-from h2n.settings import EVENT_WEIGHTS
+from h2n.schema.items import DESCRIPTIVE_FIELDS
+from h2n.schema.settings import EVENT_WEIGHTS
 from h2n_service.cli import remote
 from h2n_service.cli.report import describe, progress, say, settle_bad_rows, skipped, tracked
 from h2n_service.cli.waiting import wait_until_ready

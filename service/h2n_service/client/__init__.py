@@ -1,6 +1,6 @@
 """A typed client for the H2N service. Importing it does not import torch."""
 
-from h2n.items import Item
+from h2n.schema.items import Item
 from h2n_service.client._client import Client
 from h2n_service.client._errors import ClientError, NoAnswer, Refused
 from h2n_service.client._results import (

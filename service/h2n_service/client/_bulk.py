@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from h2n.items import Item
+from h2n.schema.items import Item
 from h2n_service.client._client import Client, _read
 from h2n_service.client._errors import Refused
 from h2n_service.client._results import Imported, ItemsMerged

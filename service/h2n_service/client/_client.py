@@ -12,8 +12,8 @@ import httpx
 from pydantic import ValidationError
 
 from h2n.errors import H2NError, InvalidInput
-from h2n.items import Item
-from h2n.tables import event_records, is_table, present, records_of
+from h2n.schema.items import Item
+from h2n.schema.tables import event_records, is_table, present, records_of
 from h2n_service.client._errors import NoAnswer, Refused
 from h2n_service.client._results import (
     BanditInfo,

@@ -20,7 +20,7 @@ from tenacity import (
 )
 
 from h2n.errors import InvalidInput
-from h2n.items import Item
+from h2n.schema.items import Item
 from h2n_service.client._errors import ClientError, NoAnswer, Refused
 
 FIRST_BACKOFF_SECONDS = 0.05

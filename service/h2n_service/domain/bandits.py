@@ -6,7 +6,7 @@ import hashlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from h2n.silence import Feedback
+from h2n.training.silence import Feedback
 from h2n_service import clock
 from h2n_service.domain.feeds import Feeds
 from h2n_service.domain.settings import PROVISIONAL, BanditSettings

@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from h2n.features.item_table import ItemTable
-from h2n.history_rules import HistoryRule
-from h2n.items import Item
-from h2n.records import Decision, Request
+from h2n.encoding.item_table import ItemTable
+from h2n.schema.history_rules import HistoryRule
+from h2n.schema.items import Item
+from h2n.schema.records import Decision, Request
 from h2n_service.codec import digest, dumps
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.rounds import NOT_STARTED, RoundRow, pack_evidence, pack_pool, record_vectors

@@ -12,7 +12,7 @@ from typing import Any
 
 from h2n.catalog.attributes import with_features
 from h2n.catalog.terms import is_title_key
-from h2n.items import Item, state_of
+from h2n.schema.items import Item, state_of
 from h2n_service import clock
 
 LONGEST_TITLE = 256

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from h2n.arrays import Array
 from h2n.history.affinity import HistoryModel
 from h2n.history.events import tastes_of
-from h2n.records import Request
+from h2n.runtime.arrays import Array
+from h2n.schema.records import Request
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.calls import RecommendCall
 from h2n_service.domain.known_user import KnownUser

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from h2n.arrays import Array
-from h2n.items import Item
-from h2n.records import Label
+from h2n.runtime.arrays import Array
+from h2n.schema.items import Item
+from h2n.schema.records import Label
 from h2n_service.codec import dumps
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.feedback import ONLY_REWARD

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.history.events import EVENT
+from h2n.runtime.arrays import Array
 from h2n_service.domain.history import UserHistory
 from h2n_service.domain.rounds import known_as
 

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from h2n.records import Label, Shown
-from h2n.silence import Feedback
+from h2n.schema.records import Label, Shown
+from h2n.training.silence import Feedback
 from h2n_service import clock
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.feeds import Feeds

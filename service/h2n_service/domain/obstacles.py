@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from h2n.catalog import Catalog
-from h2n.items import Item
-from h2n.settings import Settings
+from h2n.schema.items import Item
+from h2n.schema.settings import Settings
 from h2n_service.domain.placements import stored_rules
 
 

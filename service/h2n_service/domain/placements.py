@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from h2n.checks import Limits
-from h2n.history_rules import HistoryRule
-from h2n.rules import Rules, check_rules
+from h2n.schema.checks import Limits
+from h2n.schema.history_rules import HistoryRule
+from h2n.schema.rules import Rules, check_rules
 from h2n_service.domain.calls import RecommendCall
 
 RULE_FIELDS = "where", "boost", "max_per", "pinned_items"

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from h2n.features.item_table import ItemTable
-from h2n.items import Item
-from h2n.records import Choice, Decision
+from h2n.encoding.item_table import ItemTable
+from h2n.schema.items import Item
+from h2n.schema.records import Choice, Decision
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.settings import PROVISIONAL
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from h2n.catalog.attributes import with_features
-from h2n.items import Item
-from h2n.pacing import paced
+from h2n.runtime.pacing import paced
+from h2n.schema.items import Item
 
 _KINDS = {str: "text", int: "number", float: "number", bool: "boolean"}
 _MOST_KEYS, _MOST_VALUES, _LONGEST_VALUE = 200, 100, 100

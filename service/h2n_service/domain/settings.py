@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from h2n.checks import check_reward
 from h2n.history.events import check_type
-from h2n.settings import Settings
+from h2n.schema.checks import check_reward
+from h2n.schema.settings import Settings
 
 DAY = 86_400
 LONGEST_WINDOW = 366 * DAY

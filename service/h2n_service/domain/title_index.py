@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import NamedTuple, Self
 
-from h2n.pacing import paced
+from h2n.runtime.pacing import paced
 from h2n_service.domain.cards import folded
 
 Titles = Mapping[str, str | None]  # by id; None for an item that was deleted

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from h2n.checks import check_attributes
-from h2n.column_names import TITLE_NAMES
 from h2n.errors import InvalidInput
+from h2n.schema.checks import check_attributes
+from h2n.schema.column_names import TITLE_NAMES
 from h2n_service.files.availability import COUNT_NAMES
 from h2n_service.files.columns import Columns, Field
 from h2n_service.files.kinds import Kinds, read_label, read_structure, share, structure_in

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import islice, product
 from typing import Any
 
-from h2n.checks import DEFAULT_LIMITS
-from h2n.column_names import fold
-from h2n.items import PATH_SEPARATOR, spaced
+from h2n.schema.checks import DEFAULT_LIMITS
+from h2n.schema.column_names import fold
+from h2n.schema.items import PATH_SEPARATOR, spaced
 from h2n_service.files.columns import Columns, Field
 from h2n_service.files.kinds import clean_text, read_structure, share, structure_in
 from h2n_service.files.numbers import is_missing

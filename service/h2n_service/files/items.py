@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from h2n.checks import check_item
-from h2n.column_names import ITEM_NAMES
-from h2n.items import Item
+from h2n.schema.checks import check_item
+from h2n.schema.column_names import ITEM_NAMES
+from h2n.schema.items import Item
 from h2n_service.files.attributes import Attributes
 from h2n_service.files.availability import ACTIVE_NAMES, COUNT_NAMES, Availability, Verdict
 from h2n_service.files.categories import LEVEL_NAMES, LIST_NAMES, Categories

@@ -7,7 +7,7 @@ import unicodedata
 from dataclasses import dataclass
 from decimal import Decimal
 
-from h2n.checks import LARGEST_NUMBER
+from h2n.schema.checks import LARGEST_NUMBER
 from h2n_service.files.rows import BadValue, shown
 
 POINT, COMMA = "point", "comma"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any
 
-from h2n.checks import DEFAULT_LIMITS
+from h2n.schema.checks import DEFAULT_LIMITS
 from h2n_service.files.events import EventReader
 from h2n_service.files.rows import counted, shown
 from h2n_service.files.staged_interactions import Columns, StagedInteractions, as_json

@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import Any, Self
 
 from h2n.errors import InvalidInput
-from h2n.items import Item
+from h2n.schema.items import Item
 from h2n_service.files.items import ItemReader
 from h2n_service.files.reader import Reader
 from h2n_service.files.rows import BadRow, counted, shown

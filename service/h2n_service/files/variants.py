@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from h2n.checks import check_item
-from h2n.column_names import TITLE_NAMES, fold
 from h2n.errors import InvalidInput
-from h2n.items import Item
+from h2n.schema.checks import check_item
+from h2n.schema.column_names import TITLE_NAMES, fold
+from h2n.schema.items import Item
 from h2n_service.files.attributes import IMAGE_NAMES
 from h2n_service.files.availability import Verdict
 from h2n_service.files.columns import Columns, Field

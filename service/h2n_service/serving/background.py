@@ -13,7 +13,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import ParamSpec, TypeVar
 
-from h2n.pacing import pausing
+from h2n.runtime.pacing import pausing
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from h2n.catalog import Catalog
-from h2n.features.tokens import id_token
+from h2n.encoding.tokens import id_token
 from h2n.history.affinity import HistoryModel
 from h2n.history.links import largest
-from h2n.items import ancestry
 from h2n.model.new_items import find_new_rows
+from h2n.schema.items import ancestry
 from h2n_service.serving.worker import ServedModel
 
 T = TypeVar("T")

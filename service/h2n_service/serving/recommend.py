@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from h2n.checks import check_context_length, check_item_length
-from h2n.features.item_table import ItemTable
-from h2n.history_rules import HistoryRule
-from h2n.items import embedding_of
-from h2n.records import Choice, Decision, Request
+from h2n.encoding.item_table import ItemTable
+from h2n.schema.checks import check_context_length, check_item_length
+from h2n.schema.history_rules import HistoryRule
+from h2n.schema.items import embedding_of
+from h2n.schema.records import Choice, Decision, Request
 from h2n_service import clock
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.calls import RecommendCall, Serving, fingerprint_of, round_row

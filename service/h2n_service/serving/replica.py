@@ -12,9 +12,9 @@ from typing import TypeVar
 
 import torch
 
-from h2n.device import is_host
 from h2n.errors import InvalidInput
 from h2n.model import snapshot_bytes_bound
+from h2n.runtime.device import is_host
 from h2n.scoring.kernel.loading import load_kernel_soon
 from h2n_service import clock, metrics
 from h2n_service.config import MIB, Config

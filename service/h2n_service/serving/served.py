@@ -12,9 +12,9 @@ import torch
 
 from h2n.catalog import CatalogView
 from h2n.model import Snapshot
-from h2n.policy import Policy
-from h2n.records import Decision, Request
-from h2n.settings import Settings
+from h2n.policy.decisions import Policy
+from h2n.schema.records import Decision, Request
+from h2n.schema.settings import Settings
 from h2n_service import metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.feedback import DUPLICATE, LATE, RECORDED, UNMATCHED

@@ -19,7 +19,7 @@ from functools import partial
 from typing import TypeVar
 
 from h2n.catalog import CatalogView
-from h2n.items import embedding_of
+from h2n.schema.items import embedding_of
 from h2n_service.errors import DatabaseUnavailable
 from h2n_service.serving.background import QUIET_SECONDS, in_background
 from h2n_service.serving.sql import Sql

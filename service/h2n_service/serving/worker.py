@@ -11,9 +11,9 @@ from typing import TypeVar
 
 from h2n.catalog import CatalogView
 from h2n.model import Snapshot
-from h2n.policy import Policy
-from h2n.records import Decision, Request
-from h2n.settings import Settings
+from h2n.policy.decisions import Policy
+from h2n.schema.records import Decision, Request
+from h2n.schema.settings import Settings
 from h2n_service import metrics
 from h2n_service.errors import Overloaded
 from h2n_service.serving.batcher import Batcher

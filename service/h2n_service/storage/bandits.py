@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, insert, select, update
 
 from h2n.errors import InvalidInput
-from h2n.silence import Feedback
+from h2n.training.silence import Feedback
 from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.bandits import BanditState, Build, TimeRanges

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from h2n.items import Item
-from h2n.pacing import paced
+from h2n.runtime.pacing import paced
+from h2n.schema.items import Item
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.history import EventCall, EventRow, UserKey
 from h2n_service.domain.imports import Events, Interactions

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select, text
 
-from h2n.checks import check_item_length
-from h2n.items import Item, embedding_of, state_of
-from h2n.pacing import paced
+from h2n.runtime.pacing import paced
+from h2n.schema.checks import check_item_length
+from h2n.schema.items import Item, embedding_of, state_of
 from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.bandits import BanditState

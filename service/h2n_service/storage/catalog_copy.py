@@ -9,9 +9,9 @@ from typing import Self
 import torch
 
 from h2n.catalog import Catalog
-from h2n.items import Item, embedding_of
-from h2n.pacing import paced
-from h2n.settings import Settings
+from h2n.runtime.pacing import paced
+from h2n.schema.items import Item, embedding_of
+from h2n.schema.settings import Settings
 from h2n_service.domain.bandits import BanditState
 from h2n_service.storage import catalog as stored
 from h2n_service.storage.database import Database

@@ -8,7 +8,7 @@ from itertools import chain
 
 from sqlalchemy import ColumnElement, Connection, func, select, true
 
-from h2n.history_rules import ANY, OFFERED, REWARDED, SHOWN, HistoryRule
+from h2n.schema.history_rules import ANY, OFFERED, REWARDED, SHOWN, HistoryRule
 from h2n_service import clock
 from h2n_service.codec import loads
 from h2n_service.domain.bandits import BanditState

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import Connection
 
-from h2n.items import Item
+from h2n.schema.items import Item
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.history import serial_of
 from h2n_service.storage import bulk, catalog

@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, func, select
 
-from h2n.items import Item
-from h2n.pacing import paced
+from h2n.runtime.pacing import paced
+from h2n.schema.items import Item
 from h2n_service.codec import loads
 from h2n_service.domain.imports import ImportedRow, ImportRow, Listed, hash_keys
 from h2n_service.domain.rounds import IMPORT_PREFIX, RewardRow, RoundRow

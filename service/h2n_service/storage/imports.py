@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
-from h2n.checks import check_context_length, check_item_length
+from h2n.schema.checks import check_context_length, check_item_length
 from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.history import EVENT, NO_USER, identity_of, serial_of

@@ -11,6 +11,7 @@ import torch
 from h2n.errors import DamagedModel
 from h2n.history.affinity import HistoryModel
 from h2n.model import Snapshot
+from h2n.storage.models import read_history, read_model
 from h2n_service import metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.storage import models, neighbours
@@ -51,7 +52,7 @@ class SnapshotLoader:
             return None
         if (found := self._neighbours.get((state.id, version))) is None:
             try:
-                found = HistoryModel.from_bytes(self._database.read(neighbours.read, state.id, version))
+                found = read_history(self._database.read(neighbours.read, state.id, version))
             except DamagedModel as error:
                 raise DamagedNeighbours(str(error)) from None
             self._neighbours[state.id, version] = found
@@ -81,7 +82,7 @@ class SnapshotLoader:
     def _decode(self, data: bytes | None, version: int, history: HistoryModel | None) -> Snapshot | None:
         if data is None:
             return None
-        snapshot = Snapshot.from_bytes(data, self._device, history)
+        snapshot = read_model(data, self._device, history)
         if snapshot.version != version:
             raise DamagedModel(f"version {snapshot.version} is stored in place of {version}")
         return snapshot

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sqlalchemy import Connection, Select, select
 
-from h2n.pacing import paced
+from h2n.runtime.pacing import paced
 from h2n_service.domain.cards import title_of
 from h2n_service.storage.catalog import described
 from h2n_service.storage.tables import items

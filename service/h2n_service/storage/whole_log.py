@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
-from h2n.pacing import paced
+from h2n.runtime.pacing import paced
 from h2n_service.domain.rounds import RewardRow, RoundRow, StoredRound
 from h2n_service.storage import imported_rows, log
 

@@ -11,8 +11,9 @@ from dataclasses import replace
 
 import torch
 
-from h2n.pacing import pausing
-from h2n.records import Label
+from h2n.runtime.pacing import pausing
+from h2n.schema.records import Label
+from h2n.storage.models import model_bytes
 from h2n_service import clock, metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.history import imports_ratings
@@ -201,7 +202,7 @@ class BanditTrainer:
 
     def _publish(self, state: BanditState, paired: Paired, batch: TrainingBatch, rebuilt: bool) -> int:
         version = state.model_version + 1
-        data = paired.learner.snapshot(version).to_bytes()
+        data = model_bytes(paired.learner.snapshot(version))
         earlier = (model.trained_until for model in self._database.read(models.describe, state.id, None, 1))
         until = max([batch.newest_round, *(moment for moment in earlier if moment is not None)])
         learned = state.learned + batch.learned

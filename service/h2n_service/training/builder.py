@@ -13,8 +13,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
-from h2n.device import CPU
 from h2n.errors import H2NError
+from h2n.runtime.device import CPU
 from h2n_service import clock, metrics
 from h2n_service.codec import loads
 from h2n_service.config import Config

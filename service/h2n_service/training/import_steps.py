@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 
-from h2n.records import Label
+from h2n.schema.records import Label
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.labels import ReadyImport
 from h2n_service.storage import batches, tasks

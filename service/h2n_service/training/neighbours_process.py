@@ -19,10 +19,11 @@ from typing import NoReturn
 import numpy as np
 import torch
 
-from h2n.arrays import Array
 from h2n.history.events import new_events
 from h2n.history.store import split_by_user
-from h2n.learning.affinity_loss import fit_history
+from h2n.runtime.arrays import Array
+from h2n.storage.models import history_bytes
+from h2n.training.affinity_loss import fit_history
 from h2n_service import clock
 from h2n_service.codec import dumps
 from h2n_service.config import load_config
@@ -56,7 +57,7 @@ def build(database: Database, state: BanditState, device: torch.device) -> Build
     version = None
     if model.is_worth_using(has_events=has_events, has_forerunner=state.neighbours_version is not None):
         version = max(int(1000 * begun.started_at), (begun.version or 0) + 1)
-        neighbours.write(database, state.id, version, model.to_bytes())
+        neighbours.write(database, state.id, version, history_bytes(model))
     seconds = time.monotonic() - started
     return state.last_build._replace(version=version, entries=sum(map(len, histories)), seconds=seconds)
 

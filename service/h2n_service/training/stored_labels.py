@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain
 from operator import itemgetter
 
-from h2n.records import Label
+from h2n.schema.records import Label
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.imports import ImportRow, labels_of
 from h2n_service.domain.labels import to_label

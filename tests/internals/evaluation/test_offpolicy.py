@@ -3,7 +3,7 @@ import pytest
 from h2n import Item
 from h2n.evaluation.offpolicy import LoggedRound, Slot, evaluate
 from h2n.evaluation.targets import Rule
-from h2n.records import Request
+from h2n.schema.records import Request
 
 ITEMS = [Item("a"), Item("b")]
 

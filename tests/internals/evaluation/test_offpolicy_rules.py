@@ -8,8 +8,8 @@ import pytest
 from h2n import Bandit, Item
 from h2n.evaluation.offpolicy import LoggedRound, Slot, evaluate
 from h2n.evaluation.targets import Model, Rule
-from h2n.records import Request
-from h2n.rules import check_rules
+from h2n.schema.records import Request
+from h2n.schema.rules import check_rules
 from h2n_service.cli.offline import read_log
 from h2n_service.files import LogColumns
 from tests.library.shops import frozen

@@ -12,7 +12,7 @@ from h2n.errors import InvalidInput
 from h2n.evaluation.arrays import Ints
 from h2n.evaluation.event_log import EventLog, UserItems
 from h2n.evaluation.own_log.split import Rules, split
-from h2n.items import Item
+from h2n.schema.items import Item
 
 VARIANTS = ("plain", "shuffled", "shifted")
 MOST_DAY_ONE_USERS = 1000

@@ -46,7 +46,7 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
 def check_policy(name: str, settings: Mapping[str, Any], *, raw: bool) -> None:
     """Refuses a mistake before the first run, and not an hour into the last."""
     if name in PRESETS:
-        from h2n.settings import Settings
+        from h2n.schema.settings import Settings
 
         Settings.from_dict({"preset": PRESETS[name], **{key: settings[key] for key in settings.keys() - {"device"}}})
         return

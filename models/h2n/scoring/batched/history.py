@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from h2n.arrays import Array
 from h2n.catalog.store import ItemStore
 from h2n.history.affinity import HistoryModel, affinity_of
 from h2n.history.events import tastes_of
@@ -25,6 +24,7 @@ from h2n.history.evidence import (
 )
 from h2n.history.links import Links
 from h2n.model.signals import SOFT_GAIN, history_signals
+from h2n.runtime.arrays import Array
 
 _NO_TOKEN = np.iinfo(np.int64).max
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from h2n.arrays import Array
 from h2n.catalog.level import Level
 from h2n.retrieval.pool import Pool
+from h2n.runtime.arrays import Array
 
 _END = np.array([np.iinfo(np.int64).max])
 

@@ -10,21 +10,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from h2n.arrays import Array
 from h2n.catalog import CatalogView
-from h2n.device import fetch, is_host, send
-from h2n.features.block import Block, HostBlock
+from h2n.encoding.block import Block, HostBlock
 from h2n.history.affinity import HistoryModel
 from h2n.history.events import NO_EVENTS
 from h2n.history.evidence import MOST_PROPOSED
 from h2n.model import Snapshot
 from h2n.model.fading import find_fades
 from h2n.retrieval.candidates import Query
+from h2n.runtime.arrays import Array
+from h2n.runtime.device import fetch, is_host, send
+from h2n.schema.settings import Settings
 from h2n.scoring.batched.history import Profiles, Resident, Tastes, first, read_tastes
 from h2n.scoring.batched.networks import Batch, Networks
 from h2n.scoring.batched.pools import Pools, memberships, open_nodes, read_pools
 from h2n.scoring.scorer import Scorer, Scores, Step, Users
-from h2n.settings import Settings
 
 # A CPU is fastest while the hidden layer fits its cache. On a GPU the limit is memory.
 _ARMS_PER_BATCH = {True: 4096, False: 2**21}

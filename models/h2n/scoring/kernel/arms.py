@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from h2n.arrays import Array
 from h2n.model.bonus import TERMS, VARIANCE
 from h2n.model.fading import FREE_SHOWINGS, KEPT_PER_SHOWING, MOST_SHOWINGS, faded
 from h2n.model.keyed import SCRAMBLED_BITS, SCRAMBLER
+from h2n.runtime.arrays import Array
 from h2n.scoring.kernel.features import embed, find_row
 from h2n.scoring.kernel.history import Profile, find_item, gather_facts, new_tiles, prefetch_facts, write_signals
 from h2n.scoring.kernel.lanes import (

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from h2n.arrays import Array
-from h2n.features.block import SKETCH_SIZE
+from h2n.encoding.block import SKETCH_SIZE
 from h2n.model.inputs import SPREAD_PRIOR
+from h2n.runtime.arrays import Array
 from h2n.scoring.kernel.features import find_row, scale
 from h2n.scoring.kernel.lanes import (
     LANES,

@@ -7,8 +7,8 @@ import numpy as np
 from numba import njit
 from numba.experimental import structref
 
-from h2n.arrays import Array
 from h2n.history.evidence import MOST_PROPOSED
+from h2n.runtime.arrays import Array
 from h2n.scoring.kernel.arms import BONUS, User, contenders, leaders, score
 from h2n.scoring.kernel.categories import RANK, add_children, descend
 from h2n.scoring.kernel.features import embed_context

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from h2n.arrays import Array
-from h2n.features.ids import NUMBER_CLIP, SECOND_SLOT_SHIFT
+from h2n.encoding.ids import NUMBER_CLIP, SECOND_SLOT_SHIFT
 from h2n.model.inputs import BRIDGE_GAIN, LONGEST_MAPPED, VECTOR_CLIP
+from h2n.runtime.arrays import Array
 from h2n.scoring.kernel.lanes import compiled, inlined
 from h2n.scoring.kernel.tables import Model, Side
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from h2n.arrays import Array
 from h2n.history import affinity, evidence
 from h2n.history.evidence import EVIDENCE, HALF_LIVES, NEIGHBOURS_PROPOSED, OWN_PROPOSED, POPULAR_PROPOSED, Facts
 from h2n.model import signals
+from h2n.runtime.arrays import Array
 from h2n.scoring.kernel import lanes
 from h2n.scoring.kernel.lanes import (
     CACHE_LINE,

@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model
 
-from h2n.arrays import Array
+from h2n.runtime.arrays import Array
 
 Lanes = Any
 _F = TypeVar("_F", bound=Callable[..., Any])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from h2n.arrays import Array
+from h2n.runtime.arrays import Array
 from h2n.scoring.kernel.lanes import Lanes, compiled, full, inlined, load, maximum, store
 from h2n.scoring.kernel.tables import Layout
 

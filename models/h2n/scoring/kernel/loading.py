@@ -9,8 +9,8 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from h2n.device import is_host
 from h2n.model import Snapshot
+from h2n.runtime.device import is_host
 from h2n.scoring.kernel.cache import folder_for, is_whole, using
 from h2n.scoring.scorer import Scorer
 

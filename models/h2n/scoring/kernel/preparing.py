@@ -6,14 +6,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.catalog.groups import MOST_LEVELS
 from h2n.catalog.level import Level as TreeLevel
-from h2n.features.tokens import ID_FLAG
+from h2n.encoding.tokens import ID_FLAG
 from h2n.history.affinity import HistoryModel
 from h2n.history.neighbours import NO_NEIGHBOURS
 from h2n.model import Snapshot, inputs, layout
 from h2n.model.covariance import Diagonal
+from h2n.runtime.arrays import Array
 from h2n.scoring.kernel.layers import UNITS_AT_ONCE
 from h2n.scoring.kernel.tables import ArmNetwork, Catalog, Keyed, Layout, Level, Links, Model, Neighbours, Side, Tables
 from h2n.scoring.scorer import Scorer

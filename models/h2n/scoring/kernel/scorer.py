@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from h2n.arrays import Array
 from h2n.catalog import CatalogView
 from h2n.history.events import NO_EVENTS
 from h2n.model import Snapshot
 from h2n.retrieval.candidates import Query
+from h2n.runtime.arrays import Array
+from h2n.schema.settings import Settings
 from h2n.scoring.kernel.arms import BONUS, EXPECTED, FADE, SIGNALS
 from h2n.scoring.kernel.categories import DEPTH, EXPLOITATION, EXPLORATION, NODE, RANK
 from h2n.scoring.kernel.decide import decide, hold
 from h2n.scoring.kernel.preparing import tables_of
 from h2n.scoring.scorer import Scorer, Scores, Step, Users
-from h2n.settings import Settings
 
 _NO_ROWS, _NO_MASK, _NO_BITS = np.zeros(0, np.int64), np.zeros(0, np.bool_), np.zeros(0, np.uint64)
 _NO_HISTORY = _NO_ROWS, NO_EVENTS["weight"].copy(), _NO_ROWS

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from h2n.arrays import Array
+from h2n.runtime.arrays import Array
 from h2n.scoring.kernel.lanes import (
     LANES,
     compiled,

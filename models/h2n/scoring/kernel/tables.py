@@ -4,7 +4,7 @@ from typing import Annotated, NamedTuple
 
 from numba import types
 
-from h2n.arrays import Array
+from h2n.runtime.arrays import Array
 
 Floats = Annotated[Array, types.float32[::1]]
 Matrix = Annotated[Array, types.float32[:, ::1]]

@@ -6,9 +6,9 @@ from typing import Any
 
 from fastapi import Response
 
-from h2n.checks import check_text
-from h2n.items import Item
-from h2n.pacing import paced
+from h2n.runtime.pacing import paced
+from h2n.schema.checks import check_text
+from h2n.schema.items import Item
 from h2n_service.api.console.shared import console_router, figures_of
 from h2n_service.api.fields import checked_ids
 from h2n_service.api.items.schemas import ItemIdsBody

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from h2n.checks import Limits, check_attributes, check_features, check_value
 from h2n.errors import InvalidInput
-from h2n.items import DESCRIPTIVE_FIELDS, Item, embedding_of
+from h2n.schema.checks import Limits, check_attributes, check_features, check_value
+from h2n.schema.items import DESCRIPTIVE_FIELDS, Item, embedding_of
 
 
 class Merge:

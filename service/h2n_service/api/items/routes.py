@@ -7,9 +7,9 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from h2n.checks import check_features, check_text, check_vector_beside
-from h2n.items import Item
-from h2n.rules import check_attributes
+from h2n.schema.checks import check_features, check_text, check_vector_beside
+from h2n.schema.items import Item
+from h2n.schema.rules import check_attributes
 from h2n_service.api.fields import Deleted, check_count, checked_ids
 from h2n_service.api.items.merging import Merge
 from h2n_service.api.items.schemas import (

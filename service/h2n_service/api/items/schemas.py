@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from h2n.checks import Limits, check_features, check_item, check_vector_beside
 from h2n.errors import InvalidInput
-from h2n.items import Item
-from h2n.pacing import paced
-from h2n.rules import check_attributes
+from h2n.runtime.pacing import paced
+from h2n.schema.checks import Limits, check_features, check_item, check_vector_beside
+from h2n.schema.items import Item
+from h2n.schema.rules import check_attributes
 from h2n_service.api.fields import Body, Features, Id, Many, Time, Vector, check_count, checked_ids, example
 from h2n_service.config import Config
 

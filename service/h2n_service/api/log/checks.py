@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from h2n.checks import Limits, check_context, check_id, check_reward
 from h2n.errors import InvalidInput
 from h2n.history.events import check_not_ahead, check_type
-from h2n.items import Item
-from h2n.pacing import give_way, paced
+from h2n.runtime.pacing import give_way, paced
+from h2n.schema.checks import Limits, check_context, check_id, check_reward
+from h2n.schema.items import Item
 from h2n_service import clock
 from h2n_service.api.fields import check_count
 from h2n_service.api.items.schemas import ItemBody, checked_item

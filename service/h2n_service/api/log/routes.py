@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from h2n.checks import check_text
-from h2n.contexts import split_context
+from h2n.schema.checks import check_text
+from h2n.schema.contexts import split_context
 from h2n_service import clock, metrics
 from h2n_service.api.fields import Time
 from h2n_service.api.log import checks, schemas

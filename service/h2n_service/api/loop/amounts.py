@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from h2n.checks import Allowance
 from h2n.errors import InvalidInput
-from h2n.pacing import paced
+from h2n.runtime.pacing import paced
+from h2n.schema.checks import Allowance
 from h2n_service.config import Config
 
 # As multiples of H2N_MAX_CANDIDATE_VALUES, for what costs less than a raw value.

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from h2n.arrays import Array
-from h2n.checks import LARGEST_NUMBER, check_attributes, check_features, check_item
+from h2n.encoding.item_table import ItemTable, as_candidate
 from h2n.errors import InvalidInput
-from h2n.features.item_table import ItemTable, as_candidate
-from h2n.items import Item
-from h2n.pacing import paced
+from h2n.runtime.arrays import Array
+from h2n.runtime.pacing import paced
+from h2n.schema.checks import LARGEST_NUMBER, check_attributes, check_features, check_item
+from h2n.schema.items import Item
 from h2n_service.api.fields import Body, Many, Time, check_count, checked_ids
 from h2n_service.api.items.schemas import ItemBody, checked_items
 from h2n_service.api.loop.amounts import check_descriptions, check_numbers

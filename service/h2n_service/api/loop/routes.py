@@ -9,10 +9,10 @@ from typing import Any
 from fastapi import APIRouter, Response
 from pydantic import ValidationError
 
-from h2n.checks import check_reward, check_text
+from h2n.encoding.block import with_tokens
+from h2n.encoding.item_table import ItemTable
 from h2n.errors import InvalidInput
-from h2n.features.block import with_tokens
-from h2n.features.item_table import ItemTable
+from h2n.schema.checks import check_reward, check_text
 from h2n_service.api.fields import checked_ids, optional_id
 from h2n_service.api.gate import HotRoute
 from h2n_service.api.loop.amounts import light_runs

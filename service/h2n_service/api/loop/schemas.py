@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, SkipValidation, WithJsonSchema
 
-from h2n.checks import (
+from h2n.errors import InvalidInput
+from h2n.schema.checks import (
     check_base_scores,
     check_context,
     check_list,
@@ -16,10 +17,9 @@ from h2n.checks import (
     check_relation,
     check_seed_items,
 )
-from h2n.errors import InvalidInput
-from h2n.records import Request
-from h2n.rules import check_return_attributes
-from h2n.settings import Settings
+from h2n.schema.records import Request
+from h2n.schema.rules import check_return_attributes
+from h2n.schema.settings import Settings
 from h2n_service.api.choosing import ChoosingBody, check_k, checked_choosing
 from h2n_service.api.fields import (
     Body,

@@ -8,7 +8,7 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from h2n.checks import check_id, check_text
+from h2n.schema.checks import check_id, check_text
 from h2n_service.api.fields import checked_ids
 from h2n_service.api.gate import HotRoute
 from h2n_service.api.parsing import ParsedRoute

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
-from h2n.checks import check_id
 from h2n.history.events import check_not_ahead, check_type
-from h2n.pacing import paced
+from h2n.runtime.pacing import paced
+from h2n.schema.checks import check_id
 from h2n_service import clock
 from h2n_service.api.fields import Body, Id, Many, Time, check_count, example, optional_id
 from h2n_service.config import Config

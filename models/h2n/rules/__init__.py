@@ -1,7 +1,0 @@
-"""A business's rules as checked records. The catalogue matches them, and the ranking obeys them."""
-
-from h2n.checks import check_attributes
-from h2n.rules.attributes import check_return_attributes
-from h2n.rules.slate_rules import Rules, check_rules
-
-__all__ = ["Rules", "check_attributes", "check_return_attributes", "check_rules"]

@@ -1,0 +1,1 @@
+"""Arrays, devices and compiled code. Nothing here knows of recommending."""

@@ -1,0 +1,1 @@
+"""What callers send and get: items, requests, decisions, rules and settings, each with its checks."""

@@ -1,0 +1,94 @@
+"""From what the model says of a request's arms to the numbers that they are ordered by."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from h2n.encoding.tokens import place_token
+from h2n.model.departures import lift_keys, lifts, sums_of
+from h2n.model.fading import faded
+from h2n.retrieval.candidates import Query
+from h2n.retrieval.prior import Prior
+from h2n.runtime.arrays import Array, unnest
+from h2n.scoring.scorer import Scorer, Scores
+from h2n.slate.boosts import boost_factors, boosted
+from h2n.slate.ties import levelled
+
+# An item that the prior knows nothing for has a twentieth of the favourite's, so rewards can still raise it.
+_LEAST_STRENGTH = 1 / 400
+_FAVOURITES = 20
+# Among such items the model's opinion decides, by less than any other difference.
+_TIE_BREAK = 1e-3
+# The bonus is this many standard deviations of the lift for each unit of `alpha`: two by default.
+_DEVIATIONS_PER_ALPHA = 2 / 0.15
+# An untrained model without a bonus scores everything 0, and boosts should still order that.
+_NEARLY_NOTHING = 1e-12
+
+
+class Yardstick(NamedTuple):
+    """Of a request's candidates: the greatest strength, and the mean log reward that the model gives the favourites."""
+
+    strength: float
+    opinion: float
+
+
+class Merits(NamedTuple):
+    """For each arm. The three after `score` are for a request with a prior; model/departures.py explains them."""
+
+    expected: Array
+    bonus: Array
+    score: Array
+    priors: Array | None = None
+    opinions: Array | None = None
+    yardstick: Yardstick | None = None
+    # For a request with boosts: what they multiplied each score by, and the score before that.
+    factors: Array | None = None
+    unboosted: Array | None = None
+
+
+def weigh(scorer: Scorer, query: Query, scores: Scores) -> Merits:
+    merits = _from_model(scorer, scores) if query.prior is None else _from_prior(scorer, query, query.prior, scores)
+    if (factors := boost_factors(query.pool.catalog, query.request, scores.rows)) is None:
+        return merits
+    return merits._replace(score=boosted(merits.score, factors), factors=factors, unboosted=merits.score)
+
+
+def level_scores(*parts: Merits) -> Array:
+    """For the arms of one request's passes, numbers in the order of their scores that are equal where those tie."""
+    scores = np.concatenate([each.score if each.unboosted is None else each.unboosted for each in parts])
+    # A prior's scores are products, and may all be tiny, so they tie only by their ratio.
+    level = levelled(scores) if parts[0].priors is None else np.exp(levelled(np.log(scores)))
+    if not (factors := [each.factors for each in parts if each.factors is not None]):
+        return level
+    return boosted(np.where(level == 0, _NEARLY_NOTHING, level), np.concatenate(factors))
+
+
+def _from_model(scorer: Scorer, scores: Scores) -> Merits:
+    score = scores.expected + scores.bonus if scorer.settings.tuning.exploit else scores.bonus
+    if scores.fades is not None:
+        score = faded(score, scores.fades)
+    return Merits(scores.expected, scores.bonus, score)
+
+
+def _from_prior(scorer: Scorer, query: Query, prior: Prior, scores: Scores) -> Merits:
+    arrays, mean_reward = scorer.snapshot.arrays, scorer.snapshot.totals.mean_reward
+    strengths = prior.strengths(scores.rows).astype(np.float64)
+    opinions = np.log(scores.expected.clip(0, 1).astype(np.float64) + mean_reward + 1e-6)
+    if query.yardstick is None:
+        favourites = np.argsort(-strengths, kind="stable")[:_FAVOURITES]
+        yardstick = Yardstick(float(strengths[favourites[0]]) or 1.0, float(opinions[favourites].mean()))
+    else:
+        yardstick = Yardstick(*query.yardstick)
+    opinions -= yardstick.opinion
+    # The root, since a showing's chance to pay differs less between items than their strengths do.
+    priors = np.sqrt(strengths / yardstick.strength + _LEAST_STRENGTH)
+    priors *= 1 - (strengths == 0) * _TIE_BREAK / (1 + np.exp(opinions))
+
+    place, ids = place_token(query.request.placement, prior.kind), scorer.catalog.items.tokens.host[:, 0][scores.rows]
+    sums = sums_of(unnest("places", arrays), place)
+    rate, keys = sums.rate(mean_reward), lift_keys(place, np.array([prior.anchor]), ids)
+    lift, deviation = lifts(unnest("lifts", arrays), unnest("anchors", arrays), keys, rate)
+    expected = rate * priors * np.exp(sums.trust * opinions) * lift
+    # In proportion to the expected reward, so that until rewards differ it changes no order.
+    bonus = expected * deviation * _DEVIATIONS_PER_ALPHA * scorer.settings.bonus_weight
+    return Merits(expected, bonus, expected + bonus, priors, opinions, yardstick)

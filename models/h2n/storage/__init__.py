@@ -1,0 +1,1 @@
+"""Models and bandits as files, of this release and of earlier ones."""
