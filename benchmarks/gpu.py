@@ -17,7 +17,7 @@ from h2n.catalog import Catalog
 from h2n.policy.decisions import Policy
 from h2n.schema.records import Request
 from h2n.schema.rules import check_rules
-from h2n.scoring.kernel.loading import has_kernel
+from h2n.scoring.loading import has_kernel
 from h2n.storage.models import history_bytes, model_bytes, read_history, read_model
 
 BATCHES = (1, 16, 256, 1024)

@@ -211,15 +211,15 @@ RANGES = {
 }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def main(cases, description):
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
     parser.add_argument("names", nargs="*")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0, help="tune on seeds from 100 up")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     print("| Case | Figure | Range | Seeds in it | Median | Least | Most |\n|---|---|---|---|---|---|---|")
-    for case, ranges in RANGES.items():
+    for case, ranges in cases.items():
         if case.__name__ in arguments.names or not arguments.names:
             runs = [case(arguments.first_seed + seed) for seed in range(arguments.seeds)]
             for name, (low, high) in ranges.items():
@@ -230,4 +230,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(RANGES, __doc__)

@@ -88,30 +88,33 @@ def bandit_with_history(size, rounds=1000):
 def give_history(bandit, users, each, most_items=20_000):
     """Random neighbours, and histories of the users u0, u1 and so on. Real ones take scipy, which a GPU may lack."""
     from h2n.encoding.tokens import id_token
-    from h2n.history.affinity import HistoryModel
+    from h2n.features.affinity import prior_weights
+    from h2n.features.matrix import NAMES
+    from h2n.history.activity import Activity
     from h2n.history.events import Event
-    from h2n.history.evidence import EVIDENCE
     from h2n.history.links import Links
+    from h2n.history.log import Log
     from h2n.history.neighbours import NO_NEIGHBOURS
+    from h2n.model.history import HistoryModel
 
     state, random = bandit._state, np.random.default_rng(6)
     ids = list(state.catalog.store.row_of)[:most_items]
 
-    def numbers(*shape):
-        return random.random(shape, np.float32)
-
     def links(count=100):
         targets = random.integers(len(ids), size=count * len(ids), dtype=np.int32)
-        return Links(count * np.arange(len(ids) + 1), targets, numbers(len(targets)) / 20)
+        return Links(count * np.arange(len(ids) + 1), targets, random.random(len(targets), np.float32) / 20)
 
-    known = {"ids": ids, "tokens": np.array(list(map(id_token, ids))), "figures": 50 * numbers(3, len(ids)) ** 4}
-    neighbours = NO_NEIGHBOURS._replace(**known, similar=links(), follows=links(), together=Links.empty(len(ids)))
-    network = {"first": numbers(32, len(EVIDENCE)) / 50, "first_bias": -numbers(32) / 9, "last": numbers(32) / 9}
-    state.learner.use_history(HistoryModel(neighbours, EVIDENCE, network | {"last_bias": -numbers(1)}, 1000))
-    taken = random.integers(len(ids), size=(users, each)).tolist()
-    state.histories.add(
-        Event(f"u{user}", ids[item], 1.0, at) for user in range(users) for at, item in enumerate(taken[user])
+    tokens, figures = np.array(list(map(id_token, ids))), 50 * random.random((len(ids) + 1, 3), np.float32) ** 4
+    neighbours = NO_NEIGHBOURS._replace(
+        ids=ids, tokens=tokens, figures=figures, similar=links(), follows=links(), together=Links.empty(len(ids))
     )
+    taken, activity = (
+        random.integers(len(ids), size=(users, each)).tolist(),
+        Activity.of_items(ids, tokens, users * each),
+    )
+    events = (Event(f"u{user}", ids[item], 1.0, at) for user in range(users) for at, item in enumerate(taken[user]))
+    activity.add(Log.of(state.histories.add(events)), each)
+    state.learner.use_history(HistoryModel(neighbours, activity, prior_weights(), NAMES, 100, 0.1, 1.0))
     state.is_recording, state.rebuild_at = True, (np.inf, np.inf)
     state.catch_up()
     return bandit

@@ -9,7 +9,7 @@ from typing import Any, Self
 from h2n.errors import AlreadyLearned, EmptyCatalog, InvalidInput
 from h2n.history.events import check_not_ahead
 from h2n.history.reading import as_reward, read_events, read_interactions
-from h2n.model import Snapshot
+from h2n.model.snapshot import Snapshot
 from h2n.runtime.device import resolve_device
 from h2n.schema.checks import (
     check_attributes,
@@ -33,7 +33,7 @@ from h2n.schema.records import Decision, Request, Shown
 from h2n.schema.rules import check_return_attributes, check_rules
 from h2n.schema.settings import Settings, check_vector_lengths
 from h2n.schema.tuning import check_whole
-from h2n.scoring.kernel.loading import load_kernel_for
+from h2n.scoring.loading import has_kernel, load_compiled
 from h2n.state import State, check_size
 from h2n.storage.bandits import read_state, write_state
 
@@ -60,6 +60,7 @@ class Bandit:
         feature_types: Mapping[str, str] | None = None,
         event_weights: Mapping[str, float] | None = None,
         new_items: Mapping[str, float] | None = None,
+        repeats: bool | None = None,
         seed: int | None = None,
         advanced: Mapping[str, Any] | None = None,
         vector_lengths: Mapping[str, int | None] | None = None,
@@ -77,13 +78,14 @@ class Bandit:
             advanced or {},
             event_weights or {},
             {} if new_items is None else new_items,
+            repeats,
         )
         lengths = check_vector_lengths(vector_lengths)
         check_size(settings, *lengths)
         self._state = State(Snapshot.initial(settings, resolve_device(str(device))))
         self._state.context_length, self._state.item_length = lengths
         self._state.given_item_length = self._state.item_length
-        load_kernel_for(self._state.snapshot)
+        load_compiled(with_kernel=has_kernel(self._state.snapshot))
 
     def __len__(self) -> int:
         """The number of items that can be recommended."""
@@ -173,9 +175,11 @@ class Bandit:
         if len(state.shown) >= _MOST_WAITING_ROUNDS:
             state.catch_up()
         history = None
-        if state.is_recording:
+        if state.keeps_histories:
             state.refresh_neighbours()  # the catalogue may have come after the events
             history = state.histories.get(user)
+            if time is not None and len(history) and history["time"][-1] > time:
+                history = history[history["time"] <= time]
         request = Request(
             context,
             user,
@@ -255,7 +259,7 @@ class Bandit:
         """Open a saved bandit. Raises `DamagedModel` if the file is not whole."""
         bandit = cls.__new__(cls)
         bandit._state = read_state(path, resolve_device(str(device)))
-        load_kernel_for(bandit._state.snapshot)
+        load_compiled(with_kernel=has_kernel(bandit._state.snapshot))
         return bandit
 
     def _check_items(self, items: Iterable[Item], field: str, length: int) -> tuple[list[Item], int]:

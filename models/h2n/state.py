@@ -1,23 +1,25 @@
 """The parts of a `Bandit`: the service's catalogue, policy and learner, run in turn by one caller."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
 from h2n.catalog import Catalog
 from h2n.errors import DamagedModel, InvalidInput
 from h2n.history.encounters import IMPORTED, Encounters
 from h2n.history.events import Event, are_ratings, reward_weight
+from h2n.history.log import Log
 from h2n.history.store import Histories
-from h2n.model import Snapshot, snapshot_bytes_bound
 from h2n.model.fading import MOST_SHOWINGS
 from h2n.model.inputs import Lengths
 from h2n.model.logged import has_prior
+from h2n.model.parameters import snapshot_bytes_bound
+from h2n.model.snapshot import Snapshot
 from h2n.policy.decisions import Policy
 from h2n.schema.history_rules import REWARDED, SHOWN
 from h2n.schema.records import Label, Shown
 from h2n.schema.settings import Settings
-from h2n.training.affinity_loss import fit_history
+from h2n.training.affinity import fit_history
 from h2n.training.learner import Learner
 from h2n.training.silence import Silence
 
@@ -56,6 +58,10 @@ class State:
     def fixed_item_length(self) -> int:
         """Inline candidates do not bind a catalogue that has no vectors."""
         return self.catalog.store.vectors.width or self.given_item_length
+
+    @property
+    def keeps_histories(self) -> bool:
+        return self.is_recording or self.settings.repeats is False
 
     def fix_lengths(self, context_length: int, item_length: int) -> None:
         if (context_length, item_length) != (self.context_length, self.item_length):
@@ -97,14 +103,14 @@ class State:
                 self.encounters.add(REWARDED, label.user_id, [label.item.id], label.time or time.time())
                 if label.user_id in self.uncounted:  # this undoes the showings that the model has counted too
                     self.uncounted[label.user_id][label.item.id] = -MOST_SHOWINGS
-        if self.is_recording:
-            self.histories.add(self._as_events(labels, self.snapshot.totals.mean_reward))
+        if self.keeps_histories:
+            self._add_events(self._as_events(labels, self.snapshot.totals.mean_reward))
             self.refresh_neighbours()
 
     def record(self, events: Sequence[Event]) -> None:
         if not self.settings.takes_history:
             raise InvalidInput("events", "need the default preset: the paper's inputs take no history")
-        self.histories.add(events)
+        self._add_events(events)
         self.is_recording = self.has_events = True
         self.refresh_neighbours()
 
@@ -126,10 +132,15 @@ class State:
                 mean = (fmean(each.reward for each in labels) - low) / (high - low)
                 for label in labels:
                     label.is_rating = are_ratings((low, high), mean)
-                self.histories.add(self._as_events(labels, mean))
+                self._add_events(self._as_events(labels, mean))
                 self._build_neighbours()
             self.learner.fit(labels, self.catalog.view())
             self._publish(self.snapshot.version + 1)
+
+    def _add_events(self, events: Iterable[Event]) -> None:
+        """They count for their users and for everyone at once."""
+        if (new := self.histories.add(events)) and self.learner.history is not None:
+            self.learner.history.activity.add(Log.of(new), time.time())
 
     def _as_events(self, labels: Sequence[Label], mean_reward: float) -> Iterator[Event]:
         settings = self.settings
@@ -141,10 +152,12 @@ class State:
     def _build_neighbours(self) -> bool:
         """Builds them when a share of the events is new, so that an event costs the same on average at any size."""
         histories, items, (events_due, items_due) = self.histories, len(self.catalog), self.rebuild_at
-        if not histories.added or not items or (histories.added < events_due and items < items_due):
+        if not (self.is_recording and histories.added and items) or (
+            histories.added < events_due and items < items_due
+        ):
             return False
         self.rebuild_at = histories.added + _NEW_SHARE * histories.size, 2 * items
-        model = fit_history([*histories.of_user.values()], self.catalog.view(), self.learner.random)
+        model = fit_history(histories.of_user, self.catalog.view(), time.time(), self.learner.random)
         if is_used := model.is_worth_using(has_events=self.has_events, has_forerunner=self.learner.history is not None):
             self.learner.use_history(model)
         return is_used

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import pytest
 import torch
 
-from h2n.policy import decisions as policy
+from h2n.model.new_items import find_new_rows
 from h2n.storage.models import read_history, read_model
 from h2n.training.learner import Learner
 
@@ -71,8 +71,8 @@ def open_model(api, version):
 def takers_in_neighbours(api):
     """By item id, how many users the neighbours that are served have seen take it."""
     data = api.request("GET", f"/models/{api.stats()['serving_version']}/neighbours").content
-    neighbours = read_history(data).index.neighbours
-    return dict(zip(neighbours.ids, neighbours.figures[0].tolist(), strict=True))
+    neighbours = read_history(data).neighbours
+    return dict(zip(neighbours.ids, neighbours.figures[:-1, 0].tolist(), strict=True))
 
 
 def make_learning_yield_nan(monkeypatch):
@@ -105,4 +105,4 @@ def on_trial(bandit):
     """The ids of the new items."""
     catch_up(bandit)
     state, view = bandit._state, bandit._state.catalog.view()
-    return [view.items.ids[row] for row in policy.TorchScorer(state.settings, state.snapshot, view).new_rows]
+    return [view.items.ids[row] for row in find_new_rows(state.settings, state.snapshot, view)]

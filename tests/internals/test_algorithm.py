@@ -4,19 +4,17 @@ import numpy as np
 import pytest
 import torch
 
-from h2n.history.events import NO_EVENTS
-from h2n.history.evidence import Profile
 from h2n.model import algorithm
 from h2n.model.algorithm import Arm, Category, Model
-from h2n.model.signals import SOFT_GAIN, history_signals
 from h2n.model.trace import read_traces
 from h2n.policy import decisions as policy
-from h2n.recommend import read_users
+from h2n.recommend import Stages, rank_batch
 from h2n.retrieval.candidates import Query
 from h2n.retrieval.pool import find_pool
 from h2n.schema.records import Label, Request
 from h2n.scoring.batched.networks import Batch
 from h2n.scoring.batched.scorer import TorchScorer
+from h2n.scoring.kernel.scorer import KernelScorer
 from h2n.training.adam import Adam
 from h2n.training.category_losses import CategoryLosses
 from h2n.training.learner import Learner
@@ -39,30 +37,22 @@ def model_of(snapshot):
     return Model(*map(snapshot.network, ("exploitation0", "exploration0", "arm")), covariance)
 
 
-def users_of(snapshot, request):
-    return read_users(snapshot, [Query(request, None, 1, None)])
+def stages_of(state, kind=TorchScorer):
+    return Stages(kind(state.settings, state.snapshot, state.catalog.view()))
 
 
-def plain_signals(scorer, request, rows):
-    """The history's, from the `Profile` that the affinity network was trained on."""
-    if (model := scorer.snapshot.history) is None:
-        return None
-    evidence = Profile(NO_EVENTS if request.history is None else request.history, model.index, scorer.catalog).evidence(
-        rows
-    )
-    lifts = scorer.category_lifts()[scorer.catalog.items.category_set.host[rows]]
-    signals = np.array([*history_signals(model.affinity(evidence), lifts, np), *SOFT_GAIN * np.array(evidence)])
-    return torch.from_numpy(signals[scorer.snapshot.signals.of_history].T[None]).float()
+def contexts_of(stages, request):
+    block, visitors = stages.encode([Query(request, None, 1, None)])
+    return stages.snapshot.inputs.contexts(block.to(stages.snapshot.device)), visitors[0]
 
 
 def categories_of(bandit, request):
     """Line 4. The paper's inputs are made here from the items, and those of `default` by its layout."""
     state, view = bandit._state, bandit._state.catalog.view()
     is_paper, leaves, found = state.settings.preset == "paper", view.tree.leaves, {}
-    scorer = TorchScorer(state.settings, state.snapshot, view)
-    users, networks = users_of(state.snapshot, request), scorer.networks
-    contexts = state.snapshot.inputs.contexts(users.block.to(state.snapshot.device))
-    batch = Batch(contexts, torch.from_numpy(users.visitors), scorer.count_weight(view.count))
+    stages = stages_of(state)
+    (contexts, visitor), networks = contexts_of(stages, request), stages.scorer.networks
+    batch = Batch(contexts)
     for leaf in leaves.nodes.tolist():
         rows = leaves.children_of(leaf)
         items = [item for item in map(view.items.item, rows) if request.only is None or item.id in request.only]
@@ -70,9 +60,10 @@ def categories_of(bandit, request):
             x = torch.nn.functional.normalize(torch.tensor([[*request.context, *i.features, 0.01] for i in items]))
             arms, nu, prior = list(map(Arm, x)), algorithm.representation(x), 0.0
         else:
-            evidence = plain_signals(scorer, request, rows)
-            x, *terms = (part[0] for part in networks.arm_inputs(batch, torch.from_numpy(rows)[None], evidence))
-            arms = list(map(Arm, x, *(term.tolist() for term in terms)))
+            matrix = stages.describer.matrix(request, stages.profile(request), visitor, rows, view.count, False)
+            signals = torch.from_numpy(matrix[None, :, -2 - len(state.snapshot.signals) : -2])
+            x, priors = (part[0] for part in networks.arm_inputs(contexts, torch.from_numpy(rows)[None], signals))
+            arms = list(map(Arm, x, priors.tolist(), matrix[:, -2].tolist()))
             nu, prior = (part[0, 0] for part in networks.node_inputs(batch, 0, torch.tensor([[leaf]])))
         found[leaves.names[leaf]] = Category(
             nu, dict(zip((item.id for item in items), arms, strict=True)), float(prior)
@@ -124,32 +115,29 @@ def test_both_scorers_serve_algorithm_1_on_raw_features(monkeypatch, has_kernel)
         assert_serves_algorithm_1(bandit, Request(context, "u1"))
 
 
-@pytest.mark.parametrize("has_kernel", [True, False])
-def test_both_scorers_give_the_evidence_and_the_proposals_that_affinity_was_trained_on(has_kernel):
+@pytest.mark.parametrize("kind", [KernelScorer, TorchScorer])
+def test_both_scorers_serve_algorithm_1_with_a_history(kind):
     bandit = history_shop(advanced=FILTERED | {"leaf_size": None})
     state = bandit._state
-    view, snapshot = state.catalog.view(), state.snapshot
-    scorer = (policy.kernel_scorer() if has_kernel else TorchScorer)(state.settings, snapshot, view)
-    model, alpha = model_of(snapshot), scorer.alpha
+    state.learner.counts.totals.settled = 0.5  # so that the network has a say
+    state.catch_up()
+    stages, model = stages_of(state, kind), model_of(state.snapshot)
     for user in ("u0", "u39", "stranger"):
-        request = Request(None, user, history=state.histories.get(user), exclude=["i0", "i9"])
-        pool, no_leaves = find_pool(view, request), np.zeros(len(view.tree.leaves.names), np.bool_)
-        query = Query(request, pool, view.count, pool.listed[:0], is_filtered=True, open_leaves=no_leaves)
-        (found,) = scorer.score(users_of(snapshot, request), [query])
-        proposed = Profile(request.history, snapshot.history.index, view).proposals(pool.holds)
-        assert found.rows.tolist() == sorted(set(proposed.tolist()))
-        np.testing.assert_allclose(found.evidence, plain_signals(scorer, request, found.rows)[0], atol=1e-5)
+        request = Request(None, user, history=state.histories.get(user), time=400)
+        pool = find_pool(stages.catalog, request)
+        query = Query(request, pool, pool.count, pool.rows, stages.profile(request))
+        found = rank_batch(stages, [query], lambda _: None)[0].scores
         arms = {key: arm for each in categories_of(bandit, request).values() for key, arm in each.arms.items()}
-        for at in range(0, len(found.rows), 20):
-            arm = arms[view.items.ids[found.rows[at]]]
-            wanted = algorithm.f_A(arm, model), algorithm.UCB(arm, model, alpha)
+        for at in range(0, len(found.rows), 60):
+            arm = arms[stages.catalog.items.ids[found.rows[at]]]
+            wanted = algorithm.f_A(arm, model), algorithm.UCB(arm, model, stages.scorer.alpha)
             assert (found.expected[at], found.bonus[at]) == pytest.approx(wanted, rel=1e-3, abs=1e-5)
 
 
 def test_the_default_inputs_are_those_that_stored_models_were_trained_on():
     bandit = trained(12, epsilon=0, advanced=FILTERED)
     snapshot, request = bandit._state.snapshot, Request(contexts(1)[0], "u1")
-    own, query = (part[0] for part in snapshot.inputs.contexts(users_of(snapshot, request).block.to(snapshot.device)))
+    own, query = (part[0] for part in contexts_of(stages_of(bandit._state), request)[0])
     arms = [arm for category in categories_of(bandit, request).values() for arm in category.arms.values()]
     assert torch.stack([arm.x[-4:] for arm in arms]).any(0).all()
     for arm in arms:
@@ -182,7 +170,7 @@ def steps(monkeypatch):
 
     def start():
         taken = []
-        monkeypatch.setattr(Adam, "step", lambda adam, _: taken.append([g.clone() for g in adam.gradients.values()]))
+        monkeypatch.setattr(Adam, "step", lambda _, gradients, __: taken.append([each.clone() for each in gradients]))
         return taken
 
     return start

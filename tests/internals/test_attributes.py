@@ -63,12 +63,12 @@ def test_a_key_is_known_while_any_item_has_it():
 def test_a_new_price_costs_the_model_nothing(monkeypatch):
     bandit, context = trained(rounds=10, advanced={"filter": "always"}), contexts(1)[0]
     before, state = scores(bandit, context), bandit._state
-    (prepared,) = state.policy._prepared.values()
+    (stages,) = state.policy._stages.values()
     monkeypatch.delattr("h2n.catalog.store.ItemStore.write")
     bandit.upsert(replace(item, attributes={"price": n}) for n, item in enumerate(vector_items(60)))
     bandit.update_attributes({"i7": {"price": -1}})
     assert scores(bandit, context) == before
-    assert [each is prepared for each in state.policy._prepared.values()] == [True]
+    assert [each is stages for each in state.policy._stages.values()] == [True]
     assert not len(state.catalog.view().arrivals)
     assert [choice.id for choice in bandit.recommend(context, k=5, where={"price": {"$lt": 0}}).items] == ["i7"]
 

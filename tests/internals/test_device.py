@@ -42,7 +42,8 @@ def test_packed_copies_and_padded_arms_choose_as_the_cpu_does(monkeypatch, setti
 
 
 @pytest.mark.parametrize("settings", SHAPES)
-def test_a_batch_is_sent_once_and_no_value_is_read_before_the_fetch(monkeypatch, settings):
+@pytest.mark.parametrize("stage", ["filter", "score"])
+def test_a_stage_sends_its_batch_once_and_reads_no_value_before_the_fetch(monkeypatch, settings, stage):
     """Tensors on the meta device have no values, so any step that waited for one would raise."""
 
     class Fetched(Exception):
@@ -60,6 +61,8 @@ def test_a_batch_is_sent_once_and_no_value_is_read_before_the_fetch(monkeypatch,
     catalog.upsert(list(state.catalog.items()))
     monkeypatch.setattr(torch_scorer, "send", lambda *arguments: sent.append(1) or device.send(*arguments))
     monkeypatch.setattr(torch_scorer, "fetch", fetch)
+    if stage == "score":
+        monkeypatch.setattr(torch_scorer.TorchScorer, "filter", lambda _, __, queries: [None] * len(queries))
     with pytest.raises(Fetched):
         Policy(state.settings, 0).decide(snapshot, catalog.view(), requests)
     assert sent == [1]

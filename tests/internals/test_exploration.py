@@ -1,5 +1,7 @@
 """Each category network does its work. The filter's own case is in benchmarks/learning_cases.py."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 
@@ -18,10 +20,9 @@ def test_the_filters_case_cannot_be_passed_without_category_training(monkeypatch
 
 def test_the_exploration_network_makes_up_for_what_exploitation_misses(monkeypatch):
     """The exploitation network is held at its random start, so all that is learned of categories is the other's."""
-    regress = category_losses._regress
-    monkeypatch.setattr(
-        category_losses, "_regress", lambda adam, *rest: "exploration0.0" in adam.values and regress(adam, *rest)
-    )
+    regress, calls = category_losses._regress, count()
+    # A level trains its two networks in turn.
+    monkeypatch.setattr(category_losses, "_regress", lambda *arguments: next(calls) % 2 and regress(*arguments))
     bandit = trained(60, 300, epsilon=0, top_categories=6, advanced={"filter": "always"})
     bandit._state.policy.random.random = lambda: 0.0  # every round is traced
     width, alone, together = bandit._state.catalog.view().tree.leaves.summary.width, [], []

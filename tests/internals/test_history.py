@@ -7,6 +7,7 @@ import pytest
 
 from h2n.history import links, neighbours
 from h2n.history.events import MOST_EVENTS, Event
+from h2n.history.log import Log
 from h2n.history.store import Histories
 from tests.library.shops import contexts, trained
 from tests.library.test_history import event, purchases, shop
@@ -29,7 +30,8 @@ def test_a_fitted_log_in_milliseconds_comes_before_later_events():
 def test_a_long_log_of_rewards_leaves_the_scale_of_affinity_alone():
     bandit = shop(advanced={"half_life": 10, "batch_size": 1024})
     bandit.fit({"item_id": n % 200, "reward": n % 2} for n in range(13_000))
-    assert bandit._state.snapshot.totals.affinity_scale == 1
+    totals = bandit._state.snapshot.totals
+    assert totals.affinity_scale == pytest.approx(totals.affinity_unit)
 
 
 def test_a_label_trains_on_the_evidence_from_before_it():
@@ -45,8 +47,8 @@ def test_a_label_trains_on_the_evidence_from_before_it():
 def test_events_out_of_order_or_repeated_give_the_same_history():
     events = [Event("u", f"i{n % 7}", 1 - 2 * (n % 5 == 0), n // 3, f"e{n}") for n in range(30)]
     once, jumbled = Histories(), Histories()
-    assert once.add(events) == 30
-    assert sum(jumbled.add([each]) for each in Random(0).sample(2 * events, 60)) == 30
+    assert len(once.add(events)["u"]) == 30
+    assert sum(len(jumbled.add([each])) for each in Random(0).sample(2 * events, 60)) == 30
     assert jumbled.get("u").tolist() == once.get("u").tolist()
 
 
@@ -55,13 +57,13 @@ def test_a_flood_from_one_account_is_bounded_and_counts_as_one_user():
         histories = Histories()
         histories.add(Event(str(each["user_id"]), str(each["item_id"]), 1, each["time"]) for each in purchases())
         histories.add(Event("flood", item, 1, moment, str(moment)) for moment, item in enumerate(events))
-        return histories, neighbours.build_neighbours(histories.of_user.values())
+        return histories, neighbours.build_neighbours(Log.of(histories.of_user))
 
     (histories, flooded), (_, ordinary) = built(["0", "1"] * 50_000), built(["0", "1"])
     assert len(histories.get("flood")) == len(histories._known) == MOST_EVENTS
     np.testing.assert_equal(
-        [flooded.figures[0], flooded.similar, flooded.follows],
-        [ordinary.figures[0], ordinary.similar, ordinary.follows],
+        [flooded.figures[:, 0], flooded.similar, flooded.follows],
+        [ordinary.figures[:, 0], ordinary.similar, ordinary.follows],
     )
 
 
@@ -71,7 +73,7 @@ def test_neighbours_equal_their_plain_statement(monkeypatch, entries):
     random, histories = Random(0), Histories()
     baskets = [random.sample(range(30), random.randrange(2, 26)) for _ in range(40)]
     histories.add(Event(str(u), str(item), 1, t) for u, basket in enumerate(baskets) for t, item in enumerate(basket))
-    built = neighbours.build_neighbours(histories.of_user.values())
+    built = neighbours.build_neighbours(Log.of(histories.of_user))
 
     def dense(sparse):
         matrix, number = np.zeros((30, 30)), np.array(built.ids, int)

@@ -18,7 +18,7 @@ def test_a_replay_refilled_from_purchases_has_negatives_too():
 def test_a_model_that_went_non_finite_is_never_served():
     bandit = trained(10, 5, advanced={"steps_per_reward": 1})
     before = scores(bandit, contexts(1)[0])
-    bandit._state.learner.arm_loss.adam.flat.numpy()[:] = np.nan
+    bandit._state.learner.arm_loss.weights[0].detach().numpy()[:] = np.nan
     with pytest.raises(DamagedModel):
         bandit.learn(bandit.recommend(), 1)
     assert scores(bandit, contexts(1)[0]) == before

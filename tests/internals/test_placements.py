@@ -3,12 +3,13 @@
 from collections import Counter
 from dataclasses import replace
 from itertools import combinations, permutations
+from math import ceil
 
 import numpy as np
 import pytest
 
 from benchmarks.placement_cases import ids, shop
-from h2n.model.logged import ANCHORS, TOGETHER, prior_header, read_logged
+from h2n.model.logged import ANCHORS, TOGETHER, plain_header, prior_header, read_logged
 from h2n.policy import decisions as policy
 from h2n.policy.decisions import Policy
 from h2n.schema.records import Label, Request, Shown
@@ -19,13 +20,18 @@ from tests.library.test_placements import home_trained, shop_saved_and_loaded, s
 
 
 @pytest.mark.parametrize(("k", "share"), [(1, 0.3), (3, 0.5), (4, 0.1), (3, 1)])
-def test_probabilities_equal_an_enumeration_of_ties_trials_and_draws(k, share):
+@pytest.mark.parametrize("spares_the_top", [False, True])
+def test_probabilities_equal_an_enumeration_of_ties_trials_and_draws(k, share, spares_the_top):
     values, new, count, epsilon = {1: 2, 2: 1, 3: 1, 4: 1, 5: 0}, [2, 5, 6], 7, 0.25
     orders = [sorted(order, key=lambda row: -values[row])[:k] for order in permutations(values)]
     tried = [row for row in new if not any(row in order for order in orders)]
     mean, slates = min(share * k, len(tried)), Counter()
     for trials in range(len(tried) + 1):
-        ways = [(slots, rows) for slots in combinations(range(k), trials) for rows in permutations(tried, trials)]
+        ways = [
+            (slots, rows)
+            for slots in combinations(range(min(k // 2, k - ceil(share * k)) * spares_the_top, k), trials)
+            for rows in permutations(tried, trials)
+        ]
         for order in orders:
             for slots, rows in ways:
                 merit, drawn = iter(order), iter(rows)
@@ -38,7 +44,8 @@ def test_probabilities_equal_an_enumeration_of_ties_trials_and_draws(k, share):
             for row in range(1, count + 1):
                 place_draw(changed := list(slate), slot, row)
                 chances.update(dict.fromkeys(enumerate(changed), epsilon * chance / (k * count)))
-    order = WithTrials(Ranking(np.array([*values]), np.array([*values.values()], float), k), np.array(new), share)
+    ranking = Ranking(np.array([*values]), np.array([*values.values()], float), k)
+    order = WithTrials(ranking, np.array(new), share, spares_the_top=spares_the_top)
     for row in range(1, count + 1):
         assert order.probabilities([row] * k, epsilon, count) == pytest.approx([chances[s, row] for s in range(k)])
 
@@ -79,7 +86,7 @@ def test_only_observed_rounds_fade_and_time_undoes_it():
 
 def test_evidence_survives_float16_and_a_model_with_other_inputs():
     row = np.float16([*prior_header(0.25, TOGETHER, 0.5, -1, ANCHORS - 1), 0.5, 0.75])
-    logged = read_logged([row, [0.5, 0.75], []], 3)
+    logged = read_logged([row, [*plain_header(0.1, 2), 0.5, 0.75], []], 3)
     assert logged.history.tolist() == [[0.5, 0.75, 0], [0.5, 0.75, 0], [0, 0, 0]]
     assert (logged.kinds.tolist(), logged.anchors[0]) == ([TOGETHER, 0, 0], ANCHORS - 1)
     assert read_logged([row], 1).history.tolist() == [[0.5]]

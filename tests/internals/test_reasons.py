@@ -36,7 +36,9 @@ def test_taking_a_reason_s_cause_away_lowers_the_score_and_the_strongest_comes_f
         for choice in frozen(shop, [request])[0].items:
             assert 1 <= len(choice.because) <= 3
             kinds.update(reason["kind"] for reason in choice.because)
-            changed = [without(request, reason) for reason in choice.because if reason["kind"] != "popular"]
+            changed = [
+                without(request, reason) for reason in choice.because if reason["kind"] not in ("popular", "trending")
+            ]
             again = frozen(shop, [replace(each, k=ITEMS, explain=False) for each in changed])
             scores = [next(each.score for each in decision.items if each.id == choice.id) for decision in again]
             assert all(score < choice.score for score in scores)
@@ -47,7 +49,9 @@ def test_taking_a_reason_s_cause_away_lowers_the_score_and_the_strongest_comes_f
 def test_only_what_sells_or_pays_well_is_called_popular(shop):
     sales = Counter(item for history in shop._state.histories.of_user.values() for item in set(history["id"]))
     choices = frozen(shop, [Request(k=ITEMS, explain=True)])[0].items
-    named = {choice.id for choice in choices if choice.because}.difference(shop._state.snapshot.top_items[:20])
+    named = {choice.id for choice in choices if {"kind": "popular"} in choice.because}.difference(
+        shop._state.snapshot.top_items[:20]
+    )
     assert min(map(sales.get, named)) > np.median([*sales.values()])
 
 
@@ -62,5 +66,7 @@ def test_the_rescorings_are_bounded_and_a_cause_without_effect_is_not_named(shop
         asked.append(changed)
         return np.ones(k)
 
-    assert explain(request, range(1, k + 1), shop._state.catalog.view(), shop._state.snapshot, rescore) == [[]] * k
+    state = shop._state
+    plan = state.policy._plan(state.snapshot, state.catalog.view(), request, is_served=False)
+    assert explain(plan.stages, plan.queries[0], range(1, k + 1), rescore) == [[]] * k
     assert 10 < len(asked) <= most

@@ -9,8 +9,8 @@ MOST_EVENTS = 1000  # as docs/library.md says
 NAMES = ["shown", "rewarded", "viewed twice", "bought long ago", "imported", "imported, unpaid", "unmet"]
 
 
-def met():
-    bandit = Bandit(seed=0, device="cpu")
+def met(**settings):
+    bandit = Bandit(seed=0, device="cpu", **settings)
     bandit.upsert(map(Item, NAMES))
     bandit.learn(bandit.recommend(user_id="u", k=2, only=NAMES[:2]), rewards={"shown": 0, "rewarded": 1})
     bandit.record(2 * [{"user_id": "u", "item_id": "viewed twice", "type": "view"}])
@@ -52,7 +52,7 @@ def test_a_weekly_mail_repeats_nothing_that_was_offered():
 
 
 def test_only_a_users_latest_showings_are_held_and_they_push_out_no_reward():
-    bandit = met()
+    bandit = met(repeats=True)
     bandit.upsert(map(Item, range(MOST_EVENTS)))
     bandit.recommend(user_id="u", k=MOST_EVENTS, exclude=NAMES)
     rules = [{"event": "shown"}, {"event": "rewarded"}]

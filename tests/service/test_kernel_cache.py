@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from h2n.scoring.kernel.cache import folder_for, is_whole
+from h2n.runtime.compiled.cache import folder_for, is_whole
 
 FILES = {
     "__init__.py": "",
@@ -25,7 +25,7 @@ def answer():
 }
 PROGRAM = """
 from pathlib import Path
-from h2n.scoring.kernel.cache import folder_for, using
+from h2n.runtime.compiled.cache import folder_for, using
 with using(folder_for(Path.cwd(), "toy.kernel")):
     from toy.kernel import answer
 print(answer(), "loaded" if answer.stats.cache_hits else "compiled")

@@ -1,7 +1,7 @@
 """Items by row number: their features as arrays, and enough to give each back as it came."""
 
 import marshal
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
 from functools import lru_cache
@@ -13,18 +13,20 @@ import torch
 
 from h2n.catalog.attributes import Attributes, Fields, with_features
 from h2n.catalog.key_column import KeyColumn
-from h2n.catalog.terms import TermIndex, title_of
+from h2n.catalog.terms import Terms, terms_of, title_of
 from h2n.encoding.block import Block, HostBlock, encode_items, vector_length
 from h2n.encoding.item_table import check_lengths
-from h2n.encoding.tokens import category_token
-from h2n.runtime.arrays import Array
+from h2n.encoding.tokens import category_token, category_tokens
+from h2n.runtime.arrays import Array, largest
 from h2n.runtime.column import Column
 from h2n.runtime.pacing import paced
 from h2n.schema.items import Item, embedding_of
+from h2n.schema.rules.times import comparable
 
 _VECTOR = b""
 NUMBERED_CATEGORIES = 8
 _TOLERATED_CATEGORY_SETS = 1024
+_MOST_NEWEST, _PAGE = 256, 16_384
 
 
 class ItemStore:
@@ -44,6 +46,8 @@ class ItemStore:
         # For filters, which fill it in. A new list of categories empties it.
         self.category_columns: dict[str, KeyColumn] = {}
         self.attributes = Attributes()
+        # In Unix seconds, or 0: when an item came, if learning had begun; and its `published_at`, or else that.
+        self.arrived, self.published = Column(np.float64), Column(np.float64)
         self.inactive: set[int] = set()
         self.blocked: set[int] = set()
         self.expiry: dict[int, float] = {}
@@ -52,7 +56,8 @@ class ItemStore:
         self._raw: list[bytes | None] = [None]
         self._free_rows: list[int] = []
         self._feature_types = feature_types
-        self._terms: TermIndex | None = None
+        self._terms: Terms | None = None
+        self._newest: Array | None = None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Ids and raw features are immutable, and visiting a million of them would take seconds."""
@@ -78,7 +83,8 @@ class ItemStore:
         rows = np.array(row_list, np.int64)
         for column, part in zip((self.vectors, self.tokens, self.values), block, strict=True):
             column.reserve(len(self.ids), part.shape[1])
-        self.category_set.reserve(len(self.ids))
+        for column in (self.category_set, self.arrived, self.published):
+            column.reserve(len(self.ids))
         changed = (self.category_set.host[rows] != category_sets) | (self.vectors.host[rows] != block.vectors).any(
             axis=1
         )
@@ -132,6 +138,7 @@ class ItemStore:
         self._write_fields(rows, given, None, merge=merge)
 
     def delete(self, rows: Sequence[int]) -> None:
+        self.arrived.write(rows, 0)
         self._write_fields(rows, [{}] * len(rows), [None] * len(rows))
         for row in rows:
             del self.row_of[self.ids[row]]
@@ -139,7 +146,8 @@ class ItemStore:
             self.inactive.discard(row)
             self.blocked.discard(row)
             self.expiry.pop(row, None)
-        self.category_set.write(rows, 0)
+        for column in (self.category_set, self.tokens):
+            column.write(rows, np.zeros_like(column.host[rows]))
         self._free_rows += rows
         self._outdate_terms(rows)
 
@@ -173,19 +181,28 @@ class ItemStore:
         found: dict[str, Any] | None = features[0] if type(features) is tuple else features
         return found
 
-    def title(self, row: int) -> str:
-        return title_of(self.raw_features(row), self._feature_types)
-
-    def terms(self) -> TermIndex:
-        """Built when it is first asked for, and brought up to date when it is next asked for."""
-        terms = self._terms
-        if terms is None or terms.outdated:
-            terms = terms or TermIndex.empty().outdate(range(1, len(self.ids)))
-            rows = terms.outdated_rows()
-            sets = self.category_set.host[rows] * np.fromiter((self.ids[row] != "" for row in rows.tolist()), np.bool_)
-            titles = map(self.title, paced(rows.tolist()))
-            terms = self._terms = terms.updated(rows, titles, sets, self.category_sets)
+    def terms(self) -> Terms:
+        """Built when they are first asked for, and brought up to date when they are next asked for."""
+        if (terms := self._terms) is None:
+            terms = Terms()
+            terms.write(self._term_pages(range(1, len(self.ids))), len(self.ids))
+            self._terms = terms
+        with terms.lock:
+            if terms.outdated:
+                terms.write(self._term_pages(sorted(terms.outdated)), len(self.ids))
+                terms.outdated = set()
         return terms
+
+    def newest(self) -> Array:
+        """Of the rows that have a time in `published`, the latest few hundred, latest first."""
+        if self._newest is None:
+            self._newest = largest(self.published.host, _MOST_NEWEST)
+            self._newest = self._newest[np.argsort(-self.published.host[self._newest], kind="stable")]
+        return self._newest
+
+    def note_arrivals(self, rows: Sequence[int], times: Sequence[float]) -> None:
+        self.arrived.write(rows, times)
+        self._date(rows, map(self.fields, rows))
 
     def refresh_terms(self) -> None:
         """If they are in use, so that their next reader need not."""
@@ -224,10 +241,30 @@ class ItemStore:
                 own = attributes.put(row, {**own, **new} if merge and own else new)
             after.append(with_features(own, raw if features is None else features[place]))
         attributes.follow(rows, before, after)
+        self._date(rows, after)
+
+    def fields(self, row: int) -> Fields:
+        return with_features(self.attributes.of(row), self.raw_features(row))
+
+    def _date(self, rows: Sequence[int], fields: Iterable[Fields]) -> None:
+        stated = (comparable(each.get("published_at")) for each in fields)
+        times = np.array([time if type(time) in (int, float) else 0 for time in stated], np.float64)
+        times = np.where(times != 0, times, self.arrived.host[list(rows)])
+        if (times != self.published.host[list(rows)]).any():
+            self.published.write(rows, times)
+            self._newest = None
+
+    def _term_pages(self, rows: Sequence[int]) -> Iterator[tuple[Array, Array]]:
+        for start in range(0, len(rows), _PAGE):
+            page = np.array(rows[start : start + _PAGE])
+            sets, owners = np.unique(self.category_set.host[page], return_inverse=True)
+            categories = np.array([len(category_tokens(self.category_sets[each])) for each in sets.tolist()])
+            titles = (title_of(self.raw_features(row), self._feature_types) for row in paced(page.tolist()))
+            yield page, terms_of(self.tokens.host[page], categories[owners], titles)
 
     def _outdate_terms(self, rows: Sequence[int] | Array) -> None:
-        if self._terms is not None and len(rows):
-            self._terms = self._terms.outdate(rows)
+        if self._terms is not None:
+            self._terms.outdated.update(np.asarray(rows).tolist())
 
     def _allocate(self, identifier: str) -> int:
         if self._free_rows:

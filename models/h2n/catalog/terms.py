@@ -1,57 +1,36 @@
-"""An inverted index from terms, which are title words and categories, to the rows that have them."""
+"""What items can have in common: their categories, their other labels and the words of their titles, as *terms*."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import threading
+from collections.abc import Iterable, Mapping
+from copy import copy, deepcopy
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, Self
 from zlib import crc32
 
 import numpy as np
 
-from h2n.catalog.changed_rows import distinct_rows
+from h2n.encoding.tokens import ID_FLAG
 from h2n.runtime.arrays import Array
-from h2n.schema.items import ancestry, cached_by_paths
+from h2n.runtime.column import Column
 
-MOST_WORDS = 16
-MOST_CATEGORY_TERMS = 16
-# The lowest bit of a term says which it is.
-WORD, CATEGORY = 0, 1
+MOST_WORDS, MOST_TERMS = 16, 48
+# A term is a hash of 31 bits, of which the lowest says whether it is a category. A key is a term and then a row.
+ROW_BITS = 32
 _LONGEST_TITLE = 256
 _TITLE_KEY = re.compile(r"(product|item|display|full|movie|book|article)?[ _-]?(title|name|headline)", re.IGNORECASE)
 _WORD = re.compile(r"[^\W_]+")
-# A key is a term of 33 bits, and then a row.
-_ROW_BITS = 29
-_ROW_MASK = 2**_ROW_BITS - 1
-_PAGE = 32_768
-_MOST_OUTDATED_PARTS = 256
-_END = np.array([np.iinfo(np.int64).max])
+_MOST_UNSORTED = 256
+_COUNTS_PER_ROW, _FEWEST_COUNTS = 8, 2**16
 
 
 def title_of(features: Any, types: Mapping[str, str]) -> str:
-    """The text under `title`, `name` and the like, and then under the keys that `feature_types` calls text."""
+    """The text under `title`, `name` and the like. That of other keys is among an item's labels."""
     if not isinstance(features, dict):
         return ""
-    title = text = ""
-    for key, value in features.items():
-        if isinstance(value, str):
-            if is_title_key(key) and types.get(key) != "ignore":
-                title += " " + value[:_LONGEST_TITLE]
-            elif types.get(key) == "text":
-                text += " " + value[:_LONGEST_TITLE]
-    return title + text
-
-
-def word_terms(title: str) -> list[int]:
-    words = list(dict.fromkeys(_WORD.findall(title.casefold())))[:MOST_WORDS]
-    return [crc32(word.encode()) << 1 | WORD for word in words]
-
-
-@cached_by_paths
-def category_terms(paths: tuple[str, ...]) -> list[int]:
-    levels = dict.fromkeys(level for path in paths for level in ancestry(path))
-    return [crc32(level.encode()) << 1 | CATEGORY for level in islice(levels, MOST_CATEGORY_TERMS)]
+    titles = (text for key, text in features.items() if is_title_key(key) and types.get(key) not in ("ignore", "text"))
+    return " ".join(text[:_LONGEST_TITLE] for text in titles if isinstance(text, str))
 
 
 @lru_cache(maxsize=4096)
@@ -59,65 +38,65 @@ def is_title_key(key: str) -> bool:
     return _TITLE_KEY.fullmatch(key) is not None
 
 
-@dataclass(frozen=True, eq=False)
-class TermIndex:
-    """Immutable, so that copies of a store and their readers share one. It takes 8 bytes for each term of each item."""
+def category_terms(tokens: Array) -> Array:
+    terms: Array = (tokens & (2**31 - 1) | 1).astype(np.int32)
+    return terms
 
-    keys: Array  # ascending, and closed by a key that no term has
-    lengths: Array  # [2, rows]: how many words and how many categories each row has
-    # Rows that have been written since.
-    outdated: tuple[Array, ...] = ()
 
-    @classmethod
-    def empty(cls) -> Self:
-        return cls(_END, np.zeros((2, 1), np.uint8))
+def terms_of(tokens: Array, categories: Array, titles: Iterable[str]) -> Array:
+    """For each item its terms, padded with 0. Its tokens are its id, then so many `categories`, and then the rest."""
+    words = [list(dict.fromkeys(_WORD.findall(title.casefold())))[:MOST_WORDS] for title in titles]
+    lengths = np.fromiter(map(len, words), np.int64, len(words))
+    of_words = np.zeros((len(words), lengths.max(initial=0)), np.int64)
+    of_words[np.arange(of_words.shape[1]) < lengths[:, None]] = list(map(crc32, map(str.encode, chain(*words))))
+    is_category = np.arange(tokens.shape[1]) <= categories[:, None]
+    labels = np.where(is_category, category_terms(tokens), tokens & (2**31 - 2)) * (tokens < ID_FLAG) * (tokens != 0)
+    terms = np.column_stack([labels * is_category, of_words & (2**31 - 2), labels * ~is_category]).astype(np.int32)
+    order = np.argsort(terms == 0, axis=1, kind="stable")
+    return np.take_along_axis(terms, order[:, : min(MOST_TERMS, np.count_nonzero(terms, axis=1).max(initial=0))], 1)
+
+
+class Terms:
+    """Each row's terms, how many rows have each, and which. It takes 12 bytes for each term of each item.
+
+    `keys` are sorted only now and then. They may name a row that has lost its term, and lack the `unsorted` rows.
+    """
+
+    def __init__(self) -> None:
+        self.of_rows = Column(np.int32, 1)
+        self.counts = np.zeros(0, np.int32)  # by a term's low bits
+        self.keys = self.unsorted = np.zeros(0, np.int64)
+        self.outdated: set[int] = set()  # rows that have been written since
+        self.lock = threading.Lock()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self
+        with self.lock:
+            twin = copy(self)
+            twin.of_rows, twin.counts, twin.outdated = deepcopy(self.of_rows), self.counts.copy(), set(self.outdated)
+        twin.lock = threading.Lock()
+        return twin
 
-    def outdate(self, rows: Sequence[int] | Array) -> Self:
-        parts = self.outdated if len(self.outdated) < _MOST_OUTDATED_PARTS else (self.outdated_rows(),)
-        return replace(self, outdated=(*parts, np.asarray(rows, np.int64)))
+    def write(self, pages: Iterable[tuple[Array, Array]], row_count: int) -> None:
+        """Takes distinct rows with their terms."""
+        size = max(_FEWEST_COUNTS, 1 << (_COUNTS_PER_ROW * row_count).bit_length())
+        self.of_rows.reserve(row_count)
+        if size != len(self.counts):
+            self.counts = np.zeros(size, np.int32)
+            self._count(self.of_rows.host, 1)
+        changed = [self.unsorted]
+        for rows, terms in pages:
+            before = self.of_rows.host[rows]
+            self.of_rows.write(rows, terms)
+            self._count(before, -1)
+            self._count(terms, 1)
+            # Most writes change a price or a stock level, and leave every term where it is.
+            changed.append(rows[(self.of_rows.host[rows, : before.shape[1]] != before).any(1)])
+            changed.append(rows[terms[:, before.shape[1] :].any(1)])
+        self.unsorted = np.concatenate(changed)
+        if len(self.unsorted) > _MOST_UNSORTED or not len(self.keys):
+            rows, places = self.of_rows.host.nonzero()
+            self.keys = np.sort(self.of_rows.host[rows, places].astype(np.int64) << ROW_BITS | rows)
+            self.unsorted = self.unsorted[:0]
 
-    def outdated_rows(self) -> Array:
-        return distinct_rows(self.outdated)
-
-    def updated(self, rows: Array, titles: Iterable[str], sets: Array, paths: Sequence[tuple[str, ...]]) -> Self:
-        """With these ascending rows as they now are. `sets` says which of `paths` each has."""
-        lengths = np.pad(self.lengths, ((0, 0), (0, max(0, rows.max(initial=0) + 1 - self.lengths.shape[1]))))
-        held, parts = int(lengths[:, rows].sum()), [_END[:0]]
-        for kind, terms in (
-            (WORD, map(word_terms, titles)),
-            (CATEGORY, map(category_terms, map(paths.__getitem__, sets.tolist()))),
-        ):
-            for start in range(0, len(rows), _PAGE):
-                page, some = rows[start : start + _PAGE], list(islice(terms, _PAGE))
-                lengths[kind, page] = counts = list(map(len, some))
-                parts.append(np.fromiter(chain.from_iterable(some), np.int64) << _ROW_BITS | page.repeat(counts))
-        new, keys = np.concatenate(parts), self.keys
-        del parts
-        new.sort()
-        # Most writes change a price or a stock level, and leave every term where it is.
-        if len(new) != held or (keys[keys.searchsorted(new)] != new).any():
-            if held:
-                is_kept = np.ones(lengths.shape[1] + 1, np.bool_)
-                is_kept[rows] = False
-                keys = keys[is_kept.take(keys & _ROW_MASK, mode="clip")]
-            keys = np.concatenate([new, keys])
-            keys.sort(kind="stable")  # which merges the two runs
-        return type(self)(keys, lengths)
-
-    def spans(self, terms: Array) -> tuple[Array, Array]:
-        """Where each term's keys start, and how many rows have it."""
-        starts = self.keys.searchsorted(terms << _ROW_BITS)
-        return starts, self.keys.searchsorted(terms + 1 << _ROW_BITS) - starts
-
-    def rows_at(self, start: int, count: int) -> Array:
-        rows: Array = self.keys[start : start + count] & _ROW_MASK
-        return rows
-
-    def has(self, terms: Array, rows: Array) -> Array:
-        """[terms, rows]"""
-        wanted = terms[:, None] << _ROW_BITS | rows
-        found: Array = self.keys.take(self.keys.searchsorted(wanted)) == wanted
-        return found
+    def _count(self, terms: Array, step: int) -> None:
+        np.add.at(self.counts, terms[terms != 0] & (len(self.counts) - 1), np.int32(step))

@@ -77,9 +77,9 @@ class Catalog:
         """Merge checked attributes into the stored ones, by item id. A null deletes a key. Unknown ids are ignored."""
         self._write_attributes(changes, merge=True)
 
-    def mark_arrivals(self, ids: Iterable[str]) -> None:
-        """Say that these items, oldest first, came after learning had begun. Unknown ids are ignored."""
-        if known := [identifier for identifier in ids if identifier in self.store.row_of]:
+    def mark_arrivals(self, times: Mapping[str, float]) -> None:
+        """Say when these items, oldest first, came after learning had begun. Unknown ids are ignored."""
+        if known := {identifier: time for identifier, time in times.items() if identifier in self.store.row_of}:
             self._begin_write()
             self._add_arrivals(known)
 
@@ -149,8 +149,10 @@ class Catalog:
             self.store, tree, is_eligible, self._count, arrivals[is_eligible[arrivals]], self.store.attributes
         )
 
-    def _add_arrivals(self, ids: Iterable[str]) -> None:
-        self.newcomers.update((identifier, self.store.row_of[identifier]) for identifier in ids)
+    def _add_arrivals(self, times: Mapping[str, float]) -> None:
+        rows = list(map(self.store.row_of.__getitem__, times))
+        self.store.note_arrivals(rows, list(times.values()))
+        self.newcomers.update(zip(times, rows, strict=True))
         while len(self.newcomers) > MOST_ARRIVALS:
             self.newcomers.popitem(last=False)
 
@@ -194,7 +196,8 @@ class Catalog:
                 elif expires_at is not None and expires_at != old_expiry:
                     heapq.heappush(self._expiries, (expires_at, row))
         if self.marks_arrivals:
-            self._add_arrivals(store.ids[row] for row in rows[wanted & ~self._is_eligible.host[rows]].tolist())
+            arrivals = rows[wanted & ~self._is_eligible.host[rows]].tolist()
+            self._add_arrivals({store.ids[row]: store.arrived.host[row] or now for row in arrivals})
         self._set_eligible(rows[changed | ~wanted], False)
         self._set_eligible(rows[wanted], True)
         if len(self._expiries) > 2 * len(store.expiry) + _PAGE:

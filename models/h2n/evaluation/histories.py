@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from h2n.history.events import MOST_EVENTS, NO_EVENTS, in_order, new_events
+from h2n.history.events import NO_EVENTS, in_order, latest, new_events
 from h2n.runtime.arrays import Array
 
 
@@ -36,7 +36,7 @@ class PastHistories:
         if user_id not in self._held:
             self._held[user_id] = _as_arrays(user_id, [entry for entry in self._fetch(user_id) if entry.weight])
         events, stored_at = self._held[user_id]
-        return in_order([events[stored_at < moment]])[-MOST_EVENTS:]
+        return latest(in_order([events[stored_at < moment]]))
 
 
 def _as_arrays(user_id: str, entries: Sequence[Entry]) -> tuple[Array, Array]:

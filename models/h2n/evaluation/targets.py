@@ -14,7 +14,7 @@ from h2n.evaluation.histories import PastHistories
 from h2n.evaluation.offpolicy import Answer, LoggedRound, Target
 from h2n.evaluation.past_rules import rules_flaw
 from h2n.history.events import MOST_EVENTS
-from h2n.model import Snapshot
+from h2n.model.snapshot import Snapshot
 from h2n.policy.decisions import Policy
 from h2n.schema.items import Item
 from h2n.schema.records import Label
@@ -76,7 +76,7 @@ class Model(Target):
     def answer(self, logged: LoggedRound) -> Answer:
         policy, snapshot, request = self._policy, self._snapshot, logged.request
         if self._histories:
-            request = replace(request, history=self._histories.before(request.user_id, logged.time))
+            request = replace(request, history=self._histories.before(request.user_id, logged.time), time=logged.time)
         # One draw from the policy is an unbiased stand-in for its expectation.
         own = policy.decide(snapshot, self._catalog, [request])[0]
         # The logged items as they were then, which the catalogue may no longer have.

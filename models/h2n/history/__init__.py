@@ -1,1 +1,1 @@
-"""What users did: their events, the items' neighbours, and the evidence that these give for a user and an item."""
+"""What users did: their events, the items' pulses and links, and all that those say of one user."""

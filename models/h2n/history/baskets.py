@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from h2n.history.events import VISIT_PAUSE_SECONDS
 from h2n.history.links import Links, blocks, rows_of, strongest
 from h2n.runtime.arrays import Array
 
-# Events without a basket id are one visit until a pause this long, as in web analytics.
-VISIT_PAUSE_SECONDS = 1800
 # A larger one is cut into pieces, so the pairs grow only in step with the events.
 LARGEST_BASKET = 50
 # One user's baskets with an item weigh at most as much as so many. A household's habits are evidence, up to a point.

@@ -11,6 +11,10 @@ from h2n.runtime.arrays import Array
 
 # Older events are forgotten, which bounds what one account can cost.
 MOST_EVENTS = 1000
+# By default a view is weak, and a cart is strong.
+STRONG_WEIGHT = 0.5
+# A visit ends at a pause this long, as in web analytics.
+VISIT_PAUSE_SECONDS = 1800
 # `key` and `basket` are hashes of the event's id and its basket's, or 0. `tie` orders the events of one moment.
 # `type` is a `type_code`.
 EVENT = np.dtype(
@@ -42,18 +46,6 @@ class Event(NamedTuple):
     basket_id: str | None = None
     # None for a reward or an imported row.
     type: str | None = None
-
-
-class Tastes(NamedTuple):
-    """A user's distinct items, in the order of their last events."""
-
-    ids: Array
-    tokens: Array
-    weights: Array
-    counts: Array
-    # Of each item's last event: how many came after it, and its time.
-    events_since: Array
-    times: Array
 
 
 def check_type(kind: str, field: str, weights: Mapping[str, float]) -> str:
@@ -116,15 +108,30 @@ def in_order(parts: Sequence[Array]) -> Array:
     return ordered
 
 
-def tastes_of(history: Array) -> Tastes:
-    """An item weighs as much as its strongest event, unless its last is negative: a return undoes the purchase."""
-    newest_first = history[::-1]
-    _, ages, owners, counts = np.unique(
-        newest_first["token"], return_index=True, return_inverse=True, return_counts=True
-    )
-    strongest = np.zeros(len(ages), np.float32)
-    np.maximum.at(strongest, owners, newest_first["weight"])
-    order = np.argsort(-ages)
-    last = newest_first[ages[order]]
-    weights = np.where(last["weight"] < 0, last["weight"], strongest[order])
-    return Tastes(last["id"], last["token"], weights, counts[order], ages[order], last["time"])
+def latest(history: Array) -> Array:
+    """What a long history keeps. The commonest kind of event gives way first, so views cannot push out a purchase."""
+    if len(history) <= MOST_EVENTS:
+        return history
+    sizes, ranks = np.abs(history["weight"]), np.zeros(len(history), np.int64)
+    for is_of_kind in (sizes == 0, (sizes > 0) & (sizes < STRONG_WEIGHT), sizes >= STRONG_WEIGHT):
+        ranks[is_of_kind] = np.arange(np.count_nonzero(is_of_kind))[::-1]
+    # Events of no weight are kept only for `exclude_history`, and take no room from the others.
+    counted = np.flatnonzero(sizes)
+    is_kept = (sizes == 0) & (ranks < MOST_EVENTS)
+    is_kept[counted[np.argsort(ranks[counted], kind="stable")[:MOST_EVENTS]]] = True
+    kept: Array = history[is_kept]
+    return kept
+
+
+def taste_after(taste: float, weight: float) -> float:
+    """An item weighs as much as its strongest event. A dislike or a return stands until an event that is as strong."""
+    return weight if weight < 0 or weight >= abs(taste) else taste
+
+
+def tastes_of(history: Array) -> dict[str, float]:
+    """By item id, in the order of their last events."""
+    tastes: dict[str, float] = {}
+    for item_id, weight in zip(history["id"].tolist(), history["weight"].tolist(), strict=True):
+        if weight:
+            tastes[item_id] = taste_after(tastes.pop(item_id, 0.0), weight)
+    return tastes

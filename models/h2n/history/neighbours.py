@@ -1,6 +1,6 @@
 """Item neighbours: who else took both, what follows what, and what is bought together."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from h2n.catalog import CatalogView
 from h2n.history.baskets import Purchases, lift_links, number_baskets, together_links
-from h2n.history.links import Links, blocks, largest, rows_of, strongest
-from h2n.runtime.arrays import Array
+from h2n.history.links import Links, blocks, rows_of, strongest
+from h2n.history.log import Log
+from h2n.runtime.arrays import Array, largest
 
 NEAREST = 100
 RIDGE = 100.0
@@ -31,7 +32,8 @@ class Neighbours(NamedTuple):
 
     ids: Sequence[str]
     tokens: Array
-    # [3, items]: the number of users who took each, that number with old events discounted, and their mean weight.
+    # For each, the number of users who took it, that number with old events discounted, and their mean weight. A last
+    # row of zeros stands for all other items.
     figures: Array
     similar: Links
     follows: Links
@@ -43,27 +45,23 @@ class Neighbours(NamedTuple):
 
 _NO_TOKENS, _NO_LINKS = np.zeros(0, np.int64), Links.empty(0)
 NO_NEIGHBOURS = Neighbours(
-    [], _NO_TOKENS, np.zeros((3, 0), np.float32), _NO_LINKS, _NO_LINKS, _NO_LINKS, _NO_TOKENS, _NO_LINKS
+    [], _NO_TOKENS, np.zeros((1, 3), np.float32), _NO_LINKS, _NO_LINKS, _NO_LINKS, _NO_TOKENS, _NO_LINKS
 )
 
 
-def build_neighbours(histories: Iterable[Array], catalog: CatalogView | None = None) -> Neighbours:
+def build_neighbours(log: Log, catalog: CatalogView | None = None) -> Neighbours:
     """A user counts at most once for an item or a pair, so no account moves an item's neighbours more than another.
 
     Baskets are counted only if there is a `catalog`.
     """
     from scipy import sparse
 
-    histories = [history for history in histories if len(history)]
-    if not histories:
+    if not len(log.users):
         return NO_NEIGHBOURS
-    ids, tokens, weights, times, baskets = (
-        np.concatenate([history[name] for history in histories]) for name in ("id", "token", "weight", "time", "basket")
-    )
-    users: Array = np.repeat(np.arange(len(histories), dtype=np.int32), list(map(len, histories)))
+    users, (_, ids, tokens, weights, times, baskets) = log.user_numbers().astype(np.int32), log
     distinct, first, owners = np.unique(tokens, return_index=True, return_inverse=True)
-    count = len(distinct)
-    last, tastes = _tastes(users.astype(np.int64) * count + owners, weights)
+    _, tastes, is_last = log.tastes()
+    count, last = len(distinct), np.flatnonzero(is_last)
     order = np.argsort(-np.bincount(owners[last], tastes[last] > 0), kind="stable")
     items: Array = np.argsort(order).astype(np.int32)[owners]
     liking = np.bincount(items[last], tastes[last]) / (np.bincount(items[last]) + POPULARITY_OFFSET)
@@ -77,10 +75,12 @@ def build_neighbours(histories: Iterable[Array], catalog: CatalogView | None = N
     users, items, weights, times = (each[last[tastes[last] > 0]] for each in (users, items, tastes, times))
     popularity = np.bincount(items, minlength=count)
     ages = 1 - np.searchsorted(np.sort(times), times, "right") / max(1, len(times))
-    recent = np.bincount(items, 0.5 ** (ages / RECENT_HALF_LIFE), count)
+    # Beside purchases, views say little.
+    worth = (weights / weights.max(initial=1e-9)) ** 2
+    recent = np.bincount(items, worth * 0.5 ** (ages / RECENT_HALF_LIFE), count)
     taken = sparse.csr_array((weights, (users, items)), (users.max(initial=0) + 1, count))
-    figures = np.array([popularity, recent, liking], np.float32)
-    similar, follows = _similar(taken), _follows(users, items, popularity)
+    figures = np.pad(np.column_stack([popularity, recent, liking]).astype(np.float32), ((0, 1), (0, 0)))
+    similar, follows = _similar(taken), _follows(users, items, worth, popularity)
     return Neighbours(item_ids, distinct[order], figures, similar, follows, together, categories, lifts)
 
 
@@ -89,17 +89,6 @@ def _together(purchases: Purchases, categories: Array) -> tuple[Links, Array, Li
     distinct, numbers = np.unique(categories, return_inverse=True)
     of_categories = purchases._replace(items=numbers[purchases.items])
     return together_links(purchases, len(categories)), distinct, lift_links(of_categories, len(distinct))
-
-
-def _tastes(pairs: Array, weights: Array) -> tuple[Array, Array]:
-    """`tastes_of` for all users at once: where each pair has its last event, and by event the pair's weight."""
-    order = np.argsort(pairs, kind="stable")
-    starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
-    counts = np.diff(starts, append=len(order))
-    last, tastes = order[starts + counts - 1], np.empty_like(weights)
-    of_pairs = np.where(weights[last] < 0, weights[last], np.maximum.reduceat(weights[order], starts))
-    tastes[order] = of_pairs.repeat(counts)
-    return np.sort(last), tastes
 
 
 def _similar(taken: Any) -> Links:
@@ -152,7 +141,7 @@ def _regressions(gram: Array, diagonal: Array, nearest: Array, shared: Array) ->
     return weights
 
 
-def _follows(users: Array, items: Array, popularity: Array) -> Links:
+def _follows(users: Array, items: Array, weights: Array, popularity: Array) -> Links:
     """`users` and `items` run through each user's items in order."""
     from scipy import sparse
 
@@ -162,8 +151,8 @@ def _follows(users: Array, items: Array, popularity: Array) -> Links:
     worth = (STEP_DECAY ** (abs(steps) - 1) * np.where(steps < 0, BACKWARD_SHARE, 1)).astype(np.float32)
     scale = ((popularity + POPULARITY_OFFSET) ** -0.5).astype(np.float32)
     by_item, starts = np.argsort(items, kind="stable"), np.cumsum([0, *popularity])
-    near_users, near_items = (
-        sliding_window_view(np.pad(each, FOLLOWING, constant_values=-1), len(steps)) for each in (users, items)
+    near_users, near_items, near_weights = (
+        sliding_window_view(np.pad(each, FOLLOWING, constant_values=-1), len(steps)) for each in (users, items, weights)
     )
 
     def rows() -> Iterator[tuple[int, Array, Array]]:
@@ -171,7 +160,7 @@ def _follows(users: Array, items: Array, popularity: Array) -> Links:
             places = by_item[starts[block.start] : starts[block.stop]]
             is_own = (near_users[places] == users[places, None]) & (steps != 0)
             ends = np.append(0, np.count_nonzero(is_own, axis=1).cumsum())
-            entries = np.broadcast_to(worth, is_own.shape)[is_own], near_items[places][is_own], ends
+            entries = (worth * near_weights[places])[is_own], near_items[places][is_own], ends
             around = sparse.csr_array(entries, (len(places), len(popularity)))
             # A product adds up each item's events without sorting them.
             owners = (

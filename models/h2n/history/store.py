@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from h2n.encoding.tokens import id_token
-from h2n.history.events import EVENT, MOST_EVENTS, NO_EVENTS, Event, in_order, new_events, type_code
+from h2n.history.events import EVENT, NO_EVENTS, Event, in_order, latest, new_events, type_code
 from h2n.runtime.arrays import Array
 
 _NUMBERS = ("weight", "time", "key", "basket", "tie", "type")
@@ -33,8 +33,8 @@ class Histories:
     def get(self, user_id: str | None) -> Array:
         return self.of_user.get(user_id or "", NO_EVENTS)
 
-    def add(self, events: Iterable[Event]) -> int:
-        """Returns how many were new. An event's id is known for as long as the event is held."""
+    def add(self, events: Iterable[Event]) -> dict[str, Array]:
+        """Returns each user's that were new. An event's id is known for as long as the event is held."""
         fresh: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
         for user_id, item_id, weight, time, event_id, basket_id, kind in events:
             key = 0 if event_id is None else id_token(event_id)
@@ -44,18 +44,20 @@ class Histories:
                     self._known.add(identity)
                 fresh[user_id].append((key, type_code(kind), sys.intern(item_id), weight, time, basket_id))
         if not fresh:
-            return 0
+            return {}
         keys, types, *columns = zip(*chain.from_iterable(fresh.values()), strict=True)
         added = new_events("", *columns)
         added["key"], added["type"] = keys, types
-        for user_id, new in zip(fresh, split_by_user(added, list(fresh), list(map(len, fresh.values()))), strict=True):
+        new_by_user = dict(zip(fresh, split_by_user(added, list(fresh), list(map(len, fresh.values()))), strict=True))
+        for user_id, new in new_by_user.items():
             held = self.get(user_id)
             merged = in_order([held, new]) if len(held) else new
-            self._known.difference_update(_identities(user_id, merged[:-MOST_EVENTS]))
-            self.of_user[user_id] = merged[-MOST_EVENTS:].copy()
-            self.size += min(len(merged), MOST_EVENTS) - len(held)
+            self.of_user[user_id] = kept = latest(merged).copy()
+            if len(kept) < len(merged):
+                self._known -= {*_identities(user_id, merged)} - {*_identities(user_id, kept)}
+            self.size += len(kept) - len(held)
         self.added += len(added)
-        return len(added)
+        return new_by_user
 
     def export(self) -> tuple[dict[str, Any], dict[str, Array]]:
         events = np.concatenate([NO_EVENTS, *self.of_user.values()], dtype=EVENT)
@@ -69,7 +71,7 @@ class Histories:
         events["id"] = np.array(ids, object)[arrays["items"]]
         events["token"] = np.array(list(map(id_token, ids)), np.int64)[arrays["items"]]
         for name in _NUMBERS:
-            events[name] = arrays.get(name, 0)
+            events[name] = arrays[name]
         self.of_user = dict(zip(document["users"], np.split(events, arrays["lengths"].cumsum()), strict=False))
         self.size, self.added = len(events), document["added"]
         self._known = {each for user_id, own in self.of_user.items() for each in _identities(user_id, own)}

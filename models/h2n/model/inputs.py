@@ -107,13 +107,11 @@ class Interactions:
             return own
         return pad(own[:, self._lengths.context :], (self._lengths.item, 0))
 
-    def items(self, block: Block) -> tuple[Tensor, Tensor]:
-        """Their vectors, and the table row of each one's id."""
-        looked = self.item.look_up(block)
-        return self.item.embed(looked), looked.rows[:, 0]
+    def items(self, block: Block) -> Tensor:
+        return self.item.embed(self.item.look_up(block))
 
     def arms(self, contexts: Contexts, items: Tensor, signals: Tensor) -> tuple[Tensor, Tensor]:
-        """The arm network's input, [R, n, size], and `query . item`."""
+        """The arm network's input, [R, n, size] or for one item each [R, size], and `query . item`."""
         x, dot = _join(self.arm_layout, contexts, items, signals=signals)
         return x.mul_(self.arm_gains), dot
 
@@ -144,13 +142,10 @@ class Concatenation:
         own = block.vectors if len(self.context.scale) else sketch(block)
         return Contexts(own, own)
 
-    def items(self, block: Block) -> tuple[Tensor, Tensor]:
-        length = len(self.item.scale)
-        if not length:
-            vectors = sketch(block)
-        else:
-            vectors = block.vectors if block.vectors.shape[1] == length else self.item.scaled(block.vectors)
-        return vectors, self.item.table.rows(block.tokens[:, 0])
+    def items(self, block: Block) -> Tensor:
+        if not (length := len(self.item.scale)):
+            return sketch(block)
+        return block.vectors if block.vectors.shape[1] == length else self.item.scaled(block.vectors)
 
     def arms(self, contexts: Contexts, items: Tensor, signals: Tensor | None = None) -> tuple[Tensor, Tensor]:
         shape = len(contexts.own), items.shape[1], -1
@@ -182,10 +177,10 @@ def fold(own: Tensor) -> Tensor:
 
 
 def _join(layout: Layout, contexts: Contexts, items: Tensor, **parts: Tensor) -> tuple[Tensor, Tensor]:
-    product = contexts.query.unsqueeze(1) * items
+    own, query = (each[:, None] for each in contexts) if items.ndim == 3 else contexts
+    product = query * items
     dot = product.sum(-1, keepdim=True)
-    parts.update(context=contexts.own.unsqueeze(1), item=items, product=product, dot=dot, constant=torch.ones_like(dot))
-    ordered, shape = (parts[name] for name in layout.inputs), dot.shape[:2]
-    return torch.cat([part if part.shape[:2] == shape else part.expand(*shape, -1) for part in ordered], -1), dot[
-        ..., 0
-    ]
+    parts.update(context=own, item=items, product=product, dot=dot, constant=torch.ones_like(dot))
+    ordered, shape = (parts[name] for name in layout.inputs), dot.shape[:-1]
+    whole = [part if part.shape[:-1] == shape else part.expand(*shape, -1) for part in ordered]
+    return torch.cat(whole, -1), dot.squeeze(-1)

@@ -1,7 +1,7 @@
 """What a round logs about each item for the learner: one row of numbers that survives being stored as float16.
 
-A row is minus the length of its header, the header, and then the history's signals. Either part may grow at its end.
-A row that does not start below zero has no header, as in files of format 2.
+A row is a mark that says which kind of header it has, that header, and then the history's signals. Those may grow at
+their end. Earlier releases used other marks.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,9 @@ NO_PRIOR, BASE_SCORES, SIMILAR, TOGETHER = range(4)
 # Float16 holds every whole number below this.
 _DIGIT = 2048
 ANCHORS = _DIGIT**2
-_HEADER = 6
+PLAIN, WITH_PRIOR = -2, -7
+_HEADER = 7
+_LENGTHS = {PLAIN: 2, WITH_PRIOR: _HEADER}
 
 
 class Logged(NamedTuple):
@@ -24,6 +26,7 @@ class Logged(NamedTuple):
 
     has_header: Array
     expected: Array
+    ignored: Array
     kinds: Array
     priors: Array
     opinions: Array
@@ -31,26 +34,29 @@ class Logged(NamedTuple):
     history: Array
 
 
-def plain_header(expected: float) -> list[float]:
-    return [-1, expected]
+def plain_header(expected: float, ignored: float) -> list[float]:
+    """`ignored` is the number of showings that the item has faded by."""
+    return [PLAIN, expected, ignored]
 
 
 def prior_header(expected: float, kind: int, prior: float, opinion: float, anchor: int) -> list[float]:
     """departures.py explains the last three."""
-    return [-_HEADER, expected, kind, prior, opinion, *divmod(anchor, _DIGIT)]
+    return [WITH_PRIOR, expected, 0, kind, prior, opinion, *divmod(anchor, _DIGIT)]
 
 
 def has_prior(row: Sequence[float]) -> bool:
-    return row[0] == -_HEADER
+    return row[0] == WITH_PRIOR
 
 
 def read_logged(rows: Sequence[Sequence[float]], history_signals: int) -> Logged:
     table = np.zeros((len(rows), 1 + _HEADER + history_signals), np.float32)
     for target, row in zip(table, rows, strict=True):
         if len(row):
-            end = 1 - int(row[0]) if row[0] < 0 else 0
-            header, history = row[: min(end, 1 + _HEADER)], row[end : end + history_signals]
+            end = 1 + _LENGTHS[int(row[0])]
+            header, history = row[:end], row[end : end + history_signals]
             target[: len(header)], target[1 + _HEADER :][: len(history)] = header, history
-    mark, expected, kinds, priors, opinions, high, low = table[:, : 1 + _HEADER].T
+    mark, expected, ignored, kinds, priors, opinions, high, low = table[:, : 1 + _HEADER].T
     anchors = (high * _DIGIT + low).astype(np.int64)
-    return Logged(mark < 0, expected, kinds.astype(np.int64), priors, opinions, anchors, table[:, 1 + _HEADER :])
+    return Logged(
+        mark < 0, expected, ignored, kinds.astype(np.int64), priors, opinions, anchors, table[:, 1 + _HEADER :]
+    )

@@ -1,4 +1,4 @@
-"""The fully connected ReLU network of Eq. 5, with its gradients in closed form.
+"""The fully connected ReLU network of Eq. 5, and its gradient by its weights in closed form, for the UCB.
 
 A layer's gradient is the outer product of its input and its error signal, so nothing is differentiated arm by arm.
 Weights are [inputs, outputs]; the last has one output. There are no biases: inputs carry a constant.
@@ -52,11 +52,3 @@ def pooled_gradients(weights: Weights, inputs: Sequence[Tensor]) -> Tensor:
 def normalise(x: Tensor) -> Tensor:
     length: Tensor = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
     return x / length.clamp_min_(1e-12)
-
-
-def backward(weights: Weights, inputs: Sequence[Tensor], errors: Tensor, gradients: Sequence[Tensor]) -> Tensor:
-    """Write the gradient of `sum(errors * output)` into `gradients`. Returns that by the first layer's product."""
-    scaled = [signal.mul_(errors[:, None]) for signal in error_signals(weights, inputs[1:])]
-    for x, signal, gradient in zip(inputs, [*scaled, errors[:, None]], gradients, strict=True):
-        torch.mm(x.T, signal, out=gradient)
-    return scaled[0]

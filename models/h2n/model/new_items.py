@@ -19,7 +19,7 @@ def find_new_rows(settings: Settings, snapshot: Snapshot, catalog: CatalogView) 
     ids, arrays = catalog.items.tokens.host[:, 0][rows], snapshot.arrays
     met = arrays["item.shown"].take(find_rows(arrays["item.keys"], arrays["item.slots"], ids))
     if snapshot.history is not None:
-        met += snapshot.history.index.figures[0].take(snapshot.history.index.find(ids))
+        met += snapshot.history.activity.takers(ids)
     new: Array = rows[met < settings.new_items["showings"]]
     return new
 

@@ -23,9 +23,10 @@ ROW_COLUMNS = {
     "mean": np.float64,  # of a number
     "variance": np.float64,
     "shown": np.float64,  # times, ever
-    "recently_shown": np.float32,  # these four decay
+    "recently_shown": np.float32,  # these decay
     "recently_labelled": np.float32,
     "recent_reward": np.float32,
+    "recent_expected": np.float32,  # of those labels, by their affinities
     "implied": np.float32,  # appearances in logs of positives only
 }
 SLOTS_PER_ROW = 4
@@ -55,10 +56,11 @@ def initial_networks(settings: Settings, lengths: Lengths, signals: Signals) -> 
     return arrays
 
 
-def with_more_inputs(arrays: Mapping[str, Array], added: int) -> dict[str, Array]:
-    """The arm network with that many more inputs at its end. They have no weight yet, and have never been shown."""
-    first, sums = arrays["arm.0"], arrays["covariance"]
+def with_other_inputs(arrays: Mapping[str, Array], dropped: int, added: int) -> dict[str, Array]:
+    """The arm network without its last inputs, and with new ones, which have no weight and have never been shown."""
+    first, sums = arrays["arm.0"][: len(arrays["arm.0"]) - dropped], arrays["covariance"]
     for axis in range(sums.ndim):
+        sums = np.delete(sums, slice(first.size, arrays["arm.0"].size), axis)
         sums = np.insert(sums, np.full(added * first.shape[1], first.size), 0, axis)
     return {**arrays, "arm.0": np.pad(first, ((0, added), (0, 0))), "covariance": sums}
 
@@ -73,7 +75,7 @@ def initial_arrays(settings: Settings, signals: Signals) -> dict[str, Array]:
 
 
 def nothing_counted() -> dict[str, Array]:
-    """The tables by key. A stored model that lacks one opens with it empty."""
+    """The tables by key."""
     arrays = nest("places", {"keys": np.zeros(0, np.int64), "sums": np.zeros((0, len(PlaceSums._fields)))})
     arrays |= nest("slots", {"keys": np.zeros(0, np.int64), "known": np.zeros((0, SLOT_BENDS, SLOT_BENDS + 1))})
     for name in ("pairs", "categories", "ignored", "lifts", "anchors"):

@@ -7,28 +7,25 @@ To add one, add a line to `SIGNALS`. The scorers, the replay and the loss all fo
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from h2n.errors import DamagedModel
-from h2n.history.affinity import AFFINITY
-from h2n.history.evidence import EVIDENCE
 from h2n.model.totals import Totals
-from h2n.runtime.arrays import Array, Numbers
+from h2n.runtime.arrays import Array, expanded
 from h2n.schema.tuning import Tuning
 
-# A signal's value comes from the `RewardCounts` of an item or of a visitor and an item, or from the history's evidence.
+# A signal's value comes from the `RewardCounts` of an item or of a visitor and an item, or from the user's history.
 Source = Literal["item", "pair", "history"]
 SOURCES: tuple[Source, ...] = ("item", "pair", "history")
 # The columns of the items' table that their signals come from.
-ITEM_COUNTS = ("recently_labelled", "recent_reward", "implied")
+ITEM_COUNTS = ("recently_labelled", "recent_reward", "implied", "recent_expected")
 # What the users' histories are worth for each item's mean reward, once they have settled all they can.
 _SETTLED_LABELS = 200
-# Affinity has weighed the evidence already. At this gain each piece counts about as much as an item's own features.
-SOFT_GAIN = 0.3
+# Affinity has weighed the features already. At this gain each counts about as much as an item's own.
+FEATURE_GAIN = 0.01
 _ITEM_VOTES = 2
 
 
@@ -48,14 +45,16 @@ class Signal(NamedTuple):
 
     name: str
     source: Source
-    value: Callable[[RewardCounts], Array] | None = None  # the history's come from `history_signals`
+    value: Callable[[RewardCounts], Array] | None = None  # the history's come from the matrix
     prior: float | Callable[[Totals], float] = 0.0
 
 
 # With no prior on rewards, the network would never show a rewarded item again, and so never learn that it should.
-ITEM_PRIOR = 0.6
+ITEM_PRIOR, PAIR_PRIOR = 0.6, 0.4
 ITEM_REWARD, ITEM_NOVELTY = "item_reward", "item_novelty"
-CATEGORY_LIFT = "category_lift"
+AFFINITY, CATEGORY_LIFT, LIVE_AFFINITY = "affinity", "category_lift", "live_affinity"
+# Columns of the matrix of features. Rounds log them in this order, so a new one goes last.
+FEATURES = "own_count", "own_recency", "similar_share", "repulsion", "youth", "share_strong_1d", "share_weak_1d"
 SIGNALS = [
     Signal(
         ITEM_REWARD,
@@ -65,17 +64,12 @@ SIGNALS = [
     ),
     Signal(ITEM_NOVELTY, "item", lambda c: 1 / np.sqrt(c.labels / c.rarity + 1)),
     Signal("pair_seen", "pair", lambda c: c.labels / (c.labels + 0.5)),
-    Signal("pair_reward", "pair", lambda c: c.rewards / (c.labels + 0.5), 0.4),
+    Signal("pair_reward", "pair", lambda c: c.rewards / (c.labels + 0.5), lambda t: PAIR_PRIOR * (1 - t.settled)),
     Signal(AFFINITY, "history"),
     Signal(CATEGORY_LIFT, "history"),
-    Signal("live_affinity", "history", prior=attrgetter("affinity_scale")),
-    *(Signal(name, "history") for name in EVIDENCE),
+    Signal(LIVE_AFFINITY, "history", prior=attrgetter("affinity_scale")),
+    *(Signal(name, "history") for name in FEATURES),
 ]
-
-
-def history_signals(affinity: Numbers, lift: Numbers, xp: Any) -> tuple[Numbers, ...]:
-    """Those before the evidence, in the order of `SIGNALS`. The evidence follows, times `SOFT_GAIN`."""
-    return affinity, lift, affinity * xp.exp(lift)
 
 
 def guess_weight(totals: Totals, tuning: Tuning) -> float:
@@ -103,6 +97,7 @@ class Signals:
         if unknown := [name for name in self.names if name not in declared]:
             raise DamagedModel(f"this model takes the inputs {', '.join(unknown)}, of a later release; upgrade H2N")
         self._signals = [declared[name] for name in self.names]
+        self.history_start = sum(signal.source != "history" for signal in self._signals)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -121,12 +116,11 @@ class Signals:
 
     def of_items(self, counted: Array, totals: Totals, tuning: Tuning) -> Array:
         """[n, signals]. `counted` is [n, ITEM_COUNTS]."""
-        (labels, rewards, implied), rarity = counted.T, totals.rarity(tuning)
-        # Affinity already predicts the usual reward, so an item then counts only for how far it departs from that.
-        rewards = rewards - totals.settled * totals.mean_reward * labels
+        (labels, rewards, implied, expected), rarity = counted.T, totals.rarity(tuning)
+        # An item counts only for how far it departs from its affinity, or its past clicks would outlive it.
         counts = RewardCounts(
             labels,
-            rewards,
+            rewards - expected,
             implied * totals.implied_reward,
             guess_weight(totals, tuning),
             rarity,
@@ -137,20 +131,12 @@ class Signals:
         labels, rewards = counted.T
         return self._values("pair", RewardCounts(labels, rewards, 0.0, 0.0, 1.0), len(labels)) * tuning.pair_history
 
-    @cached_property
-    def of_history(self) -> Array:
-        """The places of those that it takes, among all of the history's."""
-        declared = [signal.name for signal in SIGNALS if signal.source == "history"]
-        return np.array([declared.index(name) for name in self.names if name in declared], np.int64)
-
     def own_counts(self, history: Array) -> Array:
         """The number of the user's events with each item, read back from its history's signals."""
-        counts: Array = np.expm1(history[:, self._own_count] * (2 / SOFT_GAIN)).round()
-        return counts
-
-    @cached_property
-    def _own_count(self) -> int:
-        return self.names.index("own_count") - int(self.columns("history").start)
+        if not history.shape[1]:
+            return np.zeros(len(history))
+        column = self.names.index("own_count") - self.history_start
+        return expanded(history[:, column] / FEATURE_GAIN).round()
 
     def _values(self, source: Source, counts: RewardCounts, count: int) -> Array:
         columns = [signal.value(counts) for signal in self._signals if signal.source == source and signal.value]

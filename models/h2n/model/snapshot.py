@@ -10,10 +10,10 @@ from torch import Tensor
 
 from h2n.encoding.ids import IdTable
 from h2n.encoding.tokens import ID_FLAG
-from h2n.history.affinity import HistoryModel
 from h2n.model.bonus import count_terms
 from h2n.model.covariance import Diagonal, Full
 from h2n.model.fading import FREE_SHOWINGS
+from h2n.model.history import HistoryModel
 from h2n.model.inputs import Lengths, Side
 from h2n.model.parameters import SIDES, initial_arrays, layer_names, make_inputs
 from h2n.model.signals import ITEM_COUNTS, Signals, item_votes
@@ -51,13 +51,14 @@ class Snapshot:
         parameters = {name: self._tensor(name) for name in ("bridge", "gain")}
         self.inputs = make_inputs(tuning, (context, item), parameters, signals)
         self._networks: dict[str, list[Tensor]] = {}
+        self.network("arm")[-1] = self.network("arm")[-1] * totals.network_weight
         self.covariance = (Full if tuning.covariance == "full" else Diagonal)(
             self._tensor("covariance"), (tuning.ridge + totals.settled) * totals.rarity(tuning), self.network("arm")
         )
         of_items = signals.of_items(np.stack([items[name] for name in ITEM_COUNTS]).T, totals, tuning)
         # By row of the items' table: their signals, and then the bonus's terms. And by slot, each pair's signals.
-        self.item_terms = np.concatenate([of_items, count_terms(items, tuning, totals)], 1)
-        self.pair_signals = signals.of_pairs(arrays["pairs.totals"], tuning)
+        self.item_terms = np.ascontiguousarray(np.concatenate([of_items, count_terms(items, tuning, totals)], 1))
+        self.pair_signals = np.ascontiguousarray(signals.of_pairs(arrays["pairs.totals"], tuning))
 
     @classmethod
     def initial(cls, settings: Settings, device: torch.device) -> Self:
@@ -83,12 +84,6 @@ class Snapshot:
     @cached_property
     def has_faded_items(self) -> bool:
         return bool(self.ignored["totals"].max() > FREE_SHOWINGS)
-
-    @cached_property
-    def tables_on_device(self) -> list[Tensor]:
-        """The items' terms, the pairs' keys and signals, and the signals' prior."""
-        tables = self.item_terms, self.arrays["pairs.keys"], self.pair_signals, self.signals.prior(self.totals)
-        return [torch.from_numpy(table).to(self.device) for table in tables]
 
     def network(self, name: str) -> list[Tensor]:
         if name not in self._networks:

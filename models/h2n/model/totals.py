@@ -1,8 +1,10 @@
 """Running figures of a model's rewards and traffic, which set the scale of its priors."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from h2n.model.fading import KEPT_PER_SHOWING
 from h2n.schema.tuning import Tuning
 
 _LEAST_SPREAD = 0.02
@@ -33,12 +35,20 @@ class Totals:
     clock: float = 0.0
     # From 0 to 1: how much the users' histories have settled, and need not be explored or learned again.
     settled: float = 0.0
+    # The chance that an affinity signal of 1 stands for. Signals are in this unit so that a build does not move them.
+    affinity_unit: float = 1.0
     # Over recent labels that had evidence: the sums of their affinities and of their rewards.
     affinity: float = 0.0
     affinity_reward: float = 0.0
     # The weight and the sum of recent labels, as far as their items were untried.
     untried_labels: float = 0.0
     untried_reward: float = 0.0
+    # What an ignored item keeps of its score with each showing, and how much rewards have told of that.
+    kept_per_showing: float = KEPT_PER_SHOWING
+    fading_evidence: float = 0.0
+    # For a regression of rewards on the signals' prior and the arm network's output: the sums of the products of those
+    # two with each other, and with the reward.
+    network_sums: Sequence[Sequence[float]] = ((0.0, 0.0, 0.0),) * 2
     # The evidence so far that the mean reward has fallen, and that it has risen.
     fall: float = 0.0
     rise: float = 0.0
@@ -57,7 +67,18 @@ class Totals:
     @property
     def affinity_scale(self) -> float:
         """A log tells whom an item suits. Only live rewards tell how often a showing pays."""
-        return (self.affinity_reward + _REWARDS_AS_EXPECTED) / (self.affinity + _REWARDS_AS_EXPECTED)
+        return (self.affinity_reward + _REWARDS_AS_EXPECTED) / (
+            self.affinity + _REWARDS_AS_EXPECTED / self.affinity_unit
+        )
+
+    @property
+    def network_weight(self) -> float:
+        """From 0 to 1: the output's slope, less its standard error. Without a history there is no other guide."""
+        (priors, shared, prior_fit), (_, outputs, fit) = self.network_sums
+        share = shared / (priors + 1e-9)
+        spread = max(outputs - share * shared, 1e-9)
+        slope = (fit - share * prior_fit - math.sqrt(self.mean_reward * spread)) / spread
+        return 1 - self.settled * (1 - min(1.0, max(0.0, slope)))
 
     @property
     def mean_reward(self) -> float:

@@ -1,20 +1,21 @@
 """A slate as its caller and the log get it: each item with its figures and its reasons."""
 
 from collections.abc import Collection, Sequence
+from math import log
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from h2n.catalog import CatalogView
+from h2n.history.events import tastes_of
 from h2n.model.logged import plain_header, prior_header
 from h2n.model.trace import write_trace
 from h2n.policy.reasons import MOST_REASONS, explain
-from h2n.recommend import Ranked, rank
+from h2n.recommend import Ranked, Stages, rank
 from h2n.retrieval.candidates import Query
 from h2n.retrieval.prior import find_prior
 from h2n.runtime.arrays import Array
 from h2n.schema.records import Choice, Decision, Request
-from h2n.scoring.scorer import Scorer
 from h2n.scoring.steps import describe_steps, pseudo_rewards
 from h2n.slate.boosts import boost_factors
 
@@ -39,10 +40,10 @@ def no_answer(request: Request, version: int) -> Decision:
     return Decision([], [], version, 0, 0, {"items": [], "categories": []} if request.debug else None)
 
 
-def answer(scorer: Scorer, query: Query, ranked: Sequence[Ranked], slate: Slate) -> Decision:
+def answer(stages: Stages, query: Query, ranked: Sequence[Ranked], slate: Slate) -> Decision:
     """The first of `ranked` is that of `query`. The others hold the drawn and pinned rows that it did not score."""
-    request, snapshot, levels, steps = query.request, scorer.snapshot, scorer.levels, ranked[0].scores.steps
-    figures, (low, high) = [_figures(query, ranked, row) for row in slate.rows], snapshot.settings.reward_range
+    request, snapshot, levels, steps = query.request, stages.snapshot, stages.scorer.levels, ranked[0].scores.steps
+    figures, (low, high) = _figures(stages, query, ranked, slate.rows), snapshot.settings.reward_range
     items = map(query.pool.catalog.items.learned_item, slate.rows)
     choices = [
         Choice(
@@ -56,7 +57,7 @@ def answer(scorer: Scorer, query: Query, ranked: Sequence[Ranked], slate: Slate)
         for slot, (item, each, chance) in enumerate(zip(items, figures, slate.chances, strict=True))
     ]
     if request.explain:
-        for choice, reasons in zip(choices, _reasons(scorer, query, ranked[0], slate), strict=True):
+        for choice, reasons in zip(choices, _reasons(stages, query, ranked[0], slate), strict=True):
             choice.because = reasons
     if request.return_attributes not in (None, False):
         for choice, row in zip(choices, slate.rows, strict=True):
@@ -70,6 +71,7 @@ def answer(scorer: Scorer, query: Query, ranked: Sequence[Ranked], slate: Slate)
         trace = write_trace([kept for each in ranked for kept in pseudo_rewards(levels, each.scores)])
     kept = [levels[0].names[leaf] for leaf in steps[0].kept.tolist()] if steps else None
     scored = np.unique(np.concatenate([r.scores.scored for r in ranked])) if ranked[1:] else ranked[0].scores.scored
+    own = request.history
     return Decision(
         choices,
         _selected_categories(kept, choices),
@@ -78,43 +80,45 @@ def answer(scorer: Scorer, query: Query, ranked: Sequence[Ranked], slate: Slate)
         query.pool.count + len(slate.pinned_slots) if request.baseline is None else len(choices),
         debug,
         trace,
-        0 if request.history is None else len(set(request.history["token"].tolist())),
+        query.profile.items if query.profile else 0 if own is None else len(tastes_of(own)),
         [each.logged for each in figures],
     )
 
 
-def _figures(query: Query, ranked: Sequence[Ranked], row: int) -> _Figures:
-    for scores, merits, _ in ranked:  # noqa: B007
-        at = int(scores.rows.searchsorted(row))
-        if at < len(scores.rows) and scores.rows.item(at) == row:
-            break
-    expected = min(1.0, max(0.0, merits.expected.item(at)))
-    if query.prior is None or merits.priors is None or merits.opinions is None:
-        logged = plain_header(expected if scores.fades is None else expected * scores.fades.item(at))
-    else:
-        kind, anchor = query.prior.kind, query.prior.anchor
-        logged = prior_header(expected, kind, merits.priors.item(at), merits.opinions.item(at), anchor)
-    if scores.evidence is not None:
-        logged += scores.evidence[at].tolist()
-    return _Figures(expected, merits.bonus.item(at), merits.score.item(at), logged)
+def _figures(stages: Stages, query: Query, ranked: Sequence[Ranked], slate: list[int]) -> list[_Figures]:
+    """A row counts with the first pass that scored it."""
+    signals, kept, found = stages.snapshot.signals, stages.snapshot.totals.kept_per_showing, []
+    for row in slate:
+        for scores, merits, _ in ranked:  # noqa: B007
+            if (at := int(scores.rows.searchsorted(row))) < len(scores.rows) and scores.rows.item(at) == row:
+                break
+        *of_history, _, share_kept = scores.matrix[at, signals.history_start - len(signals) - 2 :].tolist()
+        expected = min(1.0, max(0.0, merits.expected.item(at)))
+        if query.prior is None or merits.priors is None or merits.opinions is None:
+            header = plain_header(expected * share_kept, round(log(share_kept, kept)))
+        else:
+            kind, anchor = query.prior.kind, query.prior.anchor
+            header = prior_header(expected, kind, merits.priors.item(at), merits.opinions.item(at), anchor)
+        found.append(_Figures(expected, merits.bonus.item(at), merits.score.item(at), header + of_history))
+    return found
 
 
-def _reasons(scorer: Scorer, query: Query, ranked: Ranked, slate: Slate) -> list[list[dict[str, Any]]]:
+def _reasons(stages: Stages, query: Query, ranked: Ranked, slate: Slate) -> list[list[dict[str, Any]]]:
     """A drawn or pinned item is here for that, whatever its score. A fixed order has no reasons of the model's."""
     if query.request.fixed_order is not None:
         return [[{"kind": "pinned"}] if slot in slate.pinned_slots else [] for slot in range(len(slate.rows))]
-    snapshot, catalog, rows = scorer.snapshot, query.pool.catalog, np.sort(slate.rows)
+    catalog, rows = query.pool.catalog, np.sort(slate.rows)
 
     def rescore(changed: Request) -> Array:
         prior = query.prior
         if prior is not None and changed.base_scores is None:
             # The place and the yardstick stay, or the best item would score the same whatever was taken away.
-            found = find_prior(changed, query.pool, snapshot.history, proposes=False)
-            prior = prior._replace(strengths=np.zeros_like if found is None else found.strengths)
-        again = Query(changed, query.pool, len(rows), rows, prior, ranked.merits.yardstick)
-        return rank([(scorer, again)], lambda _: None)[0].merits.score.take(rows.searchsorted(slate.rows))
+            found = find_prior(changed, query.pool, stages.history, proposes=False)
+            prior = prior._replace(strengths=(lambda rows, _: 0 * rows) if found is None else found.strengths)
+        again = Query(changed, query.pool, len(rows), rows, stages.profile(changed), prior, ranked.merits.yardstick)
+        return rank([(stages, again)], lambda _: None)[0].merits.score.take(rows.searchsorted(slate.rows))
 
-    found = explain(query.request, slate.rows, catalog, snapshot, rescore)
+    found = explain(stages, query, slate.rows, rescore)
     factors = boost_factors(catalog, query.request, np.array(slate.rows))
     for slot, (row, reasons) in enumerate(zip(slate.rows, found, strict=True)):
         if slot in slate.pinned_slots:

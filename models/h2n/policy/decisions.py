@@ -4,30 +4,28 @@ import time
 import weakref
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
 from h2n.catalog import CatalogView
-from h2n.model import Snapshot
+from h2n.model.snapshot import Snapshot
 from h2n.policy.answer import Slate, answer, no_answer
 from h2n.policy.searches import fill_under_caps, with_boosted
-from h2n.recommend import Ranked, rank
+from h2n.recommend import Ranked, Stages, rank
+from h2n.retrieval.avoided import without_avoided
 from h2n.retrieval.baseline import baseline_request
 from h2n.retrieval.candidates import Query, filtered
 from h2n.retrieval.inline import inline_catalog
 from h2n.retrieval.pool import find_pool
 from h2n.retrieval.prior import find_prior
-from h2n.retrieval.shortlist import shortlist
 from h2n.runtime.arrays import Array
 from h2n.schema.records import Decision, Request
 from h2n.schema.settings import Settings
 from h2n.scoring.batched.scorer import TorchScorer
-from h2n.scoring.kernel.loading import has_kernel, kernel_scorer
-from h2n.scoring.scorer import Scorer
+from h2n.scoring.kernel.scorer import KernelScorer
+from h2n.scoring.loading import has_kernel
 from h2n.slate.capped_slate import CappedSlate
 from h2n.slate.caps import Tally, find_tally
 from h2n.slate.fixed_order import FixedOrder
@@ -41,23 +39,11 @@ _ALWAYS_TRACED_ROUNDS_PER_MODEL = 32
 _LEAST_TRACED_SHARE = 0.1
 
 
-@dataclass
-class _Prepared:
-    """What the requests on one snapshot and one view of a catalogue share."""
-
-    scorer: Scorer
-    rounds_traced: int = 0
-
-    @cached_property
-    def shortlist(self) -> Array:
-        return shortlist(self.scorer.catalog, self.scorer.snapshot, self.scorer.settings.tuning.shortlist)
-
-
 class _Plan(NamedTuple):
     """A request with its uniform draw made. It has no query if nothing is eligible, and a second for a drawn item."""
 
     request: Request
-    scorer: Scorer
+    stages: Stages
     queries: Sequence[Query] = ()
     draw: tuple[int, int] | None = None  # the slot, and the row
     fixed: FixedOrder | None = None
@@ -79,13 +65,13 @@ class Policy:
         self.stage_seconds: defaultdict[str, float] = defaultdict(float)
         self._lap_started = 0.0
         # Weak, since a view that is still held makes the catalogue's next write copy everything.
-        self._prepared = weakref.WeakKeyDictionary[CatalogView, _Prepared]()
+        self._stages = weakref.WeakKeyDictionary[CatalogView, Stages]()
 
     def decide(self, snapshot: Snapshot, catalog: CatalogView, requests: Sequence[Request]) -> list[Decision]:
         self.stage_seconds, self._lap_started = defaultdict(float), time.perf_counter()
         plans = [self._plan(snapshot, catalog, request, is_served=True) for request in requests]
         self._lap("filters")
-        ranked = iter(rank([(plan.scorer, query) for plan in plans for query in plan.queries], self._lap))
+        ranked = iter(rank([(plan.stages, query) for plan in plans for query in plan.queries], self._lap))
         decisions = [self._decision(plan, [next(ranked) for _ in plan.queries]) for plan in plans]
         self._lap("slate")
         return decisions
@@ -98,7 +84,7 @@ class Policy:
         if not plan.queries:
             return [0.0] * len(item_ids)
         query = plan.queries[0]
-        order = plan.fixed or self._order(plan, rank([(plan.scorer, query)], self._lap))[0]
+        order = plan.fixed or self._order(plan, rank([(plan.stages, query)], self._lap))[0]
         rows = query.pool.catalog.items.rows(item_ids)
         if plan.request.baseline is None:
             rows *= query.pool.holds(rows) | np.isin(rows, list(plan.pins.values()))
@@ -108,58 +94,70 @@ class Policy:
         tuning = self.settings.tuning
         if request.baseline is not None:
             request = baseline_request(catalog, request)
+        stored = None
         if request.candidates is not None:
+            if catalog.count and (snapshot.history is not None or request.seed_items):
+                stored = self._stages_for(snapshot, catalog)
             inline = inline_catalog(snapshot, catalog, request)
             catalog = inline.view() if tuning.filters(len(inline)) else inline.flat_view()
-        prepared, pool = self._prepare(snapshot, catalog.origin or catalog), find_pool(catalog, request)
-        scorer, k = prepared.scorer, min(request.k, pool.count) if request.baseline is None else len(request.baseline)
+        stages, pool = self._stages_for(snapshot, catalog, stored), find_pool(catalog, request)
+        k = min(request.k, pool.count) if request.baseline is None else len(request.baseline)
         if not k:
-            return _Plan(request, scorer)
-        prior = find_prior(request, pool, snapshot.history)
+            return _Plan(request, stages)
+        profile, prior = stages.profile(request), find_prior(request, pool, stages.history)
         tally = find_tally(catalog, request, k)
         if pins := find_pins(request, pool, tally):
             pool, k = pool.without(np.array(list(pins.values()))), k - len(pins)
-
         if request.fixed_order is not None or not k:
             fixed = FixedOrder.follow(request, pool, k, tally, self.random)
             rows = np.sort([*fixed.slate, *pins.values()])
             rows = rows if prior is None else np.union1d(rows, prior.proposals)
-            query = Query(request, pool, fixed.k + len(pins), rows, prior)
-            return _Plan(request, scorer, [query], fixed=fixed, pins=pins)
-        draw = None
+            query = Query(request, pool, fixed.k + len(pins), rows, profile, prior)
+            return _Plan(request, stages, [query], fixed=fixed, pins=pins)
+        draw = last = None
+        if request.history is not None and request.base_scores is None:  # a search finds what was asked for
+            own = request.history, profile.rows if profile else None
+            pool, last = without_avoided(pool, k, *own, self.settings.repeats, snapshot.history)
         if is_served and tally is None and self.random.random() < self.settings.epsilon:
             draw = self.random.randrange(k), pool.draw(self.random.random)
         if request.base_scores is not None or not tuning.filters(pool.count):
-            return _Plan(request, scorer, [Query(request, pool, k, pool.rows, prior)], draw, None, pins, tally)
-        rows = pool.keep(prepared.shortlist) if pool.scope or pool.matching else prepared.shortlist
+            query = Query(request, pool, k, pool.rows, profile, prior, last=last)
+            return _Plan(request, stages, [query], draw, None, pins, tally)
+        rows = pool.keep(stages.shortlist) if pool.scope or pool.matching else stages.shortlist
         rows = rows if prior is None else np.append(rows, prior.proposals)
-        is_traced = draw is not None or (is_served and self._picks_for_trace(prepared))
-        query = filtered(snapshot, Query(request, pool, k, rows, prior, is_traced=is_traced))
-        query = with_boosted(scorer, query, self._lap)
-        return _Plan(request, scorer, [query, _around(query, draw[1])] if draw else [query], draw, None, pins, tally)
+        is_traced = draw is not None or (is_served and self._picks_for_trace(stages))
+        query = filtered(snapshot, Query(request, pool, k, rows, profile, prior, is_traced=is_traced, last=last))
+        query = with_boosted(stages, query, self._lap)
+        return _Plan(request, stages, [query, _around(query, draw[1])] if draw else [query], draw, None, pins, tally)
 
     def _order(self, plan: _Plan, ranked: list[Ranked]) -> tuple[_Order, list[Ranked]]:
         """Of the slots that no pin has. Caps may take more passes than `ranked`, so it gives them all."""
         query, new_rows, share = plan.queries[0], _rows_to_try(plan), self.settings.new_items["share"]
         if plan.tally is not None:
-            best, others, ranked = fill_under_caps(plan.scorer, query, ranked[0], plan.tally, self._lap)
+            best, others, ranked = fill_under_caps(plan.stages, query, ranked[0], plan.tally, self._lap)
             return CappedSlate(best, plan.tally, others, new_rows, share, is_short=len(best) < query.k), ranked
-        return WithTrials(ranked[0].ranking, new_rows, share) if len(new_rows) else ranked[0].ranking, ranked
+        if not len(new_rows):
+            return ranked[0].ranking, ranked
+        # Once a log has taught the order, the first slots earn far more than a new item is likely to.
+        history = plan.stages.snapshot.history
+        return WithTrials(
+            ranked[0].ranking, new_rows, share, spares_the_top=bool(history and history.is_fitted)
+        ), ranked
 
     def _decision(self, plan: _Plan, ranked: list[Ranked]) -> Decision:
         if not ranked:
-            return no_answer(plan.request, plan.scorer.snapshot.version)
+            return no_answer(plan.request, plan.stages.snapshot.version)
         query, (order, ranked) = plan.queries[0], (plan.fixed, ranked) if plan.fixed else self._order(plan, ranked)
         rows, slot, on_trial = self._draw(plan, order)
         if plan.tally is not None and slot is not None and query.is_filtered:
-            ranked += rank([(plan.scorer, _around(query, rows[slot]))], self._lap)
+            ranked += rank([(plan.stages, _around(query, rows[slot]))], self._lap)
         if pins := plan.pins and settle_pins(plan.pins, order.k):
             slot = None if slot is None else [n for n in range(len(rows) + len(pins)) if n not in pins][slot]
             rows = with_pins(pins, rows)
         if on_trial or pins or slot is not None or len(ranked) > 1:
             ranked = self._with_unscored(plan, ranked, rows)
         chances = self._chances(order, pins, rows, query.pool.count)
-        return answer(plan.scorer, query, ranked, Slate(rows, chances, slot, on_trial, pins))
+        return answer(plan.stages, query, ranked, Slate(rows, chances, slot, on_trial, pins))
 
     def _draw(self, plan: _Plan, order: _Order) -> Drawn:
         if isinstance(order, CappedSlate):
@@ -183,30 +181,26 @@ class Policy:
         """Scores the drawn and pinned rows that every pass left out, by the yardstick of the others."""
         first, *others = ranked
         query = plan.queries[0]._replace(yardstick=first.merits.yardstick, is_filtered=False, is_traced=False)
-        others = [each._replace(merits=weigh(plan.scorer, query, each.scores)) for each in others]
+        others = [each._replace(merits=weigh(plan.stages.scorer, query, each.scores)) for each in others]
         if unscored := sorted(row for row in rows if not any(row in each.scores.rows for each in ranked)):
-            others += rank([(plan.scorer, query._replace(k=len(unscored), rows=np.array(unscored)))], self._lap)
+            others += rank([(plan.stages, query._replace(k=len(unscored), rows=np.array(unscored)))], self._lap)
         return [first, *others]
 
-    def _prepare(self, snapshot: Snapshot, catalog: CatalogView) -> _Prepared:
-        found = self._prepared.get(catalog)
-        kind = kernel_scorer() if has_kernel(snapshot) else TorchScorer
-        scorer = None if found is None else found.scorer
-        if (
-            found is None
-            or type(scorer) is not kind
-            or scorer.snapshot is not snapshot
-            or scorer.settings is not self.settings
+    def _stages_for(self, snapshot: Snapshot, catalog: CatalogView, stored: Stages | None = None) -> Stages:
+        catalog = catalog.origin or catalog
+        found, kind = self._stages.get(catalog), KernelScorer if has_kernel(snapshot) else TorchScorer
+        if not (
+            found and type(found.scorer) is kind and found.snapshot is snapshot and found.settings is self.settings
         ):
-            found = self._prepared[catalog] = _Prepared(kind(self.settings, snapshot, weakref.proxy(catalog)))
+            found = self._stages[catalog] = Stages(kind(self.settings, snapshot, weakref.proxy(catalog)), found, stored)
         return found
 
-    def _picks_for_trace(self, prepared: _Prepared) -> bool:
+    def _picks_for_trace(self, stages: Stages) -> bool:
         share = _LEAST_TRACED_SHARE
-        if prepared.rounds_traced < _ALWAYS_TRACED_ROUNDS_PER_MODEL:
-            share = max(share, _ALWAYS_TRACED_LABELS / max(1, prepared.scorer.snapshot.totals.labels))
+        if stages.rounds_traced < _ALWAYS_TRACED_ROUNDS_PER_MODEL:
+            share = max(share, _ALWAYS_TRACED_LABELS / max(1, stages.snapshot.totals.labels))
         is_picked = share >= 1 or self.random.random() < share
-        prepared.rounds_traced += is_picked
+        stages.rounds_traced += is_picked
         return is_picked
 
     def _lap(self, stage: str) -> None:
@@ -222,7 +216,7 @@ def _around(query: Query, drawn: int) -> Query:
 
 def _rows_to_try(plan: _Plan) -> Array:
     """New items are tried where they fit: beside seeds that propose them, and never in the caller's own order."""
-    rows, query = plan.scorer.new_rows, plan.queries[0]
+    rows, query = plan.stages.describer.new_rows, plan.queries[0]
     if not len(rows) or plan.request.base_scores is not None:
         return rows[:0]
     return query.pool.keep(rows if query.prior is None else np.intersect1d(rows, query.prior.proposals))

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from h2n.catalog.row_set import RowSet
-from h2n.recommend import Lap, Ranked, rank
+from h2n.recommend import Lap, Ranked, Stages, rank
 from h2n.retrieval.boosted import favoured_parts
 from h2n.retrieval.candidates import Query, filtered
 from h2n.retrieval.prior import find_prior
 from h2n.runtime.arrays import Array
-from h2n.scoring.scorer import Scorer
 from h2n.slate.caps import Tally
 from h2n.slate.merits import level_scores
 from h2n.slate.ties import best_first, salt_of
@@ -27,19 +26,19 @@ class Filled(NamedTuple):
     ranked: list[Ranked]
 
 
-def with_boosted(scorer: Scorer, query: Query, lap: Lap) -> Query:
+def with_boosted(stages: Stages, query: Query, lap: Lap) -> Query:
     """A filtered query that also scores the best items of each part that its boosts favour."""
     found = [query.rows]
     for part in favoured_parts(query.request, query.pool):
         if part.count <= _FEW_ROWS:
             found.append(part.rows())
         else:
-            (ranked,) = rank([(scorer, _within(scorer, query, part, query.k))], lap)
+            (ranked,) = rank([(stages, _within(stages, query, part, query.k))], lap)
             found.append(_in_order(query, ranked)[: max(query.k, _FEW_ROWS)])
     return query if len(found) == 1 else query._replace(rows=np.concatenate(found))
 
 
-def fill_under_caps(scorer: Scorer, query: Query, first: Ranked, tally: Tally, lap: Lap) -> Filled:
+def fill_under_caps(stages: Stages, query: Query, first: Ranked, tally: Tally, lap: Lap) -> Filled:
     """Takes the best that fit. While the slate is short, it searches again among all that still fit."""
     best: list[int] = []
     ranked, others = [first], query.pool.as_set
@@ -49,18 +48,18 @@ def fill_under_caps(scorer: Scorer, query: Query, first: Ranked, tally: Tally, l
         others -= RowSet.of_rows(np.array(best, np.int64), others.room)
         if len(best) == query.k or not (fitting := tally.fitting(others)).count:
             return Filled(best if len(ranked) == 1 else _by_score(best, ranked), others, ranked)
-        again = _within(scorer, query, fitting, query.k - len(best))
-        ranked += rank([(scorer, with_boosted(scorer, again, lap) if again.is_filtered else again)], lap)
+        again = _within(stages, query, fitting, query.k - len(best))
+        ranked += rank([(stages, with_boosted(stages, again, lap) if again.is_filtered else again)], lap)
 
 
-def _within(scorer: Scorer, query: Query, part: RowSet, k: int) -> Query:
+def _within(stages: Stages, query: Query, part: RowSet, k: int) -> Query:
     query = query._replace(k=min(k, part.count), is_traced=False)
-    if part.count <= _FEW_ROWS or not scorer.settings.tuning.filters(part.count):
+    if part.count <= _FEW_ROWS or not stages.settings.tuning.filters(part.count):
         return query._replace(rows=part.rows(), is_filtered=False)
     pool, rows = query.pool.narrowed(part), query.rows[part.holds(query.rows)]
-    if query.prior is not None and (prior := find_prior(query.request, pool, scorer.snapshot.history)):
+    if query.prior is not None and (prior := find_prior(query.request, pool, stages.history)):
         rows = np.append(rows, prior.proposals)
-    return filtered(scorer.snapshot, query._replace(pool=pool, rows=rows))
+    return filtered(stages.snapshot, query._replace(pool=pool, rows=rows))
 
 
 def _in_order(query: Query, ranked: Ranked) -> Array:

@@ -1,1 +1,1 @@
-"""Which items get scored: the eligible pool, and one file for each source of candidates."""
+"""Which items get scored: the eligible pool, and the sources of candidates. Start with candidates.py."""

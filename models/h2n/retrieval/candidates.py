@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from h2n.model import Snapshot
+from h2n.history.view import Profile
+from h2n.model.snapshot import Snapshot
 from h2n.retrieval.pool import Pool
 from h2n.retrieval.prior import Prior
 from h2n.runtime.arrays import Array
@@ -18,6 +19,7 @@ class Query(NamedTuple):
     pool: Pool
     k: int
     rows: Array  # without a filter: in the pool, and ascending
+    profile: Profile | None = None  # the user's, if the model has a history
     prior: Prior | None = None
     # Of the request's first query, so that rows which are scored apart are on its scale.
     yardstick: tuple[float, float] | None = None
@@ -29,6 +31,8 @@ class Query(NamedTuple):
     is_traced: bool = False
     # Multiplies the number of leaves that supply items, where a `where` leaves few in each.
     reach: int = 1
+    # Rows that the user has had or disliked, and that are here only because the slate would be short without them.
+    last: Array | None = None
 
 
 def filtered(snapshot: Snapshot, query: Query) -> Query:

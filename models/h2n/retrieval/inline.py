@@ -1,6 +1,5 @@
 """Inline candidates, as the arrays that a scorer reads. They last for one request, so nothing can be written."""
 
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from h2n.catalog.store import ItemStore
 from h2n.catalog.tree import Tree
 from h2n.encoding.block import encode_table
 from h2n.encoding.item_table import ItemTable, check_lengths
-from h2n.model import Snapshot
+from h2n.model.snapshot import Snapshot
 from h2n.schema.items import Item, ancestry, in_both_spellings
 from h2n.schema.records import Request
 
@@ -55,6 +54,10 @@ class _InlineItems(ItemStore):
             (self.vectors, self.tokens, self.values, self.category_set), (*block, sets), strict=True
         ):
             column.host = np.concatenate([np.zeros((1, *part.shape[1:]), part.dtype), part])
+        self.published.reserve(len(self.ids))
+        if snapshot.history is not None:
+            self.arrived.reserve(len(self.ids))
+            self._date(rows, map(with_features, table.attributes, table.features))
         if has_rules:
             own = [given and self.attributes.put(row, given) for row, given in enumerate(table.attributes, 1)]
             self.attributes.follow(rows, [], list(map(with_features, own, table.features)))
@@ -69,21 +72,15 @@ class _InlineItems(ItemStore):
 
 
 def inline_catalog(snapshot: Snapshot, stored: CatalogView, request: Request) -> InlineCatalog:
-    """The seeds and the user's items come along out of service, as others are weighed by their likeness to them."""
+    """The seeds come along out of service, as others are weighed by their likeness to them."""
     table, seeds = ItemTable.of(request.candidates or []), set(request.seed_items or ())
     if request.categories is not None:
         wanted = set(in_both_spellings(request.categories))
         kept = {paths for paths in set(table.categories) if any(not wanted.isdisjoint(ancestry(p)) for p in paths)}
         table = table.take([at for at, paths in enumerate(table.categories) if paths in kept or table.ids[at] in seeds])
-
-    def absent_rows(ids: set[str]) -> list[int]:
-        return [row for row in np.sort(stored.items.rows(ids.difference(table.ids))).tolist() if row] if ids else []
-
-    whole = map(stored.items.learned_item, absent_rows(seeds))
+    absent = np.sort(stored.items.rows(seeds.difference(table.ids))).tolist() if seeds else []
+    whole = map(stored.items.learned_item, filter(None, absent))
     others = [Item(i.id, i.categories, i.features, False, None, i.vector) for i in whole]
-    if snapshot.history is not None and request.history is not None:
-        past = absent_rows(set(request.history["id"].tolist()) - seeds)
-        others += [Item(stored.items.ids[row], stored.items.categories(row), active=False) for row in past]
     if others:
         if table.vector_length:
             check_lengths(others, table.vector_length)
@@ -91,6 +88,6 @@ def inline_catalog(snapshot: Snapshot, stored: CatalogView, request: Request) ->
     return InlineCatalog(
         table,
         snapshot,
-        request.time or time.time(),
+        request.now,
         has_rules=request.rules is not None or bool(request.return_attributes),
     )

@@ -55,7 +55,7 @@ class Pool:
 
     def without(self, rows: Array) -> Self:
         """Less some distinct rows that it holds."""
-        listed = np.setdiff1d(self.listed, rows) if self.is_allowlist else np.union1d(self.listed, rows)
+        listed = np.setdiff1d(self.listed, rows) if self.is_allowlist else _distinct(np.append(self.listed, rows))
         return replace(self, listed=listed, count=self.count - len(rows))
 
     def holds(self, rows: Array) -> Array:

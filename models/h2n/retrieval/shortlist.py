@@ -1,7 +1,7 @@
 """Items that are scored whatever the filter says. Only kept categories get labels, so it could starve a good item."""
 
 from h2n.catalog import CatalogView
-from h2n.model import Snapshot
+from h2n.model.snapshot import Snapshot
 from h2n.runtime.arrays import Array
 
 

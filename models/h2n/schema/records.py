@@ -1,5 +1,6 @@
 """The plain records that pass between a caller, the policy and the learner."""
 
+import time as clock
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,6 +37,10 @@ class Request:
     # Serve these ids as they are given, known or not, whatever the filters and the rules say.
     baseline: Sequence[str] | None = None
     time: float | None = None  # to decide as at; None is now
+
+    @property
+    def now(self) -> float:
+        return clock.time() if self.time is None else self.time
 
 
 @dataclass(slots=True)

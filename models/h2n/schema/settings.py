@@ -43,10 +43,13 @@ class Settings:
     advanced: Mapping[str, Any] = field(default_factory=dict)
     event_weights: Mapping[str, float] = field(default_factory=dict)
     new_items: Mapping[str, float] = field(default_factory=dict)
+    repeats: bool | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.preset, str) or self.preset not in PRESETS:
             raise InvalidInput("preset", f"must be one of {', '.join(PRESETS)}")
+        if self.repeats is not None and not isinstance(self.repeats, bool):
+            raise InvalidInput("repeats", "must be true, false, or null to follow the log")
         reward_range = _check_range(self.reward_range)
         clean = {
             "alpha": None if self.alpha is None else check_within(self.alpha, "alpha", 0, LARGEST_ALPHA),

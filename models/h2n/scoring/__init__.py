@@ -1,1 +1,1 @@
-"""From a query to its scored candidates: by the compiled kernel on a CPU, or in batches of torch on any device."""
+"""The category filter, the arm network and its UCB: by a compiled kernel on a CPU, or in batches of torch anywhere."""

@@ -47,7 +47,11 @@ class Merits(NamedTuple):
 
 
 def weigh(scorer: Scorer, query: Query, scores: Scores) -> Merits:
-    merits = _from_model(scorer, scores) if query.prior is None else _from_prior(scorer, query, query.prior, scores)
+    merits = (
+        _from_model(scorer, query, scores) if query.prior is None else _from_prior(scorer, query, query.prior, scores)
+    )
+    if query.last is not None:
+        merits = merits._replace(score=_below_the_others(merits.score, np.isin(scores.rows, query.last), query))
     if (factors := boost_factors(query.pool.catalog, query.request, scores.rows)) is None:
         return merits
     return merits._replace(score=boosted(merits.score, factors), factors=factors, unboosted=merits.score)
@@ -63,16 +67,25 @@ def level_scores(*parts: Merits) -> Array:
     return boosted(np.where(level == 0, _NEARLY_NOTHING, level), np.concatenate(factors))
 
 
-def _from_model(scorer: Scorer, scores: Scores) -> Merits:
+def _below_the_others(scores: Array, is_last: Array, query: Query) -> Array:
+    best, worst = scores.max(where=is_last, initial=-np.inf), scores.min(where=~is_last, initial=np.inf)
+    if best < worst:
+        return scores
+    return np.where(
+        is_last, scores - (best - worst + _TIE_BREAK) if query.prior is None else scores * worst / best / 2, scores
+    )
+
+
+def _from_model(scorer: Scorer, query: Query, scores: Scores) -> Merits:
     score = scores.expected + scores.bonus if scorer.settings.tuning.exploit else scores.bonus
-    if scores.fades is not None:
-        score = faded(score, scores.fades)
+    if query.request.user_id is not None:
+        score = faded(score, scores.matrix[:, -1])
     return Merits(scores.expected, scores.bonus, score)
 
 
 def _from_prior(scorer: Scorer, query: Query, prior: Prior, scores: Scores) -> Merits:
     arrays, mean_reward = scorer.snapshot.arrays, scorer.snapshot.totals.mean_reward
-    strengths = prior.strengths(scores.rows).astype(np.float64)
+    strengths = prior.strengths(scores.rows, scores.matrix).astype(np.float64)
     opinions = np.log(scores.expected.clip(0, 1).astype(np.float64) + mean_reward + 1e-6)
     if query.yardstick is None:
         favourites = np.argsort(-strengths, kind="stable")[:_FAVOURITES]

@@ -11,7 +11,7 @@ Under caps, capped_slate.py takes the place of all three.
 """
 
 from collections.abc import Sequence
-from math import comb
+from math import ceil, comb
 from random import Random
 from typing import NamedTuple
 
@@ -84,9 +84,10 @@ class Ranking:
 class WithTrials:
     """A ranking in which `share` of the slots go to the ascending `new_rows`, less those that have a place on merit."""
 
-    def __init__(self, ranking: Ranking, new_rows: Array, share: float) -> None:
+    def __init__(self, ranking: Ranking, new_rows: Array, share: float, *, spares_the_top: bool) -> None:
         self._ranking, self.k = ranking, ranking.k
         self._rows = np.delete(new_rows, _places_in(new_rows, ranking.rows))
+        self._first = min(self.k // 2, self.k - ceil(share * self.k)) if spares_the_top else 0
         # A slate has the whole number of trials just below or just above its share, so none has many.
         fewer, chance = divmod(min(share * ranking.k, len(self._rows)), 1)
         self._counts = [(int(fewer), 1 - chance), (int(fewer) + 1, chance)] if chance else [(int(fewer), 1.0)]
@@ -98,7 +99,10 @@ class WithTrials:
     def sample(self, random: Random) -> list[int]:
         count = self._counts[0 if random.random() < self._counts[0][1] else 1][0]
         slate = self._ranking.sample(random)[: self.k - count]
-        slots, picks = sorted(random.sample(range(self.k), count)), random.sample(range(len(self._rows)), count)
+        slots, picks = (
+            sorted(random.sample(range(self._first, self.k), count)),
+            random.sample(range(len(self._rows)), count),
+        )
         for slot, pick in zip(slots, picks, strict=True):
             slate.insert(slot, self._rows.item(pick))
         return slate
@@ -107,18 +111,21 @@ class WithTrials:
         """As a `Ranking`'s."""
         tried = sum(count * chance for count, chance in self._counts) / max(1, len(self._rows))
         chances = [
-            (tried / self.k, tried) if self.tries(row) else self._on_merit(slot, *span)
+            (tried * (slot >= self._first) / (self.k - self._first), tried)
+            if self.tries(row)
+            else self._on_merit(slot, *span)
             for slot, (row, span) in enumerate(zip(slate, self._ranking.spans(slate), strict=True))
         ]
         return _after_uniform_draw(slate, chances, self.k, epsilon, eligible)
 
     def _on_merit(self, slot: int, start: int, size: int) -> tuple[float, float]:
         """A row reaches `slot` if that is no trial's, and as many trials come before it as the row has moved down."""
-        k, here, on_slate = self.k, 0.0, 0.0
+        k, first, here, on_slate = self.k, self._first, 0.0, 0.0
+        before, after = max(0, slot - first), k - max(slot + 1, first)  # the slots that trials may have
         for count, chance in self._counts if slot < k else ():
             moves = range(max(0, slot - start - size + 1), min(count, slot - start) + 1)
-            ways = sum(comb(slot, moved) * comb(k - 1 - slot, count - moved) for moved in moves)
-            here += chance * (ways / comb(k, count)) / size
+            ways = sum(comb(before, moved) * comb(after, count - moved) for moved in moves)
+            here += chance * (ways / comb(k - first, count)) / size
             on_slate += chance * max(0, min(start + size, k - count) - start) / size
         return here, on_slate
 

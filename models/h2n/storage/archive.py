@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from h2n.errors import DamagedModel
 from h2n.runtime.arrays import Array, check_finite
 
-FORMAT = 2
+FORMAT = 3
 
 
 def pack(kind: str, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> bytes:
@@ -25,6 +25,7 @@ def pack(kind: str, document: Mapping[str, Any], arrays: Mapping[str, Array]) ->
 
 
 def unpack(kind: str, data: bytes) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The document gains the file's `format`."""
     try:
         contents = safetensors.numpy.load(bytes(data))
         metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
@@ -38,7 +39,7 @@ def unpack(kind: str, data: bytes) -> tuple[dict[str, Any], dict[str, Array]]:
     if checksum != _checksum(contents):
         raise DamagedModel(f"this {kind} is corrupt: its checksum does not match")
     check_finite(contents)
-    return json.loads(contents.pop("document").tobytes()), contents
+    return json.loads(contents.pop("document").tobytes()) | {"format": stored_format}, contents
 
 
 def _checksum(contents: Mapping[str, Array]) -> str:

@@ -15,6 +15,7 @@ from h2n.schema.records import Label, Shown
 from h2n.state import State
 from h2n.storage.archive import pack, unpack
 from h2n.storage.models import history_bytes, model_bytes, read_history, read_model
+from h2n.storage.upgrade.files import upgraded_bandit
 from h2n.training.silence import Feedback
 
 _KIND = "bandit"
@@ -23,13 +24,19 @@ _KIND = "bandit"
 def write_state(state: State, path: str | os.PathLike[str]) -> None:
     store, replay = state.catalog.store, state.learner.replay
     rows = np.fromiter(store.row_of.values(), np.int64)
+    newcomers = state.catalog.newcomers
+    arrivals = [
+        *(row for row in np.flatnonzero(store.arrived.host).tolist() if store.ids[row] not in newcomers),
+        *newcomers.values(),
+    ]
     document = {
         "lengths": [state.context_length, state.item_length],
         # Vectors go in an array, and `true` marks the items that have one.
         "items": [_plain(store.learned_item(row, in_place_of_vector=True)) for row in rows.tolist()],
         "attributes": {store.ids[row]: own for row in rows.tolist() if (own := store.attributes.of(row))},
         "blocked": sorted(store.ids[row] for row in store.blocked),
-        "newcomers": list(state.catalog.newcomers),
+        # Those that are still new come last.
+        "arrivals": {store.ids[row]: store.arrived.host[row] for row in arrivals},
         "labelled": state.learner.top_items.ids,
         "sightings": [list(table.sightings.items()) for table in state.learner.tables],
         "uncounted": state.uncounted,
@@ -60,16 +67,16 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
 
 
 def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
-    document, arrays = unpack(_KIND, Path(path).read_bytes())
+    document, arrays = upgraded_bandit(*unpack(_KIND, Path(path).read_bytes()))
     history = read_history(arrays["neighbours"].tobytes()) if "neighbours" in arrays else None
     state = State(read_model(arrays["model"].tobytes(), device, history))
-    if "users" in document:  # format 1 has no histories, and no evidence below
+    if document["users"]:
         state.histories.restore(document["users"], unnest("events", arrays))
-        state.is_recording, state.rebuild_at = document["recording"][0], tuple(document["recording"][1])
-        state.has_events = document.get("has_events", False)
-    state.encounters.restore(document.get("encounters", {}), unnest("encounters", arrays))
+    state.is_recording, state.rebuild_at = document["recording"][0], tuple(document["recording"][1])
+    state.has_events = document["has_events"]
+    state.encounters.restore(document["encounters"], unnest("encounters", arrays))
     state.context_length, state.item_length = document["lengths"]
-    blocked = set(document.get("blocked", ()))
+    blocked = set(document["blocked"])
     items = [replace(Item(*fields), blocked=fields[0] in blocked) for fields in document["items"]]
     state.catalog.upsert(
         [
@@ -77,19 +84,19 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
             for i, vector in zip(items, arrays["vectors"], strict=True)
         ]
     )
-    state.catalog.update_attributes(document.get("attributes", {}))
-    state.catalog.mark_arrivals(document["newcomers"])
+    state.catalog.update_attributes(document["attributes"])
+    state.catalog.mark_arrivals(document["arrivals"])
     state.catalog.marks_arrivals = bool(state.snapshot.labels_learned or document["labels"] or history)
     version, words, gaussian = document["random"]
     state.policy.random.setstate((version, tuple(words), gaussian))
     state.shown = [
-        Shown(context, user_id, [Item(*fields) for fields in shown], bytes.fromhex(trace), _time(rest), *rest[:3])
-        for context, user_id, shown, trace, *rest in document["shown"]
+        Shown(context, user_id, [Item(*fields) for fields in shown], bytes.fromhex(trace), time, *rest)
+        for context, user_id, shown, trace, *rest, time in document["shown"]
     ]
-    state.uncounted = document.get("uncounted", {})
+    state.uncounted = document["uncounted"]
     state.labels = _read_labels(document["labels"])
-    state.given_item_length = document.get("given_item_length", 0)
-    feedback, state.silence.rounds, state.silence.last_closed, waiting = document.get("silence", ((), 0, 0, ()))
+    state.given_item_length = document["given_item_length"]
+    feedback, state.silence.rounds, state.silence.last_closed, waiting = document["silence"]
     state.silence.feedback = Feedback(*feedback)
     state.silence.waiting = {number: _read_labels(labels) for number, labels in waiting}
     state.learner.replay.restore(unnest("recent", arrays), unnest("history", arrays))
@@ -109,14 +116,9 @@ def _plain_labels(labels: list[Label]) -> list[list[Any]]:
 
 def _read_labels(rows: list[list[Any]]) -> list[Label]:
     return [
-        Label(context, user, Item(*item), reward, _time(rest), False, *rest[:3])
-        for context, user, item, reward, *rest in rows
+        Label(context, user, Item(*item), reward, time, False, *rest)
+        for context, user, item, reward, *rest, time in rows
     ]
-
-
-def _time(rest: list[Any]) -> float | None:
-    """Of a showing or a label, after its evidence, its placement and its slot."""
-    return next(iter(rest[3:]), None)
 
 
 def _write_atomically(path: Path, data: bytes) -> None:

@@ -5,23 +5,25 @@ from typing import Any
 
 import torch
 
-from h2n.history.affinity import HistoryModel
+from h2n.features.describer import affinity_of
+from h2n.history.activity import EVENTS, Activity, ActivityTables
+from h2n.history.clock import Clock
 from h2n.history.links import Links
-from h2n.history.neighbours import NO_NEIGHBOURS, Neighbours
-from h2n.model import Snapshot
-from h2n.model.parameters import nothing_counted
+from h2n.history.neighbours import Neighbours
+from h2n.model.history import HistoryModel
 from h2n.model.signals import Signals
+from h2n.model.snapshot import Snapshot
 from h2n.model.totals import Totals
-from h2n.runtime.arrays import Array, nest, unnest
+from h2n.runtime.arrays import aligned, nest, unnest
 from h2n.schema.settings import Settings
 from h2n.schema.tuning import KNOBS
 from h2n.storage.archive import pack, unpack
+from h2n.storage.upgrade.files import upgraded_history, upgraded_model
 
 _MODEL, _HISTORY = "model", "neighbours"
-# Release 0.1.0 did not list its signals.
-_FIRST_SIGNALS = ("item_reward", "item_novelty", "pair_seen", "pair_reward")
 _ARRAYS = ("tokens", "figures", "categories")
 _LINKS = ("similar", "follows", "together", "category_lifts")
+_FIGURES = ("hits", "typical_affinity", "repeats_up_to")
 
 
 def model_bytes(snapshot: Snapshot) -> bytes:
@@ -31,42 +33,62 @@ def model_bytes(snapshot: Snapshot) -> bytes:
         "signals": snapshot.signals.names,
         "version": snapshot.version,
         "totals": asdict(snapshot.totals),
-        "champions": snapshot.top_items,
+        "top_items": snapshot.top_items,
     }
     return pack(_MODEL, document, snapshot.arrays)
 
 
 def read_model(data: bytes, device: torch.device, history: HistoryModel | None = None) -> Snapshot:
-    document, arrays = unpack(_MODEL, data)
+    document, arrays = upgraded_model(*unpack(_MODEL, data))
     # A knob under `advanced` may have gone since the model was stored.
     advanced = {name: value for name, value in document["settings"]["advanced"].items() if name in KNOBS}
     settings, totals = Settings.from_dict(document["settings"] | {"advanced": advanced}), Totals(**document["totals"])
     # A model keeps the shape it was trained with, though a later release's preset may have another.
     kept = dict(document["network"].items() - settings.tuning.network_shape.items())
     settings = replace(settings, advanced={**settings.advanced, **kept}) if kept else settings
-    arrays = nothing_counted() | arrays
-    signals = Signals(document.get("signals", _FIRST_SIGNALS))
-    return Snapshot(settings, document["version"], totals, document["champions"], signals, arrays, device, history)
+    signals = Signals(document["signals"])
+    if history is not None:
+        totals.affinity_unit = history.affinity_unit
+    return Snapshot(settings, document["version"], totals, document["top_items"], signals, arrays, device, history)
 
 
 def history_bytes(history: HistoryModel) -> bytes:
-    neighbours = history.index.neighbours
-    arrays = _arrays_of(neighbours) | nest("network", history.weights)
-    return pack(_HISTORY, {"ids": neighbours.ids, "inputs": history.inputs, "hits": history.hits}, arrays)
+    neighbours, activity, clock = history.neighbours, history.activity, history.activity.clock
+    arrays = {name: getattr(neighbours, name) for name in _ARRAYS} | nest("network", history.weights)
+    for name in _LINKS:
+        arrays |= nest(name, getattr(neighbours, name)._asdict())
+    used = activity.tables.events[: int(activity.tables.state[EVENTS]) + 1]
+    arrays |= nest("activity", activity.tables._replace(events=used)._asdict())
+    arrays |= nest("clock", {"pauses": clock.pauses, "skipped": clock.skipped})
+    document = {name: getattr(history, name) for name in (*_FIGURES, "inputs")}
+    return pack(
+        _HISTORY,
+        document
+        | {
+            "ids": activity.ids,
+            "kept_events": len(activity.tables.events),
+            "clock": [clock.shown, clock.last_time, clock.last_user],
+        },
+        arrays,
+    )
 
 
 def read_history(data: bytes) -> HistoryModel:
-    document, arrays = unpack(_HISTORY, data)
-    # An earlier file has nothing of baskets.
-    arrays = _arrays_of(NO_NEIGHBOURS._replace(together=Links.empty(len(document["ids"])))) | arrays
+    document, arrays = upgraded_history(*unpack(_HISTORY, data))
     parts: dict[str, Any] = {name: Links(**unnest(name, arrays)) for name in _LINKS}
     parts |= {name: arrays[name] for name in _ARRAYS}
-    neighbours = Neighbours(document["ids"], **parts)
-    return HistoryModel(neighbours, document["inputs"], unnest("network", arrays), document["hits"])
-
-
-def _arrays_of(neighbours: Neighbours) -> dict[str, Array]:
-    arrays = {name: getattr(neighbours, name) for name in _ARRAYS}
-    for name in _LINKS:
-        arrays |= nest(name, getattr(neighbours, name)._asdict())
-    return arrays
+    neighbours = Neighbours(document["ids"][: len(arrays["tokens"])], **parts)
+    tables = ActivityTables(**unnest("activity", arrays))
+    tables = tables._replace(events=aligned(tables.events, document["kept_events"]), pulses=aligned(tables.pulses))
+    activity = Activity(
+        document["ids"], tables, Clock(arrays["clock.pauses"], arrays["clock.skipped"], *document["clock"])
+    )
+    history = HistoryModel(
+        neighbours,
+        activity,
+        unnest("network", arrays),
+        document["inputs"],
+        **{name: document[name] for name in _FIGURES},
+    )
+    affinity_of(history)  # which refuses the features of a later release
+    return history

@@ -9,15 +9,15 @@ from torch import Tensor
 
 from h2n.encoding.block import Block
 from h2n.encoding.tokens import ID_FLAG
-from h2n.model.inputs import BRIDGE_GAIN, Concatenation, Contexts, Inputs, Interactions, Looked, fold
-from h2n.model.network import backward, forward
+from h2n.model.inputs import Contexts, Inputs, Interactions, Looked
+from h2n.model.network import forward
 from h2n.model.parameters import layer_names, make_inputs
 from h2n.model.signals import Signals
 from h2n.model.totals import Totals
 from h2n.runtime.arrays import Array
 from h2n.runtime.device import send
 from h2n.schema.tuning import Tuning
-from h2n.training.adam import Adam
+from h2n.training.adam import Adam, arrays_of, parameters_of
 from h2n.training.embeddings import EmbeddingTable
 from h2n.training.replay import Examples
 
@@ -46,19 +46,18 @@ class ArmLoss:
         device: torch.device,
     ) -> None:
         layers = layer_names("arm", tuning)
-        names = [*layers, "bridge", "gain"]
-        self.adam = Adam({name: arrays[name] for name in names}, device)
-        self.weights = [self.adam.values[name] for name in layers]
-        self._gradients = [self.adam.gradients[name] for name in layers]
-        self._origin = Adam({name: origin[name] for name in names}, device).flat
+        self._parameters = parameters_of({name: arrays[name] for name in [*layers, "bridge", "gain"]}, device)
+        self.weights, self._adam = [self._parameters[name] for name in layers], Adam([*self._parameters.values()])
+        # The gain is free of the penalty: it says whether the two sides share axes at all.
+        self._origin = [torch.from_numpy(origin[name]).to(device) for name in [*layers, "bridge"]]
         self._tables, self._signals, self._device = tables, signals, device
         self._steps_owed = 0.0
 
     def inputs(self, tuning: Tuning) -> Inputs:
-        return make_inputs(tuning, [table.side() for table in self._tables], self.adam.values, self._signals)
+        return make_inputs(tuning, [table.side() for table in self._tables], self._parameters, self._signals)
 
     def export(self) -> dict[str, Array]:
-        return self.adam.export()
+        return arrays_of(self._parameters)
 
     def steps_due(self, labels: int, totals: Totals, tuning: Tuning) -> int:
         self._steps_owed += labels * tuning.steps_per_reward * max(_LEAST_STEP_SHARE, _youth(totals))
@@ -92,68 +91,53 @@ class ArmLoss:
             tuning.learning_rate * rate_share,
             (strength + _SETTLED_DECAY * totals.settled) * totals.rarity(tuning) / known,
         )
-        if isinstance(inputs, Concatenation):
-            x = inputs.arms(inputs.contexts(contexts), inputs.items(items)[0][:, None])[0][:, 0]
-            for batch, batch_rewards in zip(x.chunk(steps), rewards.chunk(steps), strict=True):
-                self._fit_network(batch, batch_rewards)
-                self._step(rate, penalty, tuning)
+        if not isinstance(inputs, Interactions):
+            x = inputs.arms(inputs.contexts(contexts), inputs.items(items)[:, None])[0][:, 0]
+            for batch, wanted, counted in zip(*(part.chunk(steps) for part in (x, rewards, weights)), strict=True):
+                with torch.enable_grad():
+                    self._descend(forward(self.weights, batch)[0] - wanted, counted, [], rate, penalty, tuning)
             return
         looked = inputs.look_up_contexts(contexts), inputs.item.look_up(items)
-        of_contexts, of_items = (
+        updates = [
             _RowUpdates(table, side, steps, tuning.embedding_rate * rate_share)
             for table, side in zip(self._tables, looked, strict=True)
-        )
+        ]
         batches = zip(*(part.chunk(steps) for part in (*looked[0], *looked[1], signals, rewards, weights)), strict=True)
-        for step, each in enumerate(batches):
-            sides, dot_prior = (Looked(*each[:3]), Looked(*each[3:6])), totals.dot_prior(tuning)
-            by_own, by_item = self.differentiate(inputs, *sides, each[6], each[7], dot_prior, each[8])
-            of_contexts.apply(step, by_own)
-            of_items.apply(step, by_item)
-            self._step(rate, penalty, tuning)
-        of_contexts.shrink(np.float32(tuning.user_decay) * ((self._tables[0]["keys"] & ID_FLAG) != 0))
+        for step, (*sides, known_of_arms, wanted, counted) in enumerate(batches):
+            # Only their rows in use are stepped, so the embeddings are the leaves and not their tables.
+            embedded = [inputs.context.embed(Looked(*sides[:3])), inputs.item.embed(Looked(*sides[3:]))]
+            with torch.enable_grad():
+                own, item = (each.requires_grad_() for each in embedded)
+                errors = self._outputs(inputs, own, item, known_of_arms, totals.dot_prior(tuning)) - wanted
+                slopes = self._descend(errors, counted, embedded, rate, penalty, tuning)
+            for update, slope in zip(updates, slopes, strict=True):
+                update.apply(step, slope[:, -tuning.embedding_size :])
+        updates[0].shrink(np.float32(tuning.user_decay) * ((self._tables[0]["keys"] & ID_FLAG) != 0))
 
-    def differentiate(
-        self,
-        inputs: Interactions,
-        context: Looked,
-        item: Looked,
-        signals: Tensor,
-        rewards: Tensor,
-        dot_prior: float,
-        weights: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor]:
-        """Fill in the mean loss's gradient by the weights. Returns that by each context's and each item's embedding."""
-        own, items = inputs.context.embed(context), inputs.item.embed(item)
-        query = inputs.query(own)
-        x, dot = inputs.arms(Contexts(own, query), items[:, None], signals[:, None])
-        errors, by_first = self._fit_network(x[:, 0], rewards.sub(dot[:, 0], alpha=dot_prior), weights)
-        by_x, sizes = (by_first @ self.weights[0].T).mul_(inputs.arm_gains), inputs.arm_layout.sizes
-        by = dict(zip(sizes, by_x.split_with_sizes(list(sizes.values()), 1), strict=True))
-        by_product = by["product"] + by["dot"].add(errors[:, None], alpha=dot_prior)
-        by_query = by_product * items
-        torch.mm(fold(own).T, by_query, out=self.adam.gradients["bridge"]).mul_(BRIDGE_GAIN)
-        self.adam.gradients["gain"].copy_((by_query * inputs.shared_axes(own)).sum())
+    def predict(self, examples: Examples, totals: Totals, tuning: Tuning) -> Array:
+        """What the network adds to the signals' prior."""
+        *parts, signals = send([*examples.contexts, *examples.items, examples.signals], self._device)
+        inputs = self.inputs(tuning)
+        assert isinstance(inputs, Interactions)
+        own, items = inputs.contexts(Block(*parts[:3])).own, inputs.items(Block(*parts[3:]))
+        return self._outputs(inputs, own, items, signals, totals.dot_prior(tuning)).cpu().numpy()
 
-        # Only the embeddings, which are the last columns of each side, are learned.
-        width = inputs.item.table.embedding.shape[1]
-        bridge = inputs.bridge.roll(-own.shape[1], 0)[-width:]
-        by_own = torch.addmm(by["context"][:, -width:], by_query, bridge.T, alpha=BRIDGE_GAIN)
-        by_own.addcmul_(by_query[:, -width:], inputs.gain)
-        return by_own, by["item"][:, -width:].addcmul(by_product[:, -width:], query[:, -width:])
+    def _outputs(self, inputs: Interactions, own: Tensor, items: Tensor, signals: Tensor, dot_prior: float) -> Tensor:
+        x, dot = inputs.arms(Contexts(own, inputs.query(own)), items, signals)
+        return forward(self.weights, x)[0].add(dot, alpha=dot_prior)
 
-    def _fit_network(self, x: Tensor, rewards: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The mean loss's gradient by the outputs and by the first layer's product."""
-        predictions, layer_inputs = forward(self.weights, x)
-        errors = predictions.sub_(rewards).div_(len(x))
-        if weights is not None:
-            errors.mul_(weights)
-        return errors, backward(self.weights, layer_inputs, errors, self._gradients)
-
-    def _step(self, rate: float, penalty: float, tuning: Tuning) -> None:
-        pull = self.adam.flat - self._origin if tuning.weight_decay is None else self.adam.flat
-        # The gain, which is last, is free: it says whether the two sides share axes at all.
-        self.adam.flat_gradient[:-1].add_(pull[:-1], alpha=penalty)
-        self.adam.step(rate)
+    def _descend(
+        self, errors: Tensor, weights: Tensor, leaves: list[Tensor], rate: float, penalty: float, tuning: Tuning
+    ) -> Sequence[Tensor]:
+        """A step on half the mean squared error and the penalty. Returns the gradients by the other `leaves`."""
+        own = self._adam.parameters
+        slopes = errors.detach() * weights / len(errors)
+        gradients = torch.autograd.grad(errors, [*own, *leaves], slopes, materialize_grads=True)
+        with torch.no_grad():
+            for gradient, weight, origin in zip(gradients, own, self._origin, strict=False):
+                gradient.add_(weight - origin if tuning.weight_decay is None else weight, alpha=penalty)
+        self._adam.step(gradients[: len(own)], rate)
+        return gradients[len(own) :]
 
 
 class _RowUpdates:

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import mse_loss
 
-from h2n.model.network import backward, forward, pooled_gradients
+from h2n.model.network import forward, pooled_gradients
 from h2n.model.parameters import layer_names
 from h2n.runtime.arrays import Array
 from h2n.runtime.device import send
 from h2n.schema.tuning import Tuning
-from h2n.training.adam import Adam
+from h2n.training.adam import Adam, arrays_of, parameters_of
 from h2n.training.replay import Ring
 
 # Pseudo-rewards go stale as the arm network learns, so this memory is short.
@@ -27,19 +28,19 @@ class CategoryLosses:
     def __init__(
         self, level: int, arrays: Mapping[str, Array], tuning: Tuning, least_examples: int, device: torch.device
     ) -> None:
-        self._exploitation, self._exploration = (
-            Adam({name: arrays[name] for name in layer_names(f"{role}{level}", tuning)}, device)
-            for role in ("exploitation", "exploration")
-        )
+        layers = [layer_names(f"{role}{level}", tuning) for role in ("exploitation", "exploration")]
+        self._weights = parameters_of({name: arrays[name] for names in layers for name in names}, device)
+        self._exploitation, self._exploration = (Adam([self._weights[name] for name in names]) for names in layers)
         self._replay = Ring(_REPLAY_SIZE)
         self._least_examples = least_examples
         self._unlearned = 0
         self._device = device
         self._exported: dict[str, Array] | None = None
 
+    @torch.no_grad()
     def add(self, x: Tensor, pseudo_rewards: Tensor) -> None:
         """The gradient and the residual are those of the network as it is now, before it trains on these."""
-        weights = list(self._exploitation.values.values())
+        weights = self._exploitation.parameters
         expected, layer_inputs = forward(weights, x)
         gradients, gains = pooled_gradients(weights, layer_inputs), pseudo_rewards - expected
         tensors = {"x": x, "pseudo_rewards": pseudo_rewards, "gradients": gradients, "gains": gains}
@@ -60,13 +61,12 @@ class CategoryLosses:
 
     def export(self) -> dict[str, Array]:
         if self._exported is None:
-            self._exported = self._exploitation.export() | self._exploration.export()
+            self._exported = arrays_of(self._weights)
         return self._exported
 
 
+@torch.enable_grad()
 def _regress(adam: Adam, batches: Tensor, targets: Tensor, rate: float) -> None:
-    weights, gradients = list(adam.values.values()), list(adam.gradients.values())
     for x, target in zip(batches, targets, strict=True):
-        predictions, layer_inputs = forward(weights, x)
-        backward(weights, layer_inputs, predictions.sub_(target).div_(len(x)), gradients)
-        adam.step(rate)
+        loss = mse_loss(forward(adam.parameters, x)[0], target) / 2
+        adam.step(torch.autograd.grad(loss, adam.parameters), rate)

@@ -7,12 +7,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from h2n.history.affinity import AFFINITY
-from h2n.model import Snapshot
 from h2n.model.calibration import category_keys
 from h2n.model.logged import NO_PRIOR, Logged
 from h2n.model.parameters import PAIRS_PER_ROW
-from h2n.model.signals import ITEM_COUNTS, ITEM_NOVELTY, item_votes
+from h2n.model.signals import AFFINITY, ITEM_COUNTS, ITEM_NOVELTY, LIVE_AFFINITY, item_votes
+from h2n.model.snapshot import Snapshot
 from h2n.runtime.arrays import Array, nest, unnest
 from h2n.schema.items import Item
 from h2n.schema.tuning import Tuning
@@ -77,11 +76,12 @@ class Counts:
         ids, rewards, implicit = examples.items.tokens[:, 0], examples.rewards / credit.exposures, examples.implicit
         of_items, of_pairs = self._of_items(ids).astype(np.float64), self.pairs.get(pairs).astype(np.float64)
         if are_counted:
-            of_items[:, :2] = of_pairs[:] = 0
+            of_items[:, [0, 1, 3]] = of_pairs[:] = 0
         of_pairs += earlier_totals(pairs, rewards, np.where(implicit, rewards > 0, credit.exposures))
         weights = np.where((of_pairs[:, 0] > 0) & has_user & tuning.pair_history, _REPEAT_WEIGHT, 1.0)
         weights *= credit.exposures * credit.shares
         of_items[:, :2] += earlier_totals(ids, rewards, weights * ~implicit)
+        of_items[:, 3] += earlier_totals(ids, self._expected(examples.signals), weights * ~implicit)[:, 1]
         of_items[implicit] = 0
         return self._signals(of_items, of_pairs, examples.signals, tuning), weights
 
@@ -113,9 +113,8 @@ class Counts:
             (self._items, examples.items, item_weights, votes),
         )
         for table, block, weights, each_vote in sides:
-            table.credit(
-                block.tokens, rewards / credit.exposures, weights * is_live, weights * (happened & ~is_live), each_vote
-            )
+            amounts = rewards / credit.exposures, self._expected(examples.signals)
+            table.credit(block.tokens, *amounts, weights * is_live, weights * (happened & ~is_live), each_vote)
         implied = self.implied(ids)
         totals.most_implied = max(totals.most_implied * decay, float(implied.max()))
         totals.labels += int(happened.sum())
@@ -146,7 +145,9 @@ class Counts:
         if tuning.half_life is not None and has_changed(
             totals, rewards[live], (logged.expected * credit.exposures)[live]
         ):
-            self._items.decay(_KEPT_AFTER_CHANGE, "recently_labelled", "recent_reward", "recently_shown")
+            self._items.decay(
+                _KEPT_AFTER_CHANGE, "recently_labelled", "recent_reward", "recent_expected", "recently_shown"
+            )
             self.pairs.decay_toward(_LASTING_PAIR_LABELS, _KEPT_AFTER_CHANGE)
             totals.forget(_KEPT_AFTER_CHANGE)
             totals.outdated_labels += totals.current_labels
@@ -157,6 +158,14 @@ class Counts:
     def implied(self, ids: Array) -> Array:
         """Each item's appearances in logs of positives."""
         return self._items["implied"][self._items.rows(ids)]
+
+    def _expected(self, signals: Array) -> Array:
+        """The reward that affinity foretold. `signals` end with the history's."""
+        names = self.signals.names
+        if LIVE_AFFINITY not in names:
+            return np.zeros(len(signals))
+        expected: Array = self.totals.affinity_scale * signals[:, names.index(LIVE_AFFINITY) - len(names)]
+        return expected
 
     def _of_items(self, ids: Array) -> Array:
         rows = self._items.rows(ids)

@@ -79,7 +79,9 @@ class EmbeddingTable:
             self._follow_numbers(rows, tokens >= NUMBER_FLAG, inverse, counts, block.values[present])
         self._add(rows, shown=counts, recently_shown=np.bincount(inverse, tried[present.nonzero()[0]]))
 
-    def credit(self, tokens: Array, rewards: Array, weights: Array, implied: Array, votes: Array | None = None) -> None:
+    def credit(
+        self, tokens: Array, rewards: Array, expected: Array, weights: Array, implied: Array, votes: Array | None
+    ) -> None:
         """`votes` scale what each label counts for the tokens that are not ids."""
         present = tokens != 0
         if present.any():
@@ -89,6 +91,7 @@ class EmbeddingTable:
             amounts = {
                 "recently_labelled": weights,
                 "recent_reward": weights * rewards[labels],
+                "recent_expected": weights * expected[labels],
                 "implied": implied[labels],
             }
             sums = {name: np.bincount(inverse, amount) for name, amount in amounts.items()}

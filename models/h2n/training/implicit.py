@@ -43,6 +43,6 @@ def scale_implicit(sample: Examples, counts: Counts, tuning: Tuning) -> None:
     implicit, totals, signals = sample.implicit, counts.totals, counts.signals
     if implicit.any():
         implied = counts.implied(sample.items.tokens[implicit, 0])
-        unlabelled = np.stack([0 * implied, 0 * implied, implied], 1)
+        unlabelled = np.stack([0 * implied, 0 * implied, implied, 0 * implied], 1)
         sample.signals[implicit, signals.columns("item")] = signals.of_items(unlabelled, totals, tuning)
         sample.rewards[implicit] *= NEGATIVES * ITEM_PRIOR * implied * totals.implied_reward

@@ -11,12 +11,12 @@ from h2n.catalog import CatalogView
 from h2n.catalog.groups import MOST_LEVELS
 from h2n.encoding.block import SKETCH_SIZE, Block, HostBlock, encode_contexts, encode_items, vector_length, visitor_keys
 from h2n.encoding.tokens import place_token
-from h2n.history.affinity import HistoryModel
-from h2n.model import Snapshot
 from h2n.model.fading import fading_keys
+from h2n.model.history import HistoryModel
 from h2n.model.inputs import Contexts, Inputs, Lengths, input_sizes
 from h2n.model.logged import NO_PRIOR, Logged, read_logged
-from h2n.model.parameters import PAIRS_PER_ROW, SIDES, initial_networks, with_more_inputs
+from h2n.model.parameters import PAIRS_PER_ROW, SIDES, initial_networks, with_other_inputs
+from h2n.model.snapshot import Snapshot
 from h2n.model.trace import read_traces
 from h2n.runtime.arrays import Array, check_finite, nest, unnest
 from h2n.runtime.device import send
@@ -26,11 +26,12 @@ from h2n.schema.records import Label, Shown
 from h2n.schema.settings import Settings
 from h2n.training.arm_loss import ArmLoss
 from h2n.training.category_losses import CategoryLosses
+from h2n.training.checking import check_network
 from h2n.training.counts import Counts, Credits
 from h2n.training.covariance import GradientSums
 from h2n.training.departures import Departures
 from h2n.training.embeddings import EmbeddingTable
-from h2n.training.ignored import Ignored
+from h2n.training.ignored import Ignored, learn_fading
 from h2n.training.implicit import scale_implicit, with_negatives
 from h2n.training.replay import Examples, Replay
 from h2n.training.slot_effects import SlotEffects, controls_of
@@ -58,7 +59,7 @@ class _Encoded(NamedTuple):
 class Learner:
     """Starts from `snapshot`, if given. One thread owns it."""
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def __init__(self, settings: Settings, device: torch.device, snapshot: Snapshot | None = None) -> None:
         snapshot = snapshot or Snapshot.initial(settings, device)
         self.settings, self.device = settings, device
@@ -76,7 +77,7 @@ class Learner:
         self.top_items = TopItems(snapshot.top_items)
         self._adopt(snapshot.arrays, snapshot.lengths, min(_RESUMED_CATEGORY_EXAMPLES, snapshot.totals.labels))
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def observe(self, shown: Sequence[Shown], *, were_tried: bool = True) -> None:
         """Count items in the covariance as they are shown, so that none takes all traffic until its labels come."""
         items = [item for round_ in shown for item in round_.items]
@@ -104,7 +105,7 @@ class Learner:
         pairs = visitor_keys(blocks[0], shown)[rounds] ^ ids
         if tuning.inputs == "interactions":
             has_user = np.array([round_.user_id is not None for round_ in shown])[rounds]
-            keys = fading_keys(pairs, logged.history, self.counts.signals)
+            keys = fading_keys(pairs, self.counts.signals.own_counts(logged.history))
             self.ignored.pass_time(clock, self.counts.totals.clock)
             self.ignored.add(
                 keys[has_user & logged.has_header & (logged.kinds == NO_PRIOR)], PAIRS_PER_ROW * tuning.id_rows
@@ -114,11 +115,11 @@ class Learner:
         contexts = inputs.contexts(blocks[0].to(self.device))
         known = self.counts.signals_now(ids, pairs, logged.history, tuning)
         *item_parts, sources, signals = send([*blocks[1], rounds, known], self.device)
-        x = inputs.arms(contexts.take(sources), inputs.items(Block(*item_parts))[0][:, None], signals[:, None])[0]
+        x = inputs.arms(contexts.take(sources), inputs.items(Block(*item_parts))[:, None], signals[:, None])[0]
         self.covariance.add(self.arm_loss.weights, x[:, 0], decay)
         self._add_traces(inputs, contexts, shown)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def learn(self, labels: Sequence[Label]) -> None:
         """Add the labels and train. The number of steps is bounded, however many come."""
         if labels:
@@ -142,20 +143,24 @@ class Learner:
     def fit_categories(self, labels: Sequence[Label], catalog: CatalogView) -> None:
         label_categories(self, labels, catalog)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def use_history(self, history: HistoryModel) -> None:
         """Serve with these neighbours from the next snapshot on, and unmask the history's signals if need be."""
         totals, before = self.counts.totals, self.counts.signals
+        counts_twice = history.is_fitted and not (self.history and self.history.is_fitted) and totals.implicit_labels
         self.history, self.counts.signals = history, before.with_history()
         totals.settled = history.hits / (history.hits + _HITS_THAT_SETTLE_HALF)
+        totals.affinity_unit = history.affinity_unit
         if added := len(self.counts.signals) - len(before):
-            arrays = with_more_inputs(self._networks(), added)
+            arrays = with_other_inputs(self._networks(), 0, added)
             if not totals.labels:
                 self._quieten(arrays, added)
             self.replay.widen("history", len(self.counts.signals))
             self._adopt(arrays, self._lengths, min(_RESUMED_CATEGORY_EXAMPLES, totals.labels))
+        if counts_twice and self.replay.forget_bare_positives():
+            self._start_again_without_positives()
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def remember(self, labels: Sequence[Label]) -> None:
         """Refill the replay with labels that were learned before a restart."""
         if labels := list(filter(self._adds_to_history, labels)):
@@ -163,7 +168,7 @@ class Learner:
             self.replay.add(self._encode(examples, are_counted=True).examples, 0.0, self.random)
             self.top_items.name(label.item.id for label in labels)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def snapshot(self, version: int) -> Snapshot:
         arrays = self._networks() | self.counts.export()
         arrays |= self.slot_effects.export() | self.departures.export() | self.ignored.export()
@@ -174,20 +179,26 @@ class Learner:
         best = self.top_items.best(self.tables[1], totals, _SPARE_TOP_ITEMS * self.settings.tuning.shortlist)
         return Snapshot(self.settings, version, totals, best, self.counts.signals, arrays, self.device, self.history)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def add(self, labels: Sequence[Label]) -> None:
         """Count the labels and put them in the replay."""
         self._learn_lengths([label.context for label in labels], [label.item for label in labels])
         examples, pairs, item_weights, credit, logged = self._encode(labels, are_counted=False)
+        if self.history is not None and (is_live := logged.has_header & (logged.kinds == NO_PRIOR)).any():
+            totals, visitors = self.counts.totals, pairs ^ examples.items.tokens[:, 0]
+            priors = examples.signals @ self.counts.signals.prior(totals) * credit.exposures
+            outputs = self.arm_loss.predict(examples, totals, self.settings.tuning) * credit.exposures
+            check_network(totals, *(each[is_live] for each in (priors, outputs, examples.rewards, visitors)))
         self.counts.follow_changes(examples.rewards, credit, logged, self.settings.tuning)
         self.counts.add(examples, [label.item for label in labels], pairs, item_weights, credit, self.settings.tuning)
         is_rewarded = np.array([label.reward > self.settings.silence for label in labels])
-        self.ignored.forgive(fading_keys(pairs, logged.history, self.counts.signals)[is_rewarded])
+        self.ignored.forgive(fading_keys(pairs, self.counts.signals.own_counts(logged.history))[is_rewarded])
+        learn_fading(self.counts.totals, logged, examples.rewards, credit.exposures)
         self._add_to_places(labels, examples, credit.exposures, logged)
         self.top_items.name(label.item.id for label in labels)
         self.replay.add(examples, self.counts.totals.rate, self.random)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def train_arms(self, steps: int, latest: int | None = None) -> None:
         """Part of each batch comes from the `latest` labels, which lets the model follow a change."""
         tuning = self.settings.tuning
@@ -198,7 +209,7 @@ class Learner:
             exposures = self.slot_effects.exposures(sample.placements, sample.slots)
             self.arm_loss.train(sample, exposures, len(self.replay), self.counts.totals, tuning, self.random)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def rehearse(self, rounds: Sequence[Shown]) -> None:
         """Train the category levels on rounds that were decided but never shown."""
         inputs = self.arm_loss.inputs(self.settings.tuning)
@@ -234,7 +245,7 @@ class Learner:
         known, vectors = self._lengths, (map(context_embedding, contexts), map(embedding_of, items))
         self.use_lengths(Lengths(known.context or vector_length(vectors[0]), known.item or vector_length(vectors[1])))
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def use_lengths(self, lengths: Lengths) -> None:
         """New lengths need new networks, which are trained from the replay. Vectors of another length are not read."""
         if lengths == self._lengths:
@@ -243,6 +254,17 @@ class Learner:
             if old != new:
                 table.expect_vectors(new)
                 self.replay.clear(f"{side}.vectors", new)
+        self._start_again(lengths)
+
+    def _start_again_without_positives(self) -> None:
+        """Purchases that were learned as labels are in the history now, and would count twice."""
+        self.tables[1].embedding.zero_()
+        for table in self.tables:
+            table.decay(0, "implied")
+        self.counts.totals.most_implied = 0.0
+        self._start_again(self._lengths)
+
+    def _start_again(self, lengths: Lengths) -> None:
         arrays, of_history = (
             initial_networks(self.settings, lengths, self.counts.signals),
             self.counts.signals.columns("history"),

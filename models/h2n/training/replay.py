@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from h2n.encoding.block import HostBlock
+from h2n.encoding.tokens import ID_FLAG
 from h2n.runtime.arrays import Array
 from h2n.runtime.column import Column
 
@@ -114,11 +115,21 @@ class Replay:
         self.long_term.add(arrays)
 
     def restore(self, recent: Mapping[str, Array], long_term: Mapping[str, Array]) -> None:
-        """From exported rings. Labels that were stored without a slot count as shown first."""
+        """From exported rings."""
         for ring, stored in ((self.recent, recent), (self.long_term, long_term)):
             if stored:
-                count = len(stored["rewards"])
-                ring.add({"placements": np.zeros(count, np.int64), "slots": np.zeros(count, np.int32), **stored})
+                ring.add(stored)
+
+    def forget_bare_positives(self) -> bool:
+        """Drops the examples from logs of positives, if none has any context but its user. Says whether it did."""
+        held = [ring.export() for ring in (self.recent, self.long_term)]
+        for arrays in filter(None, held):
+            tokens, vectors = (arrays[f"context.{part}"][arrays["implicit"]] for part in ("tokens", "vectors"))
+            if tokens[:, 1:].any() or vectors.any() or np.count_nonzero(tokens & ID_FLAG) < len(tokens):
+                return False
+        self.recent, self.long_term = Ring(self.recent.capacity), Ring(self.long_term.capacity)
+        self.restore(*({name: array[~each["implicit"]] for name, array in each.items()} for each in held))
+        return True
 
     def widen(self, name: str, width: int) -> None:
         self.recent.widen(name, width)

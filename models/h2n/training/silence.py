@@ -4,7 +4,6 @@ Many callers report only clicks. A model that heard nothing else would learn tha
 """
 
 from collections.abc import Iterable, Sequence
-from heapq import nlargest
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -41,7 +40,7 @@ class Feedback(NamedTuple):
 
     def has_only_successes(self, silence: float) -> bool:
         """Whether the rewards, if any, have one or two values, both above that of silence."""
-        successes = nlargest(2, (weight for value, weight in self.values if value > silence))
+        successes = sorted([weight for value, weight in self.values if value > silence])[-2:]
         return sum(successes) >= _LEAST_SHARE * self.weight
 
     def silence_is_miss(self, silence: float) -> bool:

@@ -61,6 +61,7 @@ class SettingsBody(Body):
     feature_types: dict[str, Literal["number", "label", "text", "ignore"]] | None = None
     holdout: Holdout | None = None
     new_items: NewItems | None = None
+    repeats: bool | None = Field(None, description="Whether what a user has may be shown again. Null follows the log.")
     retention_days: Annotated[Number, Field(gt=0, le=36_500)] | None = None
     history_days: Annotated[Number, Field(gt=0, le=36_500)] | None = None
     event_weights: dict[str, Number] | None = Field(None, description="By type, from -1 to 1; merged over the usual.")
@@ -84,6 +85,7 @@ class BanditInfo(BaseModel):
     feature_types: dict[str, str]
     holdout: Holdout | None
     new_items: NewItems
+    repeats: bool | None
     retention_days: float
     history_days: float
     event_weights: dict[str, float] = Field(description="Of every type, the usual ones included.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hashlib import md5
 from typing import Any, NamedTuple, Self
 
-from h2n.history.events import are_ratings, in_order, new_events, reward_weight
+from h2n.history.events import are_ratings, in_order, latest, new_events, reward_weight
 from h2n_service.codec import digest
 from h2n_service.domain.bandits import BanditState
 
@@ -64,7 +64,7 @@ class UserHistory(NamedTuple):
     basket_ids: Sequence[str | None] = ()
 
     def events(self, user_id: str) -> Any:
-        return in_order([new_events(user_id, self.item_ids, self.weights, self.times, self.basket_ids)])
+        return latest(in_order([new_events(user_id, self.item_ids, self.weights, self.times, self.basket_ids)]))
 
 
 @dataclass(frozen=True, slots=True)

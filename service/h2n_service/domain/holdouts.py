@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from h2n.history.affinity import HistoryModel
 from h2n.history.events import tastes_of
+from h2n.model.history import HistoryModel
 from h2n.runtime.arrays import Array
 from h2n.schema.records import Request
 from h2n_service.domain.bandits import BanditState
@@ -48,8 +48,8 @@ def rank_bestsellers(rewards: Mapping[str, float], history: HistoryModel | None)
     did not know them would flatter the lift."""
     earned = Counter(rewards)
     if history is not None:
-        neighbours = history.index.neighbours
-        earned |= Counter(dict(zip(neighbours.ids[:RANKED], neighbours.figures[0, :RANKED].tolist(), strict=True)))
+        neighbours = history.neighbours
+        earned |= Counter(dict(zip(neighbours.ids[:RANKED], neighbours.figures[:RANKED, 0].tolist(), strict=False)))
     return [item_id for item_id, _ in earned.most_common(RANKED)]
 
 
@@ -57,5 +57,5 @@ def most_taken(events: Array) -> list[str]:
     """Purchases come before views, however many; then the more often and the more lately, the sooner."""
     tastes, counts = tastes_of(events), Counter(zip(events["id"].tolist(), events["weight"].tolist(), strict=True))
     weights = dict(sorted(counts, key=lambda pair: pair[1]))
-    liked = reversed(tastes.ids[tastes.weights > 0].tolist())
+    liked = (item_id for item_id in reversed(tastes) if tastes[item_id] > 0)
     return sorted(liked, key=lambda item_id: (-weights[item_id], -counts[item_id, weights[item_id]]))

@@ -14,7 +14,7 @@ from h2n_service.domain.history import UserHistory
 from h2n_service.domain.rounds import known_as
 
 # Part of a copy's stamp, so that releases which share a Redis during an upgrade never misread each other's.
-FORMAT = "2"
+FORMAT = "3"
 _HEAD = struct.Struct("<dI")  # when the user was last erased, or NaN; the number of events
 _FIGURES = np.dtype([("token", "<i8"), ("weight", "<f4"), ("time", "<f8")])
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from h2n.storage.archive import FORMAT
 from h2n_service.codec import digest
 from h2n_service.domain.bandits import BanditState, Build
 from h2n_service.domain.settings import DAY
@@ -16,9 +17,8 @@ _REST_FACTOR, _LEAST_REST_SECONDS = 20, 10.0
 def basis_of(state: BanditState) -> str:
     """Changes when the same stored events would give other neighbours, or a retrain asks for new ones."""
     learning = state.settings.learning
-    return digest(
-        learning.event_weights, learning.default_reward, state.settings.history_days, state.rebuilds_requested
-    )
+    weighing = learning.event_weights, learning.default_reward
+    return digest(FORMAT, *weighing, state.settings.history_days, state.rebuilds_requested)
 
 
 def begin_build(state: BanditState, now: float) -> Build:

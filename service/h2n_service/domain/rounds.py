@@ -15,6 +15,7 @@ import numpy as np
 from h2n.encoding.item_table import ItemTable
 from h2n.schema.items import Item
 from h2n.schema.records import Choice, Decision
+from h2n.storage.upgrade.rounds import logged_row
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.settings import PROVISIONAL
 
@@ -152,7 +153,7 @@ class StoredRound:
         if not self.row.evidence:
             return ()
         signals: list[float] = np.frombuffer(self.row.evidence, "<f2").reshape(len(self.slots), -1)[slot].tolist()
-        return signals
+        return logged_row(signals)
 
     def decision(self) -> Decision:
         """The decision of a round that was served, as it was answered."""

@@ -78,4 +78,5 @@ class BanditSettings:
             epsilon=now.epsilon,
             top_categories=now.top_categories,
             new_items=now.new_items,
+            repeats=now.repeats,
         )

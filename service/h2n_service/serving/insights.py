@@ -13,9 +13,9 @@ import numpy as np
 
 from h2n.catalog import Catalog
 from h2n.encoding.tokens import id_token
-from h2n.history.affinity import HistoryModel
-from h2n.history.links import largest
+from h2n.model.history import HistoryModel
 from h2n.model.new_items import find_new_rows
+from h2n.runtime.arrays import largest
 from h2n.schema.items import ancestry
 from h2n_service.serving.worker import ServedModel
 
@@ -69,9 +69,9 @@ def neighbours_of(history: HistoryModel | None, item_id: str) -> dict[str, Any]:
     """How many users took the item, and its strongest links of each kind."""
     found: dict[str, Any] = {"takers": 0, "similar": [], "follows": [], "together": []}
     if history is not None:
-        neighbours, place = history.index.neighbours, history.index.find(np.array([id_token(item_id)]))
+        neighbours, place = history.neighbours, history.activity.numbers(np.array([id_token(item_id)]))
         if place[0] < len(neighbours.ids):
-            found["takers"] = int(neighbours.figures[0, place[0]])
+            found["takers"] = int(neighbours.figures[place[0], 0])
             for kind in ("similar", "follows", "together"):
                 _, targets, weights = getattr(neighbours, kind).of(place)
                 strongest = sorted(largest(weights, NEIGHBOURS), key=lambda link: -weights[link])

@@ -13,9 +13,9 @@ from typing import TypeVar
 import torch
 
 from h2n.errors import InvalidInput
-from h2n.model import snapshot_bytes_bound
+from h2n.model.parameters import snapshot_bytes_bound
 from h2n.runtime.device import is_host
-from h2n.scoring.kernel.loading import load_kernel_soon
+from h2n.scoring.loading import load_compiled_soon
 from h2n_service import clock, metrics
 from h2n_service.config import MIB, Config
 from h2n_service.domain.bandits import BanditState
@@ -64,8 +64,7 @@ class Replica:
 
     async def start(self) -> None:
         """Returns when every catalogue and model is loaded."""
-        if is_host(self._resources.device):
-            load_kernel_soon()
+        load_compiled_soon(with_kernel=is_host(self._resources.device))
         await self.sql.write(bandits.ensure, bandits.DEFAULT)
         await _logging_failure(partial(self.bulk.finish_abandoned, 0))
         await self.adopt_everything()

@@ -11,7 +11,7 @@ from functools import cache, partial
 import torch
 
 from h2n.catalog import CatalogView
-from h2n.model import Snapshot
+from h2n.model.snapshot import Snapshot
 from h2n.policy.decisions import Policy
 from h2n.schema.records import Decision, Request
 from h2n.schema.settings import Settings

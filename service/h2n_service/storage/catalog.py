@@ -50,7 +50,7 @@ _Body = tuple[Item, float | None]
 @dataclass(frozen=True, slots=True)
 class Changes:
     stored: list[Item]
-    arrivals: list[str]  # those of the stored that came after learning had begun
+    arrivals: dict[str, float]  # those of the stored that came after learning had begun, and when
     deleted: list[str]
     after: int
     version: int
@@ -58,12 +58,11 @@ class Changes:
 
     def parts(self, size: int) -> Iterator[Changes]:
         """Only the last moves the version on."""
-        arrivals, nothing = set(self.arrivals), Changes([], [], [], self.after, self.after, False)
+        arrivals, nothing = self.arrivals, Changes([], {}, [], self.after, self.after, False)
         parts = [replace(nothing, deleted=list(some)) for some in chunks(self.deleted, size)]
         for some in chunks(self.stored, size):
-            parts.append(
-                replace(nothing, stored=list(some), arrivals=[each.id for each in some if each.id in arrivals])
-            )
+            times = {each.id: arrivals[each.id] for each in some if each.id in arrivals}
+            parts.append(replace(nothing, stored=list(some), arrivals=times))
         *others, last = parts or [nothing]
         return iter([*others, replace(last, version=self.version, complete=self.complete)])
 
@@ -160,7 +159,7 @@ def described(body: bytes) -> tuple[Sequence[str], Any, dict[str, Any] | None]:
 
 def read_changes(connection: Connection, bandit_id: int, after: int, limit: int) -> Changes:
     rows = connection.execute(_CHANGES, {"bandit": bandit_id, "after": after, "limit": limit}).all()
-    changes = Changes([], [], [], after, rows[-1].version if rows else after, len(rows) < limit)
+    changes = Changes([], {}, [], after, rows[-1].version if rows else after, len(rows) < limit)
     for some in paced(chunks(rows, _BETWEEN_PAUSES)):
         for item_id, body, _ in some:
             if not body:
@@ -169,7 +168,7 @@ def read_changes(connection: Connection, bandit_id: int, after: int, limit: int)
             item, arrived_at = _decode(item_id, body)
             changes.stored.append(item)
             if arrived_at:
-                changes.arrivals.append(item_id)
+                changes.arrivals[item_id] = arrived_at
     return changes
 
 

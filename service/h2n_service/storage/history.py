@@ -14,7 +14,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Executable, Row, bindparam, func, null, select, tuple_, union_all
 
-from h2n.history.events import MOST_EVENTS
+from h2n.history.events import MOST_EVENTS, STRONG_WEIGHT
 from h2n_service import clock
 from h2n_service.codec import digest
 from h2n_service.domain.bandits import BanditState
@@ -32,6 +32,8 @@ _PLACE = events.c.user_id, events.c.time, events.c.serial
 IS_IMPORTED = events.c.import_key.is_not(None)
 _READ = events.c.item_id, events.c.type, events.c.reward, IS_IMPORTED, events.c.time, events.c.basket_id
 _PAGE = 20_000
+# A history is chosen from so many of the user's latest entries, since one id may stand for all of a site's guests.
+_SCANNED = 20_000
 
 
 def add(connection: Connection, rows: Sequence[EventRow]) -> list[bool]:
@@ -56,6 +58,9 @@ def read(connection: Connection, state: BanditState, user_id: str) -> tuple[User
     rows = connection.execute(query, values_for(state, user_id) | {"digest": digest(user_id)}).all()
     erased_at = next((row[-1] for row in rows if row[0] is None), None)
     entries = [row for row in rows if row[0] is not None]
+    if len(entries) == MOST_EVENTS:
+        query = _latest_of_each_kind(tuple(state.excluded), _silent_import(weighing), tuple(weighing.by_type.items()))
+        entries = list(connection.execute(query, values_for(state, user_id)).all())
     expires_at = min((row[-1] for row in entries), default=math.inf) + state.settings.history_seconds
     return _weighed(entries, weighing.weight)._replace(erased_at=erased_at), expires_at
 
@@ -75,7 +80,7 @@ def read_everyone(database: Database, state: BanditState, most: int) -> Iterator
 
     weigh = lru_cache(maxsize=4096)(weighing.weight)
     for user_id, own in groupby(rows(), itemgetter(-1)):
-        latest = deque(own, MOST_EVENTS)
+        latest = deque(own, _SCANNED)
         yield user_id, _weighed(latest, weigh), any(row[1] is not None for row in latest)
 
 
@@ -170,6 +175,26 @@ def _latest(excluded: Sequence[tuple[float, float]], silent: float | None) -> Ex
         select(entries.order_by(*NEWEST_FIRST).limit(MOST_EVENTS).subquery()),
         erased.where(erasures.c.bandit_id == bindparam("bandit"), erasures.c.digest == bindparam("digest")),
     )
+
+
+@lru_cache(maxsize=256)
+def _latest_of_each_kind(
+    excluded: Sequence[tuple[float, float]], silent: float | None, weights: Sequence[tuple[str, float]]
+) -> Executable:
+    """For a long history, in which views must not push out a purchase. The library's `latest` chooses among these."""
+    columns = *(column.label(f"read_{place}") for place, column in enumerate(_READ)), events.c.stored_at
+    scanned = (
+        select(*columns)
+        .where(OF_USER, *counted(excluded), *_tells(silent))
+        .order_by(*NEWEST_FIRST)
+        .limit(_SCANNED)
+        .cte()
+    )
+    kind, time = scanned.c[1], scanned.c[4]
+    weak = kind.in_([name for name, weight in weights if 0 < abs(weight) < STRONG_WEIGHT])
+    others = kind.is_(None) | kind.in_([name for name, weight in weights if abs(weight) >= STRONG_WEIGHT])
+    parts = (select(scanned).where(each).order_by(time.desc()).limit(MOST_EVENTS).subquery() for each in (weak, others))
+    return union_all(*map(select, parts))
 
 
 def _weighed(rows: Sequence[Row[*tuple[Any, ...]]], weigh: Callable[..., float]) -> UserHistory:

@@ -9,8 +9,8 @@ from weakref import WeakValueDictionary
 import torch
 
 from h2n.errors import DamagedModel
-from h2n.history.affinity import HistoryModel
-from h2n.model import Snapshot
+from h2n.model.history import HistoryModel
+from h2n.model.snapshot import Snapshot
 from h2n.storage.models import read_history, read_model
 from h2n_service import metrics
 from h2n_service.domain.bandits import BanditState

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 
 from h2n.catalog import CatalogView
-from h2n.history.affinity import HistoryModel
+from h2n.model.history import HistoryModel
 from h2n.model.inputs import Lengths
 from h2n.training.learner import Learner
 from h2n_service.domain.bandits import BanditState

@@ -19,11 +19,11 @@ from typing import NoReturn
 import numpy as np
 import torch
 
-from h2n.history.events import new_events
+from h2n.history.events import latest, new_events
 from h2n.history.store import split_by_user
 from h2n.runtime.arrays import Array
 from h2n.storage.models import history_bytes
-from h2n.training.affinity_loss import fit_history
+from h2n.training.affinity import fit_history
 from h2n_service import clock
 from h2n_service.codec import dumps
 from h2n_service.config import load_config
@@ -53,24 +53,29 @@ def build(database: Database, state: BanditState, device: torch.device) -> Build
     histories, has_events = _read_histories(database, state)
     copy = CatalogCopy(state, settings, device)
     copy.catch_up(database)
-    model = fit_history(histories, copy.catalog.view(), np.random.default_rng([settings.seed or 0, state.events]))
+    model = fit_history(
+        histories, copy.catalog.view(), clock.now(), np.random.default_rng([settings.seed or 0, state.events])
+    )
+    # Earlier versions outlive an erasure.
+    model.activity.forget_users()
     version = None
     if model.is_worth_using(has_events=has_events, has_forerunner=state.neighbours_version is not None):
         version = max(int(1000 * begun.started_at), (begun.version or 0) + 1)
         neighbours.write(database, state.id, version, history_bytes(model))
     seconds = time.monotonic() - started
-    return state.last_build._replace(version=version, entries=sum(map(len, histories)), seconds=seconds)
+    return state.last_build._replace(version=version, entries=sum(map(len, histories.values())), seconds=seconds)
 
 
-def _read_histories(database: Database, state: BanditState) -> tuple[list[Array], bool]:
+def _read_histories(database: Database, state: BanditState) -> tuple[dict[str, Array], bool]:
     """Also says whether any has an event."""
-    histories, has_events = list[Array](), False
+    histories, has_events = dict[str, Array](), False
     everyone = (each for each in history.read_everyone(database, state, MOST_ENTRIES) if each[1].item_ids)
     while some := list(islice(everyone, _USERS_AT_ONCE)):
         user_ids, owns, flags = zip(*some, strict=True)
         columns = [(own.item_ids, own.weights, own.times, own.basket_ids) for own in owns]
         events = new_events("", *(list(chain.from_iterable(column)) for column in zip(*columns, strict=True)))
-        histories += split_by_user(events, user_ids, [len(own.item_ids) for own in owns])
+        parts = split_by_user(events, user_ids, [len(own.item_ids) for own in owns])
+        histories.update(zip(user_ids, map(latest, parts), strict=True))
         has_events |= any(flags)
     return histories, has_events
 

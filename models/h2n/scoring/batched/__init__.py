@@ -1,1 +1,1 @@
-"""The scorer for any network on any device. On a GPU a batch is one copy in, every stage, and one copy out."""
+"""The scorer for any network on any device. On a GPU each of its two stages is one copy in and one copy out."""

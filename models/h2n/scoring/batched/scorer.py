@@ -1,187 +1,129 @@
-"""A batch's way through the device. No shape depends on a score, so nothing is waited for until the end."""
+"""A batch's way through the device. No shape depends on a score, so nothing is waited for until a stage ends."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from itertools import islice
-from weakref import WeakKeyDictionary
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from h2n.catalog import CatalogView
+from h2n.catalog.level import Level
 from h2n.encoding.block import Block, HostBlock
-from h2n.history.affinity import HistoryModel
-from h2n.history.events import NO_EVENTS
-from h2n.history.evidence import MOST_PROPOSED
-from h2n.model import Snapshot
-from h2n.model.fading import find_fades
+from h2n.model.snapshot import Snapshot
 from h2n.retrieval.candidates import Query
+from h2n.retrieval.pool import Pool
 from h2n.runtime.arrays import Array
 from h2n.runtime.device import fetch, is_host, send
 from h2n.schema.settings import Settings
-from h2n.scoring.batched.history import Profiles, Resident, Tastes, first, read_tastes
 from h2n.scoring.batched.networks import Batch, Networks
-from h2n.scoring.batched.pools import Pools, memberships, open_nodes, read_pools
-from h2n.scoring.scorer import Scorer, Scores, Step, Users
+from h2n.scoring.scorer import Candidates, Filtered, Scorer, Scores, Step
 
 # A CPU is fastest while the hidden layer fits its cache. On a GPU the limit is memory.
 _ARMS_PER_BATCH = {True: 4096, False: 2**21}
-# A request's sums over this many items with neighbours take as much memory as one arm.
-_ITEMS_PER_ARM = 16
-_resident = WeakKeyDictionary[HistoryModel, Resident]()
 
 
 class TorchScorer(Scorer):
     def __init__(self, settings: Settings, snapshot: Snapshot, catalog: CatalogView) -> None:
         super().__init__(settings, snapshot, catalog)
         self.networks, self._is_paper = Networks(self), snapshot.settings.tuning.inputs == "concatenated"
-        if snapshot.history is not None and snapshot.history not in _resident:
-            _resident[snapshot.history] = Resident(snapshot.history, snapshot.device)
 
     @torch.inference_mode()
-    def score(self, users: Users, queries: Sequence[Query]) -> list[Scores]:
-        alike: defaultdict[tuple[bool, int], list[int]] = defaultdict(list)
+    def filter(self, contexts: HostBlock, queries: Sequence[Query]) -> list[Filtered | None]:
+        alike: defaultdict[int, list[int]] = defaultdict(list)
         for index, query in enumerate(queries):
-            alike[query.is_filtered, query.widening].append(index)
-        scores: dict[int, Scores] = {}
+            if query.is_filtered:
+                alike[query.widening].append(index)
+        found: dict[int, Filtered] = {}
         for indices in alike.values():
-            size = self._batch_size([queries[index] for index in indices])
-            for start in range(0, len(indices), size):
-                batch = indices[start : start + size]
-                some = Users(HostBlock(*(part[batch] for part in users.block)), users.visitors[batch])
-                scores.update(zip(batch, self._score_batch(some, [queries[index] for index in batch]), strict=True))
-        return [scores[index] for index in range(len(queries))]
+            # The paper's Eq. 4 reads every arm.
+            for batch in self._batches(indices, self.catalog.count if self._is_paper else len(self.levels[-1])):
+                found.update(zip(batch, self._filter(_take(contexts, batch), [queries[n] for n in batch]), strict=True))
+        return list(map(found.get, range(len(queries))))
 
-    def _score_batch(self, users: Users, queries: Sequence[Query]) -> list[Scores]:
-        arrays, link_counts = self._read(users, queries)
-        sent = iter(send([array for group in arrays.values() for array in group], self.snapshot.device))
-        loaded = {name: list(islice(sent, len(group))) for name, group in arrays.items()}
+    @torch.inference_mode()
+    def score(self, contexts: HostBlock, queries: Sequence[Query], candidates: Sequence[Candidates]) -> list[Scores]:
+        found = []
+        for batch in self._batches(range(len(queries)), max(len(each.rows) for each in candidates)):
+            figures = self._score(_take(contexts, batch), [candidates[n] for n in batch])
+            for n, (expected, bonus) in zip(batch, figures, strict=True):
+                rows, matrix, steps = candidates[n]
+                leaders = (
+                    self._leaders(rows, expected + bonus, steps[0].kept) if steps and queries[n].is_traced else None
+                )
+                found.append(Scores(rows, rows, matrix, expected, bonus, steps, leaders))
+        return found
 
-        contexts, (rows, visitors, count_weights) = (
-            self.snapshot.inputs.contexts(Block(*loaded["block"])),
-            loaded["own"],
-        )
-        summaries = self.networks.summarise(contexts, *loaded["members"]) if "members" in loaded else ()
-        batch, profiles, steps, evidence = Batch(contexts, visitors, count_weights, summaries), None, list[Step](), None
-        if self.snapshot.history is not None:
-            profiles = Profiles(_resident[self.snapshot.history], Tastes(*loaded["tastes"]), link_counts)
-        if queries[0].is_filtered:
-            steps, rows = self._retrieve(batch, profiles, loaded, queries)
-        if profiles is not None:
-            tokens, (sets, categories, lifts, taken) = self.catalog.items.tokens.tensor[rows, 0], self._categories
-            evidence = profiles.signals(tokens, sets[rows], categories, self._category_count, lifts)[..., taken]
-        expected, bonus = self.networks.score_arms(batch, rows, evidence)
-
-        leaders = expected[:, :0]
-        if steps and any(query.is_traced for query in queries):
-            homes, kept = self.catalog.tree.homes.tensor[rows][:, None], steps[0].kept[..., None, None]
-            in_leaf = ((homes == kept) & (kept != 0)).any(3)
-            leaders = torch.where(in_leaf, (expected + bonus)[:, None], -torch.inf).amax(2)
-        found = [rows, expected, bonus, expected[:, :0] if evidence is None else evidence, leaders]
-        fetched = fetch([*found, *(part for step in steps for part in step)])
-        return [
-            self._scores(query, users.visitors.item(n), [part[n] for part in fetched])
-            for n, query in enumerate(queries)
-        ]
-
-    def _read(self, users: Users, queries: Sequence[Query]) -> tuple[dict[str, Sequence[Array]], list[int]]:
-        """All that the device needs of a batch, and the number of its tastes' links of each kind."""
-        pools, link_counts = [query.pool for query in queries], list[int]()
-        count_weights = np.array([[self.count_weight(pool.count)] for pool in pools], np.float32)
-        arrays: dict[str, Sequence[Array]] = {"block": users.block}
-        arrays["own"] = _padded([query.rows for query in queries]), users.visitors, count_weights
-        if self.snapshot.history is not None:
-            histories = [NO_EVENTS if query.request.history is None else query.request.history for query in queries]
-            arrays["tastes"], link_counts = read_tastes(_resident[self.snapshot.history], self.catalog.items, histories)
-        if queries[0].is_filtered:
-            arrays["pools"] = read_pools(pools)
-            arrays["open"] = open_nodes(self.levels, [query.open_leaves for query in queries])
-            arrays["search"] = self.levels[-1].nodes, np.array([[query.reach] for query in queries])
-            if self._is_paper:
-                arrays["members"] = memberships(pools)
-        return arrays, link_counts
-
-    def _retrieve(
-        self, batch: Batch, profiles: Profiles | None, loaded: Mapping[str, list[Tensor]], queries: Sequence[Query]
-    ) -> tuple[list[Step], Tensor]:
-        """Lines 5 to 7 of Algorithm 1: the steps from the leaves up, and the candidates, ascending."""
-        pools, (nodes, reaches), steps = Pools(*loaded["pools"]), loaded["search"], []
-        nodes, longest = nodes.expand(len(queries), -1), max(query.reach for query in queries)
+    def _filter(self, contexts: HostBlock, queries: Sequence[Query]) -> list[Filtered]:
+        masks = _open_nodes(self.levels, [query.open_leaves for query in queries])
+        members = _memberships([query.pool for query in queries]) if self._is_paper else []
+        *block, nodes = (sent := send([*contexts, self.levels[-1].nodes, *masks, *members], self.snapshot.device))[:4]
+        embedded, is_open = self.snapshot.inputs.contexts(Block(*block)), sent[4 : 4 + len(masks)]
+        batch = Batch(embedded, self.networks.summarise(embedded, *sent[4 + len(masks) :]) if members else ())
+        nodes, steps = nodes.expand(len(queries), -1), list[Step]()
         for depth, level in reversed(list(enumerate(self.levels))):
             beam = self.beams[depth] * queries[0].widening
             expected, gain = self.networks.score_nodes(batch, depth, nodes)
-            if masks := loaded["open"]:
-                nodes = nodes * masks[depth].gather(1, nodes)
-            order = torch.where(nodes != 0, -expected - gain, torch.inf).argsort(stable=True)
-            kept = opened = nodes.gather(1, order[:, :beam])
+            nodes = nodes * is_open[depth].gather(1, nodes) if is_open else nodes
+            best = nodes.gather(1, torch.where(nodes != 0, -expected - gain, torch.inf).argsort(stable=True))
+            kept = best[:, :beam]
             summaries = batch.summaries[depth].take_along_dim(kept[..., None], 1) if batch.summaries else gain[:, :0]
-            steps.append(Step(nodes, expected, gain, kept, summaries))
-            if not depth and longest > 1:
-                opened = nodes.gather(1, order[:, : beam * longest])
-                opened *= torch.arange(opened.shape[1], device=opened.device) < beam * reaches
-            nodes = level.children.tensor[opened].flatten(1)
-        if len(pools.octets):
-            nodes = first(nodes, pools.match(nodes), beam * level.children.width)
+            steps.insert(0, Step(nodes, expected, gain, kept, summaries))
+            nodes = level.children.tensor[kept].flatten(1) if depth else best[:, : beam * max(q.reach for q in queries)]
+        leaves, *parts = fetch([nodes, *(part for step in steps for part in step)])
+        fetched = [parts[at : at + len(Step._fields)] for at in range(0, len(parts), len(Step._fields))]
+        return [
+            Filtered([Step(*(part[n] for part in step)) for step in fetched], leaves[n, : beam * query.reach].copy())
+            for n, query in enumerate(queries)
+        ]
 
-        sources = [nodes, loaded["own"][0]]
-        if profiles is not None:
-            rows_of_items, is_eligible = self._eligibility
-            sources.append(
-                profiles.proposals(rows_of_items, lambda rows: pools.hold(rows, is_eligible, self._categories[0]))
-            )
-        rows = torch.cat(sources, 1).sort().values
-        is_kept = pools.allow(rows)
-        is_kept[:, 1:] &= rows[:, 1:] != rows[:, :-1]
-        rows = (rows * is_kept).sort().values
-        # A GPU scores the padding too, as it would have to wait to learn how much there is.
-        return steps[::-1], rows[:, min(-1, -int((rows != 0).sum(1).max())) :] if is_host(rows.device) else rows
+    def _score(self, contexts: HostBlock, candidates: Sequence[Candidates]) -> list[tuple[Array, Array]]:
+        lengths, signals = [len(each.rows) for each in candidates], len(self.snapshot.signals)
+        rows = np.zeros((len(lengths), max(1, *lengths)), np.int64)
+        columns = np.zeros((*rows.shape, signals + 1), np.float32)
+        for n, each in enumerate(candidates):
+            rows[n, : lengths[n]], columns[n, : lengths[n]] = each.rows, each.matrix[:, -2 - signals : -1]
+        *block, sent_rows, sent = send([*contexts, rows, columns], self.snapshot.device)
+        embedded = self.snapshot.inputs.contexts(Block(*block))
+        expected, bonus = fetch(self.networks.score_arms(embedded, sent_rows, sent[..., :-1], sent[..., -1]))
+        return [(expected[n, :length], bonus[n, :length]) for n, length in enumerate(lengths)]
 
-    def _scores(self, query: Query, visitor: int, parts: Sequence[Array]) -> Scores:
-        start, size = parts[0].searchsorted(1), len(Step._fields)
-        rows, expected, bonus, signals = (part[start:] for part in parts[:4])
-        evidence, fades = None if self.snapshot.history is None else signals, None
-        if self.may_fade(query):
-            snapshot, uncounted = self.snapshot, query.request.uncounted_showings
-            fades = find_fades(
-                snapshot.ignored, snapshot.signals, self.catalog.items, visitor, uncounted, rows, evidence
-            )
-        steps = [Step(*parts[at : at + size]) for at in range(5, len(parts), size)]
-        return Scores(
-            rows, rows, expected, bonus, evidence, fades, steps, parts[4] if steps and query.is_traced else None
-        )
+    def _leaders(self, rows: Array, bounds: Array, leaves: Array) -> Array:
+        is_within = (self.catalog.tree.homes.host[rows] == leaves[:, None, None]).any(2) & (leaves[:, None] != 0)
+        leaders: Array = np.where(is_within, bounds, -np.inf).max(1, initial=-np.inf)
+        return leaders
 
-    def _batch_size(self, queries: Sequence[Query]) -> int:
-        arms = max(len(query.rows) for query in queries)
-        if queries[0].is_filtered:
-            in_leaves = self.beams[0] * queries[0].widening * self.levels[0].children.width
-            arms += self.catalog.count if self._is_paper else in_leaves + MOST_PROPOSED
-        if self.snapshot.history is not None:
-            arms += _resident[self.snapshot.history].count // _ITEMS_PER_ARM
-        return max(1, _ARMS_PER_BATCH[is_host(self.snapshot.device)] // max(1, arms))
-
-    @cached_property
-    def _categories(self) -> list[Tensor]:
-        """Each row's list, each list's categories and its lift, and the history's signals that the model takes."""
-        items = self.catalog.items
-        sets, categories = items.category_set.host, items.numbered_categories()[0].astype(np.int64)
-        return self._moved(sets, categories, self.category_lifts(), self.snapshot.signals.of_history)
-
-    @cached_property
-    def _category_count(self) -> int:
-        return len(self.catalog.items.numbered_categories()[1])
-
-    @cached_property
-    def _eligibility(self) -> list[Tensor]:
-        return self._moved(np.append(self.rows_of_items, 0), self.catalog.is_eligible)
-
-    def _moved(self, *arrays: Array) -> list[Tensor]:
-        return [torch.from_numpy(array).to(self.snapshot.device) for array in arrays]
+    def _batches(self, indices: Sequence[int], arms: int) -> Iterator[list[int]]:
+        size = max(1, _ARMS_PER_BATCH[is_host(self.snapshot.device)] // max(1, arms))
+        return (list(indices[start : start + size]) for start in range(0, len(indices), size))
 
 
-def _padded(parts: Sequence[Array]) -> Array:
-    padded = np.zeros((len(parts), max(1, *map(len, parts))), np.int64)
-    for rows, part in zip(padded, parts, strict=True):
-        rows[len(rows) - len(part) :] = part
-    return padded
+def _take(contexts: HostBlock, batch: list[int]) -> HostBlock:
+    return HostBlock(*(part[batch] for part in contexts))
+
+
+def _open_nodes(levels: Sequence[Level], open_leaves: Sequence[Array | None]) -> list[Array]:
+    """Per level, an [R, nodes] mask of those with an open leaf below. Empty if no request closes any."""
+    if all(mask is None for mask in open_leaves):
+        return []
+    masks = [np.ones((len(open_leaves), len(level.names)), np.bool_) for level in levels]
+    for request, mask in enumerate(open_leaves):
+        if mask is not None:
+            masks[0][request] = mask
+            for below, below_masks, above_masks in zip(levels, masks, masks[1:], strict=False):
+                above_masks[request] = False
+                above_masks[request, below.parent.host[np.flatnonzero(below_masks[request])]] = True
+    return masks
+
+
+def _memberships(pools: Sequence[Pool]) -> list[Array]:
+    """(request, item row, node at each level) for every item of each pool, in every category it has."""
+    tree = pools[0].catalog.tree
+    parts = []
+    for request, pool in enumerate(pools):
+        homes = tree.homes.host[pool.rows]
+        positions, slots = np.nonzero(homes)
+        parts.append((np.full(len(positions), request), pool.rows[positions], homes[positions, slots].astype(np.int64)))
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    for level in tree.levels[:-1]:
+        columns.append(level.parent.host[columns[-1]])
+    return columns

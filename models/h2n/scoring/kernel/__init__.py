@@ -1,4 +1,1 @@
-"""The CPU's scorer for the `default` network: one compiled call for each request, without the GIL.
-
-Start with decide.py. Only loading.py may be imported where numba is missing.
-"""
+"""The CPU's scorer for the `default` network: compiled calls for one request, without the GIL. Start with decide.py."""

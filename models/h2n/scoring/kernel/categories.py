@@ -3,10 +3,10 @@
 import numpy as np
 
 from h2n.encoding.block import SKETCH_SIZE
+from h2n.encoding.lookup import find_row
 from h2n.model.inputs import SPREAD_PRIOR
 from h2n.runtime.arrays import Array
-from h2n.scoring.kernel.features import find_row, scale
-from h2n.scoring.kernel.lanes import (
+from h2n.runtime.compiled.lanes import (
     LANES,
     compiled,
     empty_tile,
@@ -18,9 +18,10 @@ from h2n.scoring.kernel.lanes import (
     new_tile,
     sqrt,
     store,
+    u64,
 )
+from h2n.scoring.kernel.inputs import scale
 from h2n.scoring.kernel.layers import fold, multiply, output, weighted_sum
-from h2n.scoring.kernel.selection import Pool, add, has
 from h2n.scoring.kernel.tables import Catalog, Level, Model, Tables
 
 # The columns of the table of steps, which has a row for each node that was considered, from the top level down.
@@ -59,19 +60,6 @@ def descend(
             for at in range(len(nodes)):
                 nodes[at] = level.children[best[at // width], at % width]
     return steps, best, min(beam, len(best))
-
-
-@compiled
-def add_children(children: Array, leaves: Array, pool: Pool, most: int, found: Array) -> None:
-    """Under a `where`, the first `most` that match."""
-    for leaf in leaves:
-        for column in range(children.shape[1]):
-            row = children[leaf, column]
-            is_taken = (most > 0) & (not len(pool.matching) or has(pool.matching, row))
-            add(found, row, is_taken)
-            most -= is_taken
-        if not most:
-            return
 
 
 @compiled
@@ -114,7 +102,7 @@ def _score(tables: Tables, level: Level, own: Array, query: Array, nodes: Array)
     scores = np.zeros((2, len(nodes) + LANES), np.float32)
     for start in range(0, len(nodes), LANES):
         for lane in range(min(LANES, len(nodes) - start)):
-            node = np.uint64(nodes[start + lane])
+            node = u64(nodes[start + lane])
             if not level.is_described[node]:
                 _describe(model, level, node)
             for row in range(layout.size):
@@ -143,12 +131,12 @@ def _score(tables: Tables, level: Level, own: Array, query: Array, nodes: Array)
 
 
 @inlined
-def _describe(model: Model, level: Level, node: np.uint64) -> None:
+def _describe(model: Model, level: Level, node: int) -> None:
     """`Interactions.describe_nodes`."""
     side, summary, out = model.items, level.summary[node], level.described[node]
     half, length = len(summary) // 2, len(side.scale)
     scale(side, summary[: half - SKETCH_SIZE], out)
-    learned = find_row(side, level.token[node])
+    learned = find_row(side.keys, side.slots, level.token[node])
     for axis in range(side.embedding.shape[1]):
         out[length + axis] = side.embedding[learned, axis]
     rest = out[model.node_layout.own :]

@@ -1,95 +1,52 @@
-"""The kernel's two entry points. Importing this module compiles them, or reads them from numba's cache."""
-
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+"""The kernel's entry points. Each takes a request's context as its vector, its tokens and their values."""
 
 import numpy as np
-from numba import njit
-from numba.experimental import structref
 
-from h2n.history.evidence import MOST_PROPOSED
 from h2n.runtime.arrays import Array
-from h2n.scoring.kernel.arms import BONUS, User, contenders, leaders, score
-from h2n.scoring.kernel.categories import RANK, add_children, descend
-from h2n.scoring.kernel.features import embed_context
-from h2n.scoring.kernel.history import propose, read_profile
-from h2n.scoring.kernel.lanes import OPTIONS
-from h2n.scoring.kernel.references import Held, numba_type, tables_in
-from h2n.scoring.kernel.selection import Pool, add, no_rows, rows_in
-from h2n.scoring.kernel.tables import Bits, Doubles, Floats, Integers, IntegerTable, Mask, Tables
-
-_F = TypeVar("_F", bound=Callable[..., Any])
-_HELD = numba_type(Held)
+from h2n.runtime.compiled.entry import EntryPoint
+from h2n.runtime.compiled.records import Doubles, Floats, Held, Integers, Mask, Matrix, hold, record_in
+from h2n.scoring.kernel.arms import BONUS, contenders, leaders, score
+from h2n.scoring.kernel.categories import descend
+from h2n.scoring.kernel.inputs import embed_context
+from h2n.scoring.kernel.tables import Tables
 
 
-def _entry_point(function: _F) -> _F:
-    arguments = tuple(numba_type(kind) for name, kind in function.__annotations__.items() if name != "return")
-    return cast(_F, njit([arguments], nogil=True, cache=True, no_cfunc_wrapper=True, **OPTIONS)(function))
+@EntryPoint
+def hold_kernel(tables: Tables) -> Held[Tables]:
+    return hold(tables)
 
 
-@_entry_point
-def hold(tables: Tables) -> Held:
-    held: Held = structref.new(_HELD)
-    held.tables = tables
-    return held
+@EntryPoint
+def filter_categories(
+    held: Held[Tables], vector: Floats, tokens: Integers, values: Doubles, open_leaves: Mask, widening: int, reach: int
+) -> tuple[Array, Array, int]:
+    tables = record_in(held)
+    own, query = embed_context(tables.model, vector, tokens, values)
+    return descend(tables, own, query, open_leaves, widening, reach)
 
 
-@_entry_point
-def decide(
-    held: Held,
-    # The context
+@EntryPoint
+def score_arms(
+    held: Held[Tables],
     vector: Floats,
     tokens: Integers,
     values: Doubles,
-    visitor: int,
-    # The history
-    event_tokens: Integers,
-    event_weights: Floats,
-    event_rows: Integers,
-    may_fade: bool,
-    uncounted: IntegerTable,
-    # The pool
-    count_weight: float,
-    category_sets: Mask,
-    matching: Bits,
-    listed: Integers,
-    is_allowlist: bool,
-    # The query. With no `widening` it has no filter, and with no `top` every arm is returned.
     rows: Integers,
-    rows_of_items: Integers,
-    open_leaves: Mask,
-    widening: int,
-    reach: int,
+    matrix: Matrix,
     top: int,
-    is_traced: bool,
-) -> tuple[Array, Array, Array, Array, Array, Array]:
-    """The rows scored; those that can win, and their scores; the steps, the kept leaves and their leaders."""
-    tables = tables_in(held)
-    model, neighbours, catalog = tables.model, tables.neighbours, tables.catalog
-
-    own, query = embed_context(model, vector, tokens, values)
-    profile = read_profile(neighbours, catalog, event_tokens, event_weights, event_rows)
-
-    steps, kept = np.zeros((0, RANK + 1), np.float32), rows[:0]
-    if widening:
-        pool = Pool(category_sets, matching, no_rows(len(catalog.tokens)), is_allowlist)
-        found = no_rows(len(catalog.tokens))
-        for row in listed:
-            add(pool.listed, row, True)
-        for row in rows:
-            add(found, row, True)
-        steps, leaves, beam = descend(tables, own, query, open_leaves, widening, reach)
-        children, kept = catalog.levels[0].children, leaves[:beam]
-        most = tables.beams[0] * widening * children.shape[1]
-        add_children(children, leaves, pool, most, found)
-        if len(model.history_signals):
-            propose(profile, neighbours, catalog, rows_of_items, pool, found)
-        rows = rows_in(found, pool, len(rows) + len(leaves) * children.shape[1] + MOST_PROPOSED)
-
-    user = User(own, query, profile, visitor, count_weight, may_fade, uncounted)
-    best, traced, is_exact = rows, kept[: len(kept) * is_traced], not 0 < top < len(rows)
-    scores = score(tables, user, best, is_exact)
+    traced: Integers,
+) -> tuple[Array, Array, Array, Array]:
+    """The rows that can reach the `top`, or all if that is 0; their matrix and scores; the `traced` leaves' best."""
+    tables = record_in(held)
+    own, query = embed_context(tables.model, vector, tokens, values)
+    is_exact, homes = not 0 < top < len(rows), tables.catalog.homes
+    scores = score(tables, own, query, rows, matrix, is_exact)
     if not is_exact:
-        best = contenders(scores, rows, top, catalog.homes, traced)
-        scores = score(tables, user, best, True)
-    return rows, best, scores, steps, kept, leaders(scores, BONUS, best, catalog.homes, traced)
+        kept = contenders(scores, rows, matrix, top, homes, traced)
+        whole, matrix = matrix, np.empty((len(kept), matrix.shape[1]), np.float32)
+        for at in range(len(kept)):
+            for column in range(matrix.shape[1]):
+                matrix[at, column] = whole[kept[at], column]
+            kept[at] = rows[kept[at]]
+        rows, scores = kept, score(tables, own, query, kept, matrix, True)
+    return rows, matrix, scores, leaders(scores, BONUS, rows, homes, traced)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from h2n.runtime.arrays import Array
-from h2n.scoring.kernel.lanes import Lanes, compiled, full, inlined, load, maximum, store
+from h2n.runtime.compiled.lanes import Lanes, compiled, full, inlined, load, maximum, store, u64
 from h2n.scoring.kernel.tables import Layout
 
 # Their sums fill ten registers: enough to keep both multipliers busy, and few enough for a CPU that has sixteen.
@@ -28,12 +28,12 @@ def fold(weights: Array, layout: Layout, own: Array, query: Array, is_on_squares
         elif layout.product <= source < layout.product + size:
             target = source - layout.product
             factor *= query[target]
-        _add_row(folded, np.uint64(target), weights, np.uint64(source), factor * factor if is_on_squares else factor)
+        _add_row(folded, u64(target), weights, u64(source), factor * factor if is_on_squares else factor)
     return folded
 
 
 @inlined
-def _add_row(sums: Array, target: np.uint64, weights: Array, source: np.uint64, factor: float) -> None:
+def _add_row(sums: Array, target: int, weights: Array, source: int, factor: float) -> None:
     for unit in range(weights.shape[1]):
         sums[target, unit] += factor * weights[source, unit]
 

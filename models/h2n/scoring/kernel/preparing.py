@@ -6,44 +6,36 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from h2n.catalog.groups import MOST_LEVELS
 from h2n.catalog.level import Level as TreeLevel
-from h2n.encoding.tokens import ID_FLAG
-from h2n.history.affinity import HistoryModel
-from h2n.history.neighbours import NO_NEIGHBOURS
-from h2n.model import Snapshot, inputs, layout
+from h2n.model import inputs, layout
 from h2n.model.covariance import Diagonal
+from h2n.model.snapshot import Snapshot
 from h2n.runtime.arrays import Array
 from h2n.scoring.kernel.layers import UNITS_AT_ONCE
-from h2n.scoring.kernel.tables import ArmNetwork, Catalog, Keyed, Layout, Level, Links, Model, Neighbours, Side, Tables
+from h2n.scoring.kernel.tables import ArmNetwork, Catalog, Layout, Level, Model, Side, Tables
 from h2n.scoring.scorer import Scorer
 
 _MOST_DESCRIBED_BYTES = 4 << 20
-_NO_NUMBERS, _NO_NODES, _NO_LIFTS = np.zeros((2, 0)), np.zeros(0, np.int64), np.zeros(1, np.float32)
-_NO_NETWORK = {"first": np.zeros((1, 0))} | dict.fromkeys(("first_bias", "last", "last_bias"), np.zeros(1, np.float32))
-_NO_HISTORY = HistoryModel(NO_NEIGHBOURS, (), _NO_NETWORK, 0)
-# Inline candidates bring a new catalogue with each request, and neighbours outlast many snapshots.
+_NO_NUMBERS = np.zeros((2, 0))
+
+# Inline candidates bring a new catalogue with each request.
 _models = WeakKeyDictionary[Snapshot, tuple[Model, list[tuple[Array, ...]]]]()
-_neighbours = WeakKeyDictionary[HistoryModel, Neighbours]()
 
 
 def tables_of(scorer: Scorer) -> Tables:
-    snapshot, history = scorer.snapshot, scorer.snapshot.history or _NO_HISTORY
-    if snapshot not in _models:
+    if (snapshot := scorer.snapshot) not in _models:
         _models[snapshot] = _model(snapshot, scorer.dot_prior), []
-    if history not in _neighbours:
-        _neighbours[history] = _neighbours_of(history)
     model, networks = _models[snapshot]
     networks += [_level_networks(snapshot.arrays, depth) for depth in range(len(networks), len(scorer.levels))]
     beams, explores = np.array(scorer.beams), scorer.settings.tuning.category_exploration
-    return Tables(model, _neighbours[history], _catalog(scorer, model, networks), beams, explores, float(scorer.alpha))
+    return Tables(model, _catalog(scorer, model, networks), beams, explores, float(scorer.alpha))
 
 
 def _model(snapshot: Snapshot, dot_prior: float) -> Model:
     arrays, sides, signals = snapshot.arrays, snapshot.inputs, snapshot.signals
     assert isinstance(sides, inputs.Interactions)
     assert isinstance(snapshot.covariance, Diagonal)
-    arms, last = _layout(sides.arm_layout, "signals"), arrays["arm.1"].ravel()
+    arms, last = _layout(sides.arm_layout, "signals"), snapshot.network("arm")[1].numpy().ravel()
     first_inverse, last_inverse = (part.numpy() for part in snapshot.covariance.inverse)
     # A unit's squared signal is either 0 or its squared output weight, so that folds in too.
     first_inverse = first_inverse * last**2
@@ -57,10 +49,6 @@ def _model(snapshot: Snapshot, dot_prior: float) -> Model:
         arrays["gain"].item(),
         ArmNetwork(arms, arrays["arm.0"], last, first_inverse, last_inverse.ravel(), all_active, prior),
         _layout(sides.node_layout, "summary"),
-        np.ascontiguousarray(snapshot.item_terms),
-        Keyed(arrays["pairs.keys"], np.ascontiguousarray(snapshot.pair_signals)),
-        Keyed(arrays["ignored.keys"], arrays["ignored.totals"]),
-        signals.of_history[: None if snapshot.history else 0],
     )
 
 
@@ -82,43 +70,21 @@ def _level_networks(arrays: Mapping[str, Array], depth: int) -> tuple[Array, ...
     return with_mean, last.ravel(), _padded(arrays[f"exploration{depth}.0"]), arrays[f"exploration{depth}.1"].ravel()
 
 
-def _neighbours_of(history: HistoryModel) -> Neighbours:
-    neighbours, (first, last, bias) = history.index.neighbours, history.network
-    # Tokens are hashes, so their high bits spread them evenly.
-    items, bits = neighbours.tokens.argsort(), len(neighbours.tokens).bit_length() + 1
-    tokens, shift = neighbours.tokens[items], ID_FLAG.bit_length() - 1 - bits
-    directory = tokens.searchsorted(ID_FLAG + (np.arange(2**bits + 1) << shift))
-    figures, links = history.index.figures.T.copy(), (Links(*neighbours.similar), Links(*neighbours.follows))
-    return Neighbours(
-        directory, shift, tokens, items, figures, *links, history.index.popular, _padded(first), last, bias
-    )
-
-
 def _catalog(scorer: Scorer, model: Model, networks: list[tuple[Array, ...]]) -> Catalog:
     view, items = scorer.catalog, scorer.catalog.items
     levels = [_level(level, network, model) for level, network in zip(scorer.levels, networks, strict=False)]
-    sets, categories, lifts = np.zeros((1, 1), np.int32), _NO_NODES, _NO_LIFTS
-    if len(model.history_signals):
-        (sets, categories), lifts = items.numbered_categories(), scorer.category_lifts()
-    size = model.bridge.shape[1] + model.item_terms.shape[1]
+    size = model.bridge.shape[1]
     slots = 2 ** min(len(items.ids), _MOST_DESCRIBED_BYTES // (8 * size)).bit_length()
     return Catalog(
         items.vectors.host,
         items.tokens.host,
         items.values.host,
-        view.is_eligible,
-        items.category_set.host,
-        sets,
-        len(categories),
-        lifts,
-        scorer.new_rows,
-        np.ascontiguousarray(scorer.terms_of_new_items()),
         view.tree.homes.host,
-        (*levels, *levels[-1:] * (MOST_LEVELS - len(levels))),
+        (levels[0], levels[min(1, len(levels) - 1)], levels[-1]),
         len(levels),
         scorer.levels[-1].nodes,
         np.empty((slots, size), np.float32),
-        np.zeros((slots, 4), np.int64),
+        np.zeros(slots, np.int64),
     )
 
 

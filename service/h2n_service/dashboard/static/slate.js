@@ -13,6 +13,7 @@ const REASONS = {
   taken_before: () => "They took it before",
   category: (_, category) => `They like ${category.split(" > ").at(-1)}`,
   popular: () => "Popular",
+  trending: () => "Trending",
   context: () => "Suits the context",
   new: () => "New, and on trial",
   explored: () => "A random draw",

@@ -1,7 +1,7 @@
 """`Lanes`: one float32 for each of `LANES` candidates, held in vector registers.
 
 Numba vectorises simple loops by itself, but keeps no sums in registers across them and calls libm for each logarithm.
-A *tile* is a [numbers, LANES] array. The functions are named as numpy's, so a formula can take this module as its `xp`.
+A *tile* is a [numbers, LANES] array.
 """
 
 import math
@@ -25,8 +25,14 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
 OPTIONS = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
-_MANTISSA_BITS, _ONE_BITS, _ROOT_HALF_BITS = 23, 0x3F800000, 0x3F3504F3
+_MANTISSA_BITS, _EXPONENT_OF_ONE = 23, 127
 CACHE_LINE = 64
+# Casts for compiled code. Numba widens whatever meets a Python number, and checks a signed index for being negative.
+f32 = cast(Callable[[Any], float], np.float32)
+i32 = cast(Callable[[Any], int], np.int32)
+i64 = cast(Callable[[Any], int], np.int64)
+u32 = cast(Callable[[Any], int], np.uint32)
+u64 = cast(Callable[[Any], int], np.uint64)
 
 
 def compiled(function: _F, **options: bool) -> _F:
@@ -101,11 +107,6 @@ def _binary(emit: Callable[..., Any]) -> Any:
     return intrinsic(lambda _, x, y: (_lanes(_lanes, _lanes), lambda _, builder, __, values: emit(builder, *values)))
 
 
-def _exponent(builder: Any, x: Any) -> Any:
-    shifted = builder.sub(builder.bitcast(x, _INTEGERS), _INTEGERS(_ROOT_HALF_BITS))
-    return builder.sitofp(builder.ashr(shifted, _INTEGERS(_MANTISSA_BITS)), _FLOATS)
-
-
 def _ldexp(builder: Any, x: Any, power: Any) -> Any:
     added = builder.shl(builder.fptosi(power, _INTEGERS), _INTEGERS(_MANTISSA_BITS))
     return builder.bitcast(builder.add(builder.bitcast(x, _INTEGERS), added), _FLOATS)
@@ -113,12 +114,14 @@ def _ldexp(builder: Any, x: Any, power: Any) -> Any:
 
 sqrt = _unary(lambda builder, x: _llvm(builder, "sqrt", x))
 maximum = _binary(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
+minimum = _binary(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
 # The second argument where the first is positive, and otherwise 0.
 if_positive = _binary(lambda b, x, y: b.select(b.fcmp_ordered(">", x, _FLOATS(None)), y, _FLOATS(None)))
 full = _unary(lambda _, x: x)
 _rint = _unary(lambda builder, x: _llvm(builder, "rint", x))
 _copysign = _binary(lambda builder, x, y: _llvm(builder, "copysign", x, y))
-_nearest_exponent, _times_two_to = _unary(_exponent), _binary(_ldexp)
+_bits = _unary(lambda builder, x: builder.sitofp(builder.bitcast(x, _INTEGERS), _FLOATS))
+_times_two_to = _binary(_ldexp)
 
 
 def _address(context: Any, builder: Any, kind: Any, values: Any, vector: Any) -> Any:
@@ -202,32 +205,23 @@ def new_tile(numbers: int) -> Array:
 
 
 @inlined
-def log1p(x: Lanes) -> Lanes:
-    """By the series of atanh, on a mantissa between the roots of a half and of two."""
-    exponent = _nearest_exponent(x + 1.0)
-    mantissa = _times_two_to(x + 1.0, -exponent)
-    s = (mantissa - 1.0) / (mantissa + 1.0)
-    square = s * s
-    return exponent * math.log(2.0) + s * (
-        2.0 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7 + square * (2 / 9))))
-    )
+def compress(x: Lanes) -> Lanes:
+    """About log2(1 + x), and odd: exact at the powers of two, and straight between them. That costs three steps."""
+    return _copysign(_bits(abs(x) + 1.0) * 2.0**-_MANTISSA_BITS - _EXPONENT_OF_ONE, x)
 
 
 @inlined
-def asinh(x: Lanes) -> Lanes:
-    return _copysign(log1p(abs(x) + (sqrt(x * x + 1.0) - 1.0)), x)
+def power_of_two(x: float) -> float:
+    """For one number, and straight between whole numbers likewise. It stops at 2 ** -60, where arithmetic is fast."""
+    biased = max(f32(x), f32(-60)) + f32(_EXPONENT_OF_ONE)
+    return f32(np.int32(biased * f32(2**_MANTISSA_BITS)).view(np.float32))
 
 
 @inlined
 def exp(x: Lanes) -> Lanes:
     """It stops at 80 either way, within float32's range."""
-    x = -maximum(-maximum(x, -80.0), -80.0)
+    x = minimum(maximum(x, -80.0), 80.0)
     exponent = _rint(x * (1 / math.log(2.0)))
     r = x - exponent * math.log(2.0)
     series = 1.0 + r * (1.0 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
     return _times_two_to(series, exponent)
-
-
-@inlined
-def tanh(x: Lanes) -> Lanes:
-    return 1.0 - 2.0 / (exp(x * 2.0) + 1.0)

@@ -4,19 +4,12 @@ import math
 
 import numpy as np
 
-from h2n.encoding.ids import NUMBER_CLIP, SECOND_SLOT_SHIFT
+from h2n.encoding.ids import NUMBER_CLIP
+from h2n.encoding.lookup import find_row
 from h2n.model.inputs import BRIDGE_GAIN, LONGEST_MAPPED, VECTOR_CLIP
 from h2n.runtime.arrays import Array
-from h2n.scoring.kernel.lanes import compiled, inlined
+from h2n.runtime.compiled.lanes import compiled, f32, inlined
 from h2n.scoring.kernel.tables import Model, Side
-
-
-@inlined
-def find_row(side: Side, token: int) -> int:
-    mask = len(side.slots) - 1
-    first, second = side.slots[token & mask], side.slots[(token >> SECOND_SLOT_SHIFT) & mask]
-    row: int = first if side.keys[first] == token else second * (side.keys[second] == token)
-    return row
 
 
 @inlined
@@ -26,7 +19,7 @@ def scale(side: Side, vector: Array, out: Array) -> None:
         out[: len(side.scale)] = 0
         return
     for axis in range(len(vector)):
-        out[axis] = min(max(vector[axis] * side.scale[axis], np.float32(-VECTOR_CLIP)), np.float32(VECTOR_CLIP))
+        out[axis] = min(max(vector[axis] * side.scale[axis], f32(-VECTOR_CLIP)), f32(VECTOR_CLIP))
 
 
 @inlined
@@ -36,14 +29,14 @@ def embed(side: Side, vector: Array, tokens: Array, values: Array, out: Array) -
     learned, squares = out[len(side.scale) : len(side.scale) + side.embedding.shape[1]], 0.0
     learned[:] = 0
     for place in range(len(tokens)):
-        row = find_row(side, tokens[place])
+        row = find_row(side.keys, side.slots, tokens[place])
         if row:
             weight = values[place]
             if side.standard.shape[1]:
                 weight = min(max((weight - side.standard[0, row]) * side.standard[1, row], -NUMBER_CLIP), NUMBER_CLIP)
             squares += weight * weight
             for axis in range(len(learned)):
-                learned[axis] += np.float32(weight) * side.embedding[row, axis]
+                learned[axis] += f32(weight) * side.embedding[row, axis]
     return squares
 
 
@@ -58,7 +51,7 @@ def embed_context(model: Model, vector: Array, tokens: Array, values: Array) -> 
             own[axis] /= math.sqrt(squares)
     for source in range(len(own)):
         for axis in range(len(query)):
-            query[axis] += np.float32(BRIDGE_GAIN) * own[source] * bridge[source % LONGEST_MAPPED, axis]
+            query[axis] += f32(BRIDGE_GAIN) * own[source] * bridge[source % LONGEST_MAPPED, axis]
     for axis in range(1, 1 + (len(own) if len(own) == len(query) else side.embedding.shape[1])):
         query[-axis] += model.gain * own[-axis]
     return own, query

@@ -1,21 +1,33 @@
-"""Records of arrays that compiled code reads in place.
+"""Records of arrays that compiled code reads in place. A `NamedTuple`'s annotations give its compiled type.
 
-Numba passes a tuple by value and counts a reference to each array in it. With seventy arrays, that made each call slow
-and the compile twice as long.
+Numba passes a tuple by value and counts a reference to each array in it. With dozens of arrays, that makes each call
+slow and the compile twice as long. So a record is handed over once, as a `Held`, and then read through a pointer.
 """
 
 import operator
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin
 
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.experimental import structref
-from numba.extending import lower_builtin, lower_getattr_generic, models, register_model, type_callable
+from numba.extending import lower_builtin, lower_getattr_generic, models, overload, register_model, type_callable
 
-from h2n.catalog.groups import MOST_LEVELS
-from h2n.scoring.kernel.lanes import primitive
-from h2n.scoring.kernel.tables import Tables
+from h2n.runtime.arrays import Array
+from h2n.runtime.compiled.lanes import primitive
+
+Floats = Annotated[Array, types.float32[::1]]
+Matrix = Annotated[Array, types.float32[:, ::1]]
+Doubles = Annotated[Array, types.float64[::1]]
+DoubleTable = Annotated[Array, types.float64[:, ::1]]
+Integers = Annotated[Array, types.int64[::1]]
+IntegerTable = Annotated[Array, types.int64[:, ::1]]
+Places = Annotated[Array, types.int32[::1]]
+PlaceTable = Annotated[Array, types.int32[:, ::1]]
+Mask = Annotated[Array, types.boolean[::1]]
+Bits = Annotated[Array, types.uint64[::1]]
+
+_T = TypeVar("_T")
 
 
 @structref.register
@@ -23,22 +35,38 @@ class _HeldType(types.StructRef):  # type: ignore[misc]
     pass
 
 
-class Held(structref.StructRefProxy):  # type: ignore[misc]
-    """Keeps `tables` alive on the compiled side."""
-
-    tables: Tables
+class Held(structref.StructRefProxy, Generic[_T]):  # type: ignore[misc]
+    """Keeps a record alive on the compiled side."""
 
 
 structref.define_boxing(_HeldType, Held)
 
 
+def hold(record: _T) -> Held[_T]:
+    """Only compiled code can call it."""
+    raise NotImplementedError
+
+
+@overload(hold)  # type: ignore[untyped-decorator]
+def _hold(record: Any) -> Any:
+    kind = _HeldType([("record", record)])
+
+    def compiled_hold(record: Any) -> Any:
+        held = structref.new(kind)
+        held.record = record
+        return held
+
+    return compiled_hold
+
+
 def numba_type(annotation: Any) -> Any:
-    if get_origin(annotation) is Annotated:
-        return get_args(annotation)[1]
-    if get_origin(annotation) is tuple:
-        return types.UniTuple(numba_type(get_args(annotation)[0]), MOST_LEVELS)
-    if annotation is Held:
-        return _HeldType([("tables", numba_type(Tables))])
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return arguments[1]
+    if origin is tuple:
+        return types.UniTuple(numba_type(arguments[0]), len(arguments))
+    if origin is Held:
+        return _HeldType([("record", numba_type(arguments[0]))])
     if issubclass(annotation, tuple):
         return types.BaseTuple.from_types(list(map(numba_type, annotation.__annotations__.values())), annotation)
     return {int: types.int64, float: types.float64, bool: types.boolean}[annotation]
@@ -47,7 +75,8 @@ def numba_type(annotation: Any) -> Any:
 class _Reference(types.Type):  # type: ignore[misc]
     def __init__(self, record: Any) -> None:
         self.record = record
-        super().__init__(f"&{getattr(record, 'instance_class', type(record)).__name__}")
+        kind = getattr(record, "instance_class", type(record))
+        super().__init__(f"&{kind.__module__}.{kind.__name__}")  # types of one name are taken to be the same
 
 
 @register_model(_Reference)
@@ -57,9 +86,9 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
 
 
 @primitive
-def tables_in(_: Any, held: Any) -> Any:
-    """They may be read for as long as the caller keeps `held`."""
-    reference = _Reference(held.field_dict["tables"])
+def record_in(_: Any, held: Any) -> Any:
+    """It may be read for as long as the caller keeps `held`."""
+    reference = _Reference(held.field_dict["record"])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         payload = context.nrt.meminfo_data(builder, context.make_helper(builder, held, values[0]).meminfo)

@@ -1,0 +1,66 @@
+"""What everyone does with an item, and how old it is."""
+
+from h2n.features.declaring import Pair, feature
+from h2n.history.activity import DAY, FIRST_TIME, KINDS, LIVES, NOW, RATES, REAL_NOW, SPANS
+from h2n.runtime.compiled.lanes import f32, inlined, power_of_two, u64
+
+_TEN_YEARS = 3650 * DAY
+PULSE_NAMES = [f"{kind}_{span}" for kind in KINDS for span in SPANS]
+
+
+@inlined
+def _pulse(pair: Pair, column: int) -> float:
+    stored: float = pair.tables.activity.pulses[pair.item, column]
+    return stored * power_of_two(-pair.idle * RATES[column % LIVES])
+
+
+@inlined
+def _figure(pair: Pair, column: int) -> float:
+    figures = pair.tables.neighbours.figures
+    return f32(figures[min(pair.item, u64(len(figures) - 1)), column])
+
+
+@feature(
+    PULSE_NAMES,
+    prior={
+        "strong_1d": 0.05,
+        "strong_30d": 0.1,
+        "strong_ever": 0.05,
+        "weak_1d": 0.05,
+        "weak_30d": 0.05,
+        "first_1d": 0.02,
+    },
+    scale=1000,
+)
+def share(pair: Pair, column: int) -> float:
+    """Of all items' pulse. It stays put when traffic grows."""
+    return f32(_pulse(pair, column) * pair.user.pulse_scales[column])
+
+
+@feature()
+def recent_users(pair: Pair) -> float:
+    """By the order of events and not their time, which some logs lack."""
+    return _figure(pair, 1)
+
+
+@feature(scale=10)
+def liking(pair: Pair) -> float:
+    return f32(_figure(pair, 2))
+
+
+@feature()
+def youth(pair: Pair) -> float:
+    """The younger, the higher. It is 0 for an item with no date and no events."""
+    log, published = pair.tables.activity, pair.tables.catalog.published[pair.row]
+    has_events = log.last_events[pair.item] > 0
+    age = max(
+        (log.state[NOW] - log.pulses[pair.item, FIRST_TIME]) * has_events,
+        (log.state[REAL_NOW] - published) * (published != 0),
+    )
+    return float(_TEN_YEARS / (age + pair.user.pause + 600) * (has_events or published != 0))
+
+
+@feature(scale=63)
+def staleness(pair: Pair) -> float:
+    """A pause that counts as a day may have lasted weeks, so what was hot before it may be over."""
+    return pair.user.staleness

@@ -1,0 +1,73 @@
+"""Many users' histories as one table."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from h2n.encoding.tokens import id_token
+from h2n.history.events import NO_EVENTS, STRONG_WEIGHT, taste_after
+from h2n.runtime.arrays import Array
+from h2n.runtime.compiled.entry import EntryPoint
+from h2n.runtime.compiled.lanes import inlined
+from h2n.runtime.compiled.records import Floats, Integers, Mask
+
+compiled_taste_after = inlined(taste_after)
+# Reloads and retries repeat a few events in any log.
+_LEAST_REPEATED_SHARE = 0.05
+
+
+class Log(NamedTuple):
+    """The events that have a weight, user by user and oldest first. `users` are the tokens of their ids."""
+
+    users: Array
+    ids: Array
+    tokens: Array
+    weights: Array
+    times: Array
+    baskets: Array
+
+    @classmethod
+    def of(cls, histories: Mapping[str, Array]) -> Self:
+        parts = [NO_EVENTS, *histories.values()]
+        users = np.fromiter(map(id_token, histories), np.int64).repeat(list(map(len, histories.values())))
+        names = "id", "token", "weight", "time", "basket"
+        log = cls(users, *(np.concatenate([part[name] for part in parts]) for name in names))
+        return log if log.weights.all() else log.take(log.weights != 0)
+
+    def take(self, index: Array | slice) -> Self:
+        return type(self)(*(column[index] for column in self))
+
+    def user_numbers(self) -> Array:
+        return np.cumsum(np.diff(self.users, prepend=self.users[:1]) != 0)
+
+    def tastes(self) -> tuple[Array, Array, Array]:
+        """For each event, its user's taste for its item before it and in the end, and whether it is their last."""
+        pairs = self.user_numbers() << 40 ^ self.tokens
+        order = np.argsort(pairs, kind="stable")
+        before, final, is_last = (np.empty(len(order), kind) for kind in (np.float32, np.float32, np.bool_))
+        fold_tastes(pairs, order, np.ascontiguousarray(self.weights), before, final, is_last)
+        return before, final, is_last
+
+    def repeats_up_to(self) -> float:
+        """The strongest taste after which users are seen to take an item again: any, a weak one, or none."""
+        before = self.tastes()[0]
+        is_again = (before > 0) & (self.weights >= before)
+        for bound, low, high in ((1.0, STRONG_WEIGHT, np.inf), (np.nextafter(STRONG_WEIGHT, 0), 0, STRONG_WEIGHT)):
+            repeats = np.count_nonzero(is_again & (before >= low) & (before < high))
+            if repeats > _LEAST_REPEATED_SHARE * np.count_nonzero((self.weights >= low) & (self.weights < high)):
+                return float(bound)
+        return 0.0
+
+
+@EntryPoint
+def fold_tastes(pairs: Integers, order: Integers, weights: Floats, before: Floats, final: Floats, last: Mask) -> None:
+    start, taste = 0, 0.0
+    for at in range(len(order)):
+        event = order[at]
+        before[event], taste = taste, compiled_taste_after(taste, weights[event])
+        last[event] = at + 1 == len(order) or pairs[order[at + 1]] != pairs[event]
+        if last[event]:
+            for earlier in range(start, at + 1):
+                final[order[earlier]] = taste
+            start, taste = at + 1, 0.0

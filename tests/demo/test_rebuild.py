@@ -1,0 +1,51 @@
+"""The demo's shop, through a server that is then retrained."""
+
+from random import Random
+from statistics import fmean
+
+import pytest
+
+from h2n_service.demo.past import _events
+from h2n_service.demo.shop import Shop
+from h2n_service.demo.show import PAST_VISITS, SETTINGS
+from h2n_service.demo.traffic import send_shoppers
+from tests.support.in_process import LocalServer
+
+
+@pytest.mark.slow
+def test_expected_rewards_stay_true_and_top_picks_varied_after_a_rebuild(tmp_path):
+    shop, random = Shop(), Random(0)
+    visits = [shop.visit(random) for _ in range(300)]
+
+    def top_picks():
+        asked = [{"user_id": visit.user_id, "context": visit.context, "preview": True} for visit in visits]
+        answers = [(visit, api.recommend(**body)) for visit, body in zip(visits, asked, strict=True)]
+        picks = [(visit, answer["items"][0]) for visit, answer in answers if answer["variant"] == "bandit"]
+        expected, true = (
+            fmean(item["expected_reward"] for _, item in picks),
+            fmean(shop.click_chance(visit, item["id"]) for visit, item in picks),
+        )
+        return expected, true, len({item["id"] for _, item in picks})
+
+    with LocalServer(tmp_path) as server:
+        api = server.api()
+        api.configure(**SETTINGS, seed=0)
+        api.put_items(shop.items())
+        events = [
+            dict(zip(("time", "user_id", "item_id", "type", "basket_id"), row, strict=True))
+            for row in _events(shop, PAST_VISITS)
+        ]
+        for start in range(0, len(events), 1000):
+            api.record(events[start : start + 1000])
+        api.train()
+        for _ in range(30):
+            send_shoppers(server.http, shop, random, 100)
+            api.train()
+        before = top_picks()
+        api.call("POST", "/retrain", {})
+        api.train(rested=True)
+        after = top_picks()
+    for expected, true, distinct in (before, after):
+        assert expected == pytest.approx(true, abs=0.05)
+        assert distinct > 20
+    assert after[1] > 0.95 * before[1]
