@@ -1,4 +1,4 @@
-"""What any release stored opens whole in this one, with the same scores, and goes on learning."""
+"""What any release stored opens whole in this one, with what it had learned, and goes on learning."""
 
 import gzip
 import json
@@ -12,7 +12,7 @@ from sqlalchemy import MetaData, create_engine
 
 from h2n import Bandit
 from h2n_service.storage.database import alembic_config
-from tests.compatibility.comparing import roughly, without_new_fields
+from tests.compatibility.comparing import assert_kept, without_new_fields
 from tests.compatibility.releases import FIRST_VISITS, RELEASES, library_scores, server_contents, server_scores
 from tests.deploy.tools import VERSION
 from tests.service.shop import catalogue, event, in_taste, items_of, purchases
@@ -39,7 +39,7 @@ def test_this_release_has_stored_its_files():
 
 def test_a_saved_bandit_opens(expected, tmp_path):
     bandit = Bandit.load(tmp_path / "data/shop.h2n", device="cpu")
-    assert library_scores(bandit, expected["visits"]) == roughly(expected["library_scores"])
+    assert_kept(library_scores(bandit, expected["visits"]), expected, "library_scores")
     version = bandit.recommend().model_version
     for _ in range(10):
         bandit.learn(bandit.recommend(only=["007"]), 1)
@@ -53,7 +53,7 @@ def test_a_database_opens(expected, tmp_path, stores):
     with Server(tmp_path, trainer=False, **stores, history_timeout_seconds=30) as server:
         api, learned = server.api(), expected["contents"]["counts"]["learned"] + expected["unlearned"]
         assert without_new_fields(server_contents(api), expected["contents"]) == expected["contents"]
-        assert server_scores(api, expected["visits"]) == roughly(expected["server_scores"])
+        assert_kept(server_scores(api, expected["visits"]), expected, "server_scores")
         if "histories" in expected["contents"]:
             assert server.api("brief").ids(user_id="u7", k=2, exclude_history={"event": "shown"}) == ["other"]
         with Trainer(tmp_path, **stores):

@@ -65,8 +65,12 @@ class Describer:
             Keyed(arrays["pairs.keys"], snapshot.pair_signals),
             Keyed(arrays["ignored.keys"], arrays["ignored.totals"]),
             snapshot.totals.kept_per_showing,
-            *(catalog.items.category_set.host, np.column_stack([lifts, np.exp(lifts)])),
+            *(
+                catalog.items.category_set.host,
+                np.column_stack([lifts, np.exp(snapshot.totals.weights.categories * lifts)]),
+            ),
             1 / history.affinity_unit if history else 0.0,
+            snapshot.totals.affinity_power,
             np.array([NAMES.index(name) for name in snapshot.signals.names if name in FEATURES], np.int64),
             *(FEATURE_GAIN, self._width),
         )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from h2n.encoding.lookup import find_row
 from h2n.model.fading import FREE_SHOWINGS, MOST_SHOWINGS
+from h2n.model.history import TYPICAL_SIGNAL
 from h2n.model.keyed import SCRAMBLED_BITS, SCRAMBLER
 from h2n.runtime.arrays import Array
 from h2n.runtime.compiled.entry import EntryPoint
@@ -39,6 +40,7 @@ class SignalTables(NamedTuple):
     category_set: Places
     lifts: Matrix  # for each list of categories: the log of its lift, and the lift
     affinity_gain: float
+    affinity_power: float
     # Of the features that the arm network takes. The first is the user's number of events with the item.
     columns: Integers
     feature_gain: float
@@ -92,11 +94,13 @@ def _write_counts(tables: SignalTables, matrix: Array, rows: Array, visitor: int
 @inlined
 def _write_history(tables: SignalTables, matrix: Array, rows: Array, affinities: Array) -> None:
     columns, gain = tables.columns, f32(tables.feature_gain)
+    power, typical = f32(tables.affinity_power), f32(TYPICAL_SIGNAL)
     start = matrix.shape[1] - 2 - len(columns) - 3
     for at in range(u64(len(rows) if len(columns) else 0)):
         out, lift = matrix[at, start:], tables.lifts[u32(tables.category_set[u64(rows[at])])]
         affinity = affinities[at] * f32(tables.affinity_gain) if len(affinities) else f32(0)
-        out[0], out[1], out[2] = affinity, lift[0], affinity * lift[1]
+        raised = affinity if power == 1 else typical * f32(math.pow(affinity / typical, power))
+        out[0], out[1], out[2] = affinity, lift[0], raised * lift[1]
         for signal in range(u64(len(columns))):
             out[u64(3) + signal] = matrix[at, u64(columns[signal])] * gain if len(affinities) else 0
 

@@ -9,7 +9,8 @@ from h2n.runtime.arrays import Array
 
 # With fewer examples than these, a log cannot tell what its features are worth.
 FEWEST_HITS = 30
-_TYPICAL_SIGNAL = 0.1
+# The arm network is given affinities in a unit that makes a user's best few this large.
+TYPICAL_SIGNAL = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class HistoryModel:
 
     @property
     def affinity_unit(self) -> float:
-        return self.typical_affinity / _TYPICAL_SIGNAL
+        return self.typical_affinity / TYPICAL_SIGNAL
 
     @property
     def is_fitted(self) -> bool:

@@ -60,7 +60,7 @@ SIGNALS = [
         ITEM_REWARD,
         "item",
         lambda c: (c.rewards + c.guess_weight * c.guess) / (c.labels + c.guess_weight),
-        ITEM_PRIOR,
+        lambda t: ITEM_PRIOR * t.weights.items,
     ),
     Signal(ITEM_NOVELTY, "item", lambda c: 1 / np.sqrt(c.labels / c.rarity + 1)),
     Signal("pair_seen", "pair", lambda c: c.labels / (c.labels + 0.5)),

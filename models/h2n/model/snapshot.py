@@ -51,7 +51,7 @@ class Snapshot:
         parameters = {name: self._tensor(name) for name in ("bridge", "gain")}
         self.inputs = make_inputs(tuning, (context, item), parameters, signals)
         self._networks: dict[str, list[Tensor]] = {}
-        self.network("arm")[-1] = self.network("arm")[-1] * totals.network_weight
+        self.network("arm")[-1] = self.network("arm")[-1] * totals.weights.network
         self.covariance = (Full if tuning.covariance == "full" else Diagonal)(
             self._tensor("covariance"), (tuning.ridge + totals.settled) * totals.rarity(tuning), self.network("arm")
         )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from h2n.model.fading import KEPT_PER_SHOWING
 from h2n.schema.tuning import Tuning
@@ -14,8 +15,16 @@ _BESTSELLER_OVER_MEAN = 1.6
 _FEW_APPEARANCES = 20
 _APPEARANCES_PER_TRIAL = 5
 _MOST_IMPLIED_TRIALS = 20.0
-_REWARDS_AS_EXPECTED = 5.0
+_REWARDS_AS_EXPECTED = 2.0
 _UNTRIED_REWARDS_AS_USUAL = 2.0
+
+
+class Weights(NamedTuple):
+    """Of what live rewards add to affinity."""
+
+    categories: float
+    items: float
+    network: float
 
 
 @dataclass
@@ -40,15 +49,19 @@ class Totals:
     # Over recent labels that had evidence: the sums of their affinities and of their rewards.
     affinity: float = 0.0
     affinity_reward: float = 0.0
+    # Rewards go as affinity to this power. Then come the evidence for that, and those affinities times their logs.
+    affinity_power: float = 1.0
+    power_evidence: float = 0.0
+    log_affinity: float = 0.0
     # The weight and the sum of recent labels, as far as their items were untried.
     untried_labels: float = 0.0
     untried_reward: float = 0.0
     # What an ignored item keeps of its score with each showing, and how much rewards have told of that.
     kept_per_showing: float = KEPT_PER_SHOWING
     fading_evidence: float = 0.0
-    # For a regression of rewards on the signals' prior and the arm network's output: the sums of the products of those
-    # two with each other, and with the reward.
-    network_sums: Sequence[Sequence[float]] = ((0.0, 0.0, 0.0),) * 2
+    # From 0 to 1: how far each of the `Weights` has foretold rewards. Then the sums of that regression.
+    slopes: Sequence[float] = (0.0,) * 3
+    term_sums: Sequence[Sequence[float]] = ((0.0,) * 5,) * 4
     # The evidence so far that the mean reward has fallen, and that it has risen.
     fall: float = 0.0
     rise: float = 0.0
@@ -57,7 +70,8 @@ class Totals:
 
     def forget(self, kept: float) -> None:
         """Scales the sums over recent labels."""
-        for name in ("weight", "reward", "squares", "affinity", "affinity_reward", "untried_labels", "untried_reward"):
+        of_affinity = "affinity", "affinity_reward", "log_affinity"
+        for name in ("weight", "reward", "squares", "untried_labels", "untried_reward", *of_affinity):
             setattr(self, name, getattr(self, name) * kept)
 
     @property
@@ -72,13 +86,9 @@ class Totals:
         )
 
     @property
-    def network_weight(self) -> float:
-        """From 0 to 1: the output's slope, less its standard error. Without a history there is no other guide."""
-        (priors, shared, prior_fit), (_, outputs, fit) = self.network_sums
-        share = shared / (priors + 1e-9)
-        spread = max(outputs - share * shared, 1e-9)
-        slope = (fit - share * prior_fit - math.sqrt(self.mean_reward * spread)) / spread
-        return 1 - self.settled * (1 - min(1.0, max(0.0, slope)))
+    def weights(self) -> Weights:
+        """Without a history there is no other guide, so they count in full."""
+        return Weights(*(1 - self.settled * (1 - slope) for slope in self.slopes))
 
     @property
     def mean_reward(self) -> float:

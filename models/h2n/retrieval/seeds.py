@@ -48,11 +48,11 @@ class Seeds:
         *agreements, resemblance = (np.minimum(value_of(matrix, name), 1) for name in respects)
         appeal, lifts = affinity_of(history)(matrix) / history.typical_affinity, value_of(matrix, "partner_category")
         # What goes with a seed's category is known even of a seed without events.
-        strengths = appeal * np.where(lifts > 0, 1, self._users / (WARM_USERS + self._users))
+        strengths = appeal * np.where(lifts > 0, 1, warmth := self._users / (WARM_USERS + self._users))
         strengths *= 1 + BOOSTS[self._relation] * sum(each**3 for each in agreements)
         fallback = FALLBACKS[self._relation] * resemblance**2 + PARTNER_FALLBACK * (lifts / (1 + lifts)) ** 2
-        # Of items that are equally alike, the popular ones come first.
-        strengths += fallback * WARM_USERS / (WARM_USERS + users) * (1 + appeal / (1 + appeal))
+        # Of items that are equally like a cold seed, the popular ones come first.
+        strengths += fallback * WARM_USERS / (WARM_USERS + users) * (1 + (1 - warmth) * appeal / (1 + appeal))
         if of_user.shape[1] > WIDTH:
             # The user's taste at most doubles it, as the page is about the seeds.
             taste = np.maximum(value_of(of_user, "similar_share"), 0)

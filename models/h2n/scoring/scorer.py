@@ -55,7 +55,7 @@ class Scorer(ABC):
         self.settings, self.snapshot, self.catalog = settings, snapshot, catalog
         self.levels = levels = catalog.tree.levels
         self.alpha = settings.bonus_weight * snapshot.totals.spread(settings.tuning)
-        self.dot_prior = snapshot.totals.dot_prior(snapshot.settings.tuning) * snapshot.totals.network_weight
+        self.dot_prior = snapshot.totals.dot_prior(snapshot.settings.tuning) * snapshot.totals.weights.network
         # How many nodes the filter keeps at each level.
         most, groups = settings.top_categories, settings.tuning.top_groups
         self.beams = [most, *(groups or min(most, (len(level) + 1) // 2) for level in levels[1:])]

@@ -1,23 +1,36 @@
-"""Whether the arm network adds anything to affinity, judged on labels that it has not yet learned from.
+"""What the counts and the arm network add to affinity, judged on labels that they have not yet seen.
 
-The gaps between a user's best items are smaller than the noise of a network that is still learning. So it counts only
-as far as its output has foretold what affinity left unexplained, and rewards cannot make a bandit worse.
+The gaps between a user's best items are smaller than the noise of these. So each counts only as far as it has
+foretold what affinity left unexplained, and rewards cannot make a bandit worse.
 """
+
+from collections.abc import Mapping
 
 import numpy as np
 
+from h2n.model.signals import AFFINITY, CATEGORY_LIFT, ITEM_PRIOR, ITEM_REWARD
 from h2n.model.totals import Totals
 from h2n.runtime.arrays import Array
+from h2n.training.calibration import raised
 
 _HALF_LIFE_REWARDS = 500
 
 
-def check_network(totals: Totals, priors: Array, outputs: Array, rewards: Array, visitors: Array) -> None:
-    """Only differences within a slate count: that one user clicks more than another orders nothing."""
+def terms_of(totals: Totals, signals: Mapping[str, Array], outputs: Array) -> Array:
+    """[4, labels]: the reward that affinity foretells, and what categories, items and the network would add to it."""
+    due = totals.affinity_scale * raised(signals[AFFINITY], totals)
+    return np.array([due, due * np.expm1(signals[CATEGORY_LIFT]), ITEM_PRIOR * signals[ITEM_REWARD], outputs])
+
+
+def check_terms(totals: Totals, terms: Array, rewards: Array, visitors: Array) -> None:
+    """A regression of rewards on the terms, within slates: that one user clicks more than another orders nothing."""
     _, groups, sizes = np.unique(visitors, return_inverse=True, return_counts=True)
     groups = np.where(sizes[groups] > 1, groups + 1, 0)  # lone labels are compared with each other
     counts = np.bincount(groups)[groups]
-    centred = np.array([each - np.bincount(groups, each)[groups] / counts for each in (priors, outputs)])
-    kept = 0.5 ** (len(outputs) * totals.mean_reward / _HALF_LIFE_REWARDS)
-    sums = centred @ np.column_stack([*centred, rewards])
-    totals.network_sums = (kept * np.array(totals.network_sums) + sums).tolist()
+    centred = np.array([each - np.bincount(groups, each)[groups] / counts for each in terms])
+    kept = 0.5 ** (len(rewards) * totals.mean_reward / _HALF_LIFE_REWARDS)
+    sums = kept * np.array(totals.term_sums) + centred @ np.column_stack([*centred, rewards])
+    inverse = np.linalg.inv(sums[:, :-1] + np.diag(1e-12 + 1e-6 * sums.diagonal()))
+    # A slope counts less its standard error.
+    slopes = inverse @ sums[:, -1] - np.sqrt(totals.mean_reward * inverse.diagonal())
+    totals.term_sums, totals.slopes = sums.tolist(), slopes[1:].clip(0, 1).tolist()

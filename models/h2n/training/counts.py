@@ -15,6 +15,7 @@ from h2n.model.snapshot import Snapshot
 from h2n.runtime.arrays import Array, nest, unnest
 from h2n.schema.items import Item
 from h2n.schema.tuning import Tuning
+from h2n.training.calibration import calibrate
 from h2n.training.changes import has_changed
 from h2n.training.embeddings import EmbeddingTable
 from h2n.training.keyed_totals import KeyedTotals, earlier_totals
@@ -127,17 +128,15 @@ class Counts:
         totals.untried_labels += float(untried @ credit.exposures)
         totals.untried_reward += float(untried @ rewards)
         if AFFINITY in self.signals.names:
-            affinities = examples.signals[:, self.signals.names.index(AFFINITY)] * credit.exposures
-            affinities *= credit.shares == 1  # where a prior chose the item, its affinity does not foretell the reward
-            totals.affinity += float(affinities.sum())
-            totals.affinity_reward += float(rewards[affinities > 0].sum())
+            affinities = examples.signals[:, self.signals.names.index(AFFINITY)]
+            # Where a prior chose the item, its affinity does not foretell the reward.
+            own = np.flatnonzero((affinities > 0) & (credit.shares == 1))
+            due = calibrate(totals, affinities[own], credit.exposures[own], rewards[own])
             keyed = [
-                (key, n)
-                for n in np.flatnonzero(affinities).tolist()
-                for key in category_keys(tuple(items[n].categories))
+                (key, n) for n, at in enumerate(own.tolist()) for key in category_keys(tuple(items[at].categories))
             ]
             keys, labels = np.array(keyed, np.int64).reshape(-1, 2).T
-            self.categories.add(keys, affinities[labels], rewards[labels], tuning.id_rows)
+            self.categories.add(keys, due[labels], rewards[own[labels]], tuning.id_rows)
 
     def follow_changes(self, rewards: Array, credit: Credits, logged: Logged, tuning: Tuning) -> None:
         """Before live labels are added. A log of positives holds no rates, so its counts stay."""

@@ -26,7 +26,7 @@ from h2n.schema.records import Label, Shown
 from h2n.schema.settings import Settings
 from h2n.training.arm_loss import ArmLoss
 from h2n.training.category_losses import CategoryLosses
-from h2n.training.checking import check_network
+from h2n.training.checking import check_terms, terms_of
 from h2n.training.counts import Counts, Credits
 from h2n.training.covariance import GradientSums
 from h2n.training.departures import Departures
@@ -186,9 +186,12 @@ class Learner:
         examples, pairs, item_weights, credit, logged = self._encode(labels, are_counted=False)
         if self.history is not None and (is_live := logged.has_header & (logged.kinds == NO_PRIOR)).any():
             totals, visitors = self.counts.totals, pairs ^ examples.items.tokens[:, 0]
-            priors = examples.signals @ self.counts.signals.prior(totals) * credit.exposures
-            outputs = self.arm_loss.predict(examples, totals, self.settings.tuning) * credit.exposures
-            check_network(totals, *(each[is_live] for each in (priors, outputs, examples.rewards, visitors)))
+            signals = dict(zip(self.counts.signals.names, examples.signals.T, strict=True))
+            terms = (
+                terms_of(totals, signals, self.arm_loss.predict(examples, totals, self.settings.tuning))
+                * credit.exposures
+            )
+            check_terms(totals, terms[:, is_live], examples.rewards[is_live], visitors[is_live])
         self.counts.follow_changes(examples.rewards, credit, logged, self.settings.tuning)
         self.counts.add(examples, [label.item for label in labels], pairs, item_weights, credit, self.settings.tuning)
         is_rewarded = np.array([label.reward > self.settings.silence for label in labels])

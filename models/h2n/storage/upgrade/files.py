@@ -27,6 +27,7 @@ def upgraded_model(document: dict[str, Any], arrays: dict[str, Array]) -> Stored
         expected = totals.get("settled", 0) * totals["reward"] / totals["weight"]
         arrays[f"{side}.recent_expected"] = arrays[f"{side}.recently_labelled"] * np.float32(expected)
     if len(names) > len(_COUNTED_SIGNALS):
+        totals["slopes"] = 1.0, 1.0, 1.0
         kept = Signals(_COUNTED_SIGNALS + KEPT_SIGNALS)
         dropped, names = len(names) - len(kept), kept.with_history().names
         arrays = with_other_inputs(arrays, dropped, len(names) - len(kept))
