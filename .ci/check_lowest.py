@@ -15,13 +15,13 @@ from check_install import ROOT, lend_large_packages, run
 EXTRAS = "als", "parquet", "plot"
 TESTS = (
     "tests/client",
-    "tests/evaluation/test_own_log_rivals.py",
+    "tests/internals/evaluation/test_own_log_rivals.py",
     "tests/evaluation/test_simulate.py",
     "tests/files/test_formats.py",
     "tests/files/test_layouts.py",
     "tests/files/test_log.py",
     "tests/fuzz",
-    "tests/library/test_kernel.py",
+    "tests/internals/test_kernel.py",
     "tests/library/test_saving.py",
     "tests/service/test_access.py",
     "tests/service/test_bodies.py",

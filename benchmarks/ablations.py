@@ -61,13 +61,13 @@ class Switch(NamedTuple):
     seeds: int
 
 
-def constant_rivals(scorer, _):
-    return scorer.settings.tuning.count_bonus**2 / 180
+def constant_rivals(describer, _):
+    return describer.settings.tuning.count_bonus**2 / 180
 
 
 def without_drawn_labels(work, lap):
     return rank(
-        [(scorer, query._replace(is_traced=query.is_traced and len(query.rows) != 1)) for scorer, query in work], lap
+        [(stages, query._replace(is_traced=query.is_traced and len(query.rows) != 1)) for stages, query in work], lap
     )
 
 
@@ -76,30 +76,37 @@ def best_without_prior(top_items, table, totals, count, best=TopItems.best):
 
 
 SWITCHES = [
-    Switch("Category training", {"learning.category_losses.CategoryLosses.train": lambda *_: None}, "Filter", 4),
+    Switch("Category training", {"training.category_losses.CategoryLosses.train": lambda *_: None}, "Filter", 4),
     Switch(
         "The prior on a category's spread",
-        {"model.inputs.SPREAD_PRIOR": 0, "policy.has_kernel": lambda _: False},
+        {"model.inputs.SPREAD_PRIOR": 0, "policy.decisions.has_kernel": lambda _: False},
         "Filter",
         6,
     ),
-    Switch("Labelling a drawn item's category", {"policy.rank": without_drawn_labels}, "Aisles from a log", 8),
-    Switch("Rehearsing the filter after a log", {"learning.warm_start._REHEARSALS": 0}, "Aisles from a log", 3),
-    Switch("A smaller bonus among more items", {"scoring.scorer.Scorer.count_weight": constant_rivals}, "MovieLens", 4),
+    Switch(
+        "Labelling a drawn item's category", {"policy.decisions.rank": without_drawn_labels}, "Aisles from a log", 8
+    ),
+    Switch("Rehearsing the filter after a log", {"training.warm_start._REHEARSALS": 0}, "Aisles from a log", 3),
+    Switch(
+        "A smaller bonus among more items",
+        {"features.describer.Describer.count_weight": constant_rivals},
+        "MovieLens",
+        4,
+    ),
     Switch("A bonus that follows the spread of rewards", {"model.totals._LEAST_SPREAD": 1}, "Bestsellers", 6),
-    Switch("Priors that grow as rewards get rare", {"model.totals._MOST_RARITY": 1}, "Bestsellers", 6),
-    Switch("Forgetting after a change", {"learning.changes._SURE": 1e9}, "Clicks return", 4),
-    Switch("A larger bonus while trying is cheap", {"scoring.scorer._BOLDNESS": 0}, "Clicks move", 6),
+    Switch("Priors that grow as rewards get rare", {"model.totals._MOST_LABEL_SCALE": 1}, "Bestsellers", 6),
+    Switch("Forgetting after a change", {"training.changes._SURE": 1e9}, "Clicks return", 4),
+    Switch("A larger bonus while trying is cheap", {"features.describer._MOST_EXTRA_BONUS": 0}, "Clicks move", 6),
     Switch("The prior on the dot product", {"model.totals.Totals.dot_prior": lambda *_: 0.0}, "Tastes", 4),
-    Switch("Discounting a user's repeats", {"learning.counts._REPEAT_WEIGHT": 1}, "One fan", 6),
-    Switch("Fewer steps as labels add up", {"learning.arm_loss._LEAST_STEP_SHARE": 1}, "Rounds per second", 3),
-    Switch("Adam's warm-up", {"learning.adam._WARM_UP_STEPS": 1}, "Restarts", 6),
-    Switch("The limit on an embedding's step", {"learning.arm_loss._LONGEST_MOVE": 1e9}, "Tastes, fast rows", 3),
-    Switch("Scaling purchases to live rewards", {"learning.learner.scale_implicit": lambda *_: None}, "Bestsellers", 4),
+    Switch("Discounting a user's repeats", {"training.counts._REPEAT_WEIGHT": 1}, "One fan", 6),
+    Switch("Fewer steps as labels add up", {"training.arm_loss._LEAST_STEP_SHARE": 1}, "Rounds per second", 3),
+    Switch("Adam's warm-up", {"training.adam._WARM_UP_STEPS": 1}, "Restarts", 6),
+    Switch("The limit on an embedding's step", {"training.arm_loss._LONGEST_MOVE": 1e9}, "Tastes, fast rows", 3),
+    Switch("Scaling purchases to live rewards", {"training.learner.scale_implicit": lambda *_: None}, "Bestsellers", 4),
     Switch("The weight of a guess from purchases", {"model.totals._MOST_IMPLIED_TRIALS": 0}, "Bestsellers", 6),
     Switch(
         "The prior that ranks the shortlist",
-        {"learning.top_items.TopItems.best": best_without_prior},
+        {"training.top_items.TopItems.best": best_without_prior},
         "Bestsellers, filtered",
         8,
     ),

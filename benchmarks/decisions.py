@@ -39,18 +39,18 @@ def timed(call):
 
 
 def in_the_kernel(call):
-    """One turn's milliseconds within the compiled call."""
-    from h2n.scoring.kernel import scorer
+    """One turn's milliseconds within compiled calls."""
+    from h2n.runtime.compiled.entry import EntryPoint
 
     times = []
 
-    def decide(*arguments, decide=scorer.decide):
-        started, found = time.perf_counter(), decide(*arguments)
-        times.append(1000 * (time.perf_counter() - started))
+    def enter(*arguments, enter=EntryPoint.__call__):
+        started, found = time.perf_counter(), enter(*arguments)
+        times[-1] += 1000 * (time.perf_counter() - started)
         return found
 
-    with patch.object(scorer, "decide", decide):
-        timed(call)
+    with patch.object(EntryPoint, "__call__", enter):
+        timed(lambda: (times.append(0), call()))
     return times
 
 

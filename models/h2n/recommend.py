@@ -25,7 +25,7 @@ from h2n.retrieval.shortlist import shortlist
 from h2n.runtime.arrays import Array
 from h2n.schema.records import Request
 from h2n.scoring.scorer import Candidates, Filtered, Scorer, Scores
-from h2n.slate.merits import Merits, level_scores, weigh
+from h2n.slate.final_scores import FinalScores, final_scores, level_scores
 from h2n.slate.slate import Ranking
 
 Lap = Callable[[str], None]
@@ -33,7 +33,7 @@ Lap = Callable[[str], None]
 
 class Ranked(NamedTuple):
     scores: Scores
-    merits: Merits
+    final: FinalScores
     ranking: Ranking
 
 
@@ -121,9 +121,9 @@ def _ranked(stages: Stages, query: Query, scores: Scores, lap: Lap) -> Ranked:
         if query.widening > len(stages.catalog.is_eligible):
             raise RuntimeError("the category tree does not hold every eligible item")
         return rank_batch(stages, [query._replace(widening=2 * query.widening)], lap)[0]
-    merits = weigh(stages.scorer, query, scores)
-    if merits.factors is not None:
-        return Ranked(scores, merits, Ranking(scores.rows, level_scores(merits), query.k, tie=0))
+    final = final_scores(stages.scorer, query, scores)
+    if final.factors is not None:
+        return Ranked(scores, final, Ranking(scores.rows, level_scores(final), query.k, tie=0))
     # A prior's scores are products, and may all be tiny, so they tie only by their ratio.
-    order = merits.score if query.prior is None else np.log(merits.score)
-    return Ranked(scores, merits, Ranking(scores.rows, order, query.k))
+    order = final.score if query.prior is None else np.log(final.score)
+    return Ranked(scores, final, Ranking(scores.rows, order, query.k))

@@ -112,7 +112,7 @@ def test_an_api_pod_requests_a_core_for_each_worker(overlay):
     assert container["resources"]["requests"]["cpu"] == container["args"][container["args"].index("--workers") + 1]
 
 
-@pytest.mark.parametrize("overlay", ["base", "workers"])
+@pytest.mark.parametrize("overlay", ["base", "workers", "gpu"])
 def test_an_api_pod_compiles_the_kernel_before_it_starts_and_where_the_server_finds_it(overlay):
     pod = api_pod(overlay)
     (first,), (server,) = pod["initContainers"], pod["containers"]
@@ -127,7 +127,6 @@ def test_the_command_that_a_pod_runs_first_brings_in_the_kernel():
     assert subprocess.run([sys.executable, flag, f"{program}; {check}"], stdin=subprocess.DEVNULL).returncode == 0
 
 
-def test_a_gpu_pod_finds_the_driver_on_gke_and_compiles_nothing():
+def test_a_gpu_pod_finds_the_driver_on_gke():
     pod = api_pod("gpu")
     assert {"name": "LD_LIBRARY_PATH", "value": "/usr/local/nvidia/lib64"} in pod["containers"][0]["env"]
-    assert "initContainers" not in pod

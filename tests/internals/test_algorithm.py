@@ -33,7 +33,7 @@ SHAPES = {
 def model_of(snapshot):
     tuning, sums = snapshot.settings.tuning, torch.from_numpy(snapshot.arrays["covariance"])
     identity = torch.eye(len(sums)) if sums.ndim == 2 else 1
-    covariance = sums + (tuning.ridge + snapshot.totals.settled) * snapshot.totals.rarity(tuning) * identity
+    covariance = sums + (tuning.ridge + snapshot.totals.history_weight) * snapshot.totals.label_scale(tuning) * identity
     return Model(*map(snapshot.network, ("exploitation0", "exploration0", "arm")), covariance)
 
 
@@ -119,7 +119,7 @@ def test_both_scorers_serve_algorithm_1_on_raw_features(monkeypatch, has_kernel)
 def test_both_scorers_serve_algorithm_1_with_a_history(kind):
     bandit = history_shop(advanced=FILTERED | {"leaf_size": None})
     state = bandit._state
-    state.learner.counts.totals.settled = 0.5  # so that the network has a say
+    state.learner.counts.totals.history_weight = 0.5  # so that the network has a say
     state.catch_up()
     stages, model = stages_of(state, kind), model_of(state.snapshot)
     for user in ("u0", "u39", "stranger"):

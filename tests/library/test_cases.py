@@ -1,7 +1,7 @@
-"""The known problems of benchmarks/learning_cases.py and placement_cases.py. Each must hold on 9 seeds of 10.
+"""The known problems of benchmarks/learning_cases.py, placement_cases.py and history_cases.py.
 
-Ten seeds of them all take half an hour. So a case that holds on its first few seeds passes, and only one that misses
-there goes on to ten. H2N_TEST_SEEDS=10 takes every case to ten.
+Each must hold on 9 seeds of 10. Ten seeds of them all take most of an hour. So a case that holds on its first few seeds
+passes, and only one that misses there goes on to ten. H2N_TEST_SEEDS=10 takes every case to ten.
 """
 
 import os
@@ -9,11 +9,12 @@ from functools import cache
 
 import pytest
 
+from benchmarks import history_cases as history
 from benchmarks import learning_cases as learning
 from benchmarks import placement_cases as placement
 from benchmarks.learning_cases import BARS, ClickOnlySite
-from benchmarks.placement_cases import RANGES
 
+RANGES = placement.RANGES | history.RANGES
 CASES = [*BARS, *RANGES]
 # About a second a seed.
 SHORT = [
@@ -25,6 +26,7 @@ SHORT = [
 ]
 # About a minute a seed.
 LONG = [learning.small_click_rates_by_segment, learning.clicks_stop_and_return]
+LONG += [history.news_beats_the_plain_lists, history.views_that_are_not_customers_change_little]
 SLOTS_ARE_CONFUSED = "the model does not separate a slot's effect from the worth of the items that it puts there"
 UNMET = {
     learning.best_items_change_on_a_click_only_site: "on some seeds the model never tries the new best item enough",
@@ -87,3 +89,10 @@ def test_a_click_only_site_finds_its_best_items_again_after_a_gap_and_after_a_ch
     assert site.play(5000) > 0.7
     site.change_best()
     assert site.play(6000) > 0.5
+
+
+@pytest.mark.slow
+def test_a_crawler_that_makes_nine_requests_in_ten_does_not_hide_the_best_items():
+    site = ClickOnlySite(seed=0)
+    assert site.play(10_000) > 0.8
+    assert site.play(20_000, tracked=0.1) > 0.8

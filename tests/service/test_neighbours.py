@@ -139,3 +139,21 @@ def test_few_versions_of_the_neighbours_are_kept_and_some_are_old():
     assert set(range(9996, 10_001)) < kept
     assert len(kept) < 22
     assert min(kept) < 10_000 - 6 * 24 * 24
+
+
+@pytest.mark.parametrize("kind", ["view", "ping"])
+def test_the_service_and_the_library_keep_a_purchase_under_a_thousand_lesser_events(shop, kind):
+    shop.configure(event_weights={"ping": 0})
+    for part in range(2):
+        shop.record([event("u", "help", kind, time=1.6e9 + 600 * part + n) for n in range(600)])
+    shop.record([event("u", 2, time=1.55e9)])
+    shop.wait_until_learned()
+    assert in_taste(shop, "u", 2) > 0.8
+
+
+def test_what_a_user_had_or_returned_stays_away_unless_the_setting_allows_repeats(shop):
+    kinds = enumerate(["purchase", "return", "view"])
+    shop.record([event("u", 2, time=1), *(event("u", 7, kind, time=2 + n) for n, kind in kinds)])
+    assert shop.ids(user_id="u", only=["2", "7", "13"], k=3)[0] == "13"
+    shop.configure(repeats=True)
+    assert set(shop.ids(user_id="u", only=["2", "7", "13"], k=2)) == {"2", "13"}

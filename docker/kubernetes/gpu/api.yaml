@@ -10,7 +10,10 @@ spec:
     spec:
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
-      initContainers: null  # a GPU needs no compiled kernel
+      # Features are compiled for the CPU here too.
+      initContainers:
+        - name: compile
+          image: h2n:0.2.0-cuda
       containers:
         - name: h2n
           image: h2n:0.2.0-cuda

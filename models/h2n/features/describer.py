@@ -28,7 +28,7 @@ _MOST_KNOWN = 2**14
 _LEAST_RIVALS = 30
 _MOST_RIVALS_WITHOUT_VECTORS = 150
 # While trying items is cheap, the count bonus grows by up to this many times. Far more items could not all be tried.
-_BOLDNESS, _SEARCHABLE_ITEMS = 3.5, 300
+_MOST_EXTRA_BONUS, _SEARCHABLE_ITEMS = 3.5, 300
 _NO_AFFINITIES, _NO_SHOWINGS = np.zeros(0, np.float32), np.zeros((2, 0), np.int64)
 
 _affinities = WeakKeyDictionary[HistoryModel, Affinity]()
@@ -50,9 +50,9 @@ def empty_history() -> HistoryModel:
 class Describer:
     def __init__(self, settings: Settings, snapshot: Snapshot, catalog: CatalogView) -> None:
         self.settings, self.snapshot, self.catalog = settings, snapshot, catalog
-        self.new_rows, self._cheapness = (
+        self.new_rows, self._untried_worth = (
             find_new_rows(settings, snapshot, catalog),
-            snapshot.totals.cheapness(settings.tuning),
+            snapshot.totals.untried_worth(settings.tuning),
         )
         arrays, history, lifts = snapshot.arrays, snapshot.history, np.zeros(1, np.float32)
         if history is not None:
@@ -98,8 +98,8 @@ class Describer:
             rivals = max(self.catalog.count, len(self.snapshot.item_terms))
         else:
             rivals = min(pool_size, _MOST_RIVALS_WITHOUT_VECTORS)
-        boldness = 1 + _BOLDNESS * self._cheapness * _SEARCHABLE_ITEMS / (_SEARCHABLE_ITEMS + pool_size)
-        return (boldness * self.settings.tuning.count_bonus) ** 2 / (_LEAST_RIVALS + rivals)
+        factor = 1 + _MOST_EXTRA_BONUS * self._untried_worth * _SEARCHABLE_ITEMS / (_SEARCHABLE_ITEMS + pool_size)
+        return (factor * self.settings.tuning.count_bonus) ** 2 / (_LEAST_RIVALS + rivals)
 
     def _terms_of_new_items(self) -> Array:
         """Their rows of `Snapshot.item_terms`. Trials explore them: a bonus would fill whole slates."""

@@ -1,10 +1,13 @@
 """What everyone does with an item, and how old it is."""
 
 from h2n.features.declaring import Pair, feature
-from h2n.history.activity import DAY, FIRST_TIME, KINDS, LIVES, NOW, RATES, REAL_NOW, SPANS
+from h2n.history.activity import DAY, FIRST_TIME, KINDS, LIVES, NOW, PULSES, RATES, REAL_NOW, SPANS, STRONGEST
+from h2n.history.events import STRONG_WEIGHT
+from h2n.history.tables import PERSONAL
 from h2n.runtime.compiled.lanes import f32, inlined, power_of_two, u64
 
 _TEN_YEARS = 3650 * DAY
+_FEWEST_SURGING, _SURGE_SHARE = 20, 0.3
 PULSE_NAMES = [f"{kind}_{span}" for kind in KINDS for span in SPANS]
 
 
@@ -35,6 +38,20 @@ def _figure(pair: Pair, column: int) -> float:
 def share(pair: Pair, column: int) -> float:
     """Of all items' pulse. It stays put when traffic grows."""
     return f32(_pulse(pair, column) * pair.user.pulse_scales[column])
+
+
+@feature(scale=30, prior=3.0, is_learned=False)
+def surge(pair: Pair) -> float:
+    """How far its share of the last minutes' users, less its usual share, is beyond what most logs ever show."""
+    pulses, user = pair.tables.activity.pulses[pair.item], pair.user
+    if pulses[0] + pulses[LIVES] + pulses[2 * LIVES] < _FEWEST_SURGING or user.relation != PERSONAL:
+        return f32(0)
+    found = f32(0)
+    # Views count only on a site that has nothing stronger, as anyone can send them.
+    for first in range(0, LIVES if pair.tables.activity.state[STRONGEST] >= STRONG_WEIGHT else PULSES, LIVES):
+        ever = first + LIVES - 1
+        found = max(found, f32(_pulse(pair, first) * user.pulse_scales[first] - pulses[ever] * user.pulse_scales[ever]))
+    return max(found - f32(_SURGE_SHARE), f32(0))
 
 
 @feature()

@@ -12,12 +12,14 @@ from h2n.schema.tuning import Tuning
 TERMS = 1
 VARIANCE = -1
 
-# What the users' histories are worth for each item, once they have settled all they can.
-_SETTLED_SHOWINGS = 1000
+# What the users' histories are worth for each item, at full weight.
+_HISTORY_SHOWINGS = 1000
 
 
 def count_terms(items: Mapping[str, Array], tuning: Tuning, totals: Totals) -> Array:
     """[rows of the items' table, TERMS], before a scorer's weights."""
-    rarity = totals.rarity(tuning)
-    variance = 1 / (rarity * (1 + totals.implied_trials + _SETTLED_SHOWINGS * totals.settled) + items["recently_shown"])
+    label_scale = totals.label_scale(tuning)
+    variance = 1 / (
+        label_scale * (1 + totals.implied_trials + _HISTORY_SHOWINGS * totals.history_weight) + items["recently_shown"]
+    )
     return np.stack([variance], 1, dtype=np.float32)

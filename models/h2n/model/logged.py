@@ -29,7 +29,7 @@ class Logged(NamedTuple):
     ignored: Array
     kinds: Array
     priors: Array
-    opinions: Array
+    log_ratios: Array
     anchors: Array
     history: Array
 
@@ -39,9 +39,9 @@ def plain_header(expected: float, ignored: float) -> list[float]:
     return [PLAIN, expected, ignored]
 
 
-def prior_header(expected: float, kind: int, prior: float, opinion: float, anchor: int) -> list[float]:
-    """departures.py explains the last three."""
-    return [WITH_PRIOR, expected, 0, kind, prior, opinion, *divmod(anchor, _DIGIT)]
+def prior_header(expected: float, kind: int, prior: float, log_ratio: float, anchor: int) -> list[float]:
+    """reranking.py explains the last three."""
+    return [WITH_PRIOR, expected, 0, kind, prior, log_ratio, *divmod(anchor, _DIGIT)]
 
 
 def has_prior(row: Sequence[float]) -> bool:
@@ -55,8 +55,8 @@ def read_logged(rows: Sequence[Sequence[float]], history_signals: int) -> Logged
             end = 1 + _LENGTHS[int(row[0])]
             header, history = row[:end], row[end : end + history_signals]
             target[: len(header)], target[1 + _HEADER :][: len(history)] = header, history
-    mark, expected, ignored, kinds, priors, opinions, high, low = table[:, : 1 + _HEADER].T
+    mark, expected, ignored, kinds, priors, log_ratios, high, low = table[:, : 1 + _HEADER].T
     anchors = (high * _DIGIT + low).astype(np.int64)
     return Logged(
-        mark < 0, expected, ignored, kinds.astype(np.int64), priors, opinions, anchors, table[:, 1 + _HEADER :]
+        mark < 0, expected, ignored, kinds.astype(np.int64), priors, log_ratios, anchors, table[:, 1 + _HEADER :]
     )

@@ -34,8 +34,8 @@ def borrowed_rewards(snapshot: Snapshot, tokens: Array) -> Array:
     labels, rewards = (arrays[f"item.{name}"].take(rows) for name in ("recently_labelled", "recent_reward"))
     weight = guess_weight(totals, snapshot.settings.tuning)
     is_shared = (tokens < ID_FLAG) & (labels > 0)
-    departures = (rewards - snapshot.typical_item_reward * labels) / (labels + weight) * is_shared
+    deviations = (rewards - snapshot.typical_item_reward * labels) / (labels + weight) * is_shared
     # An item's labels overlap in what they tell, so their plain sum would overstate it.
-    guesses = departures.sum(1) / np.sqrt(np.maximum(is_shared.sum(1), 1))
+    guesses = deviations.sum(1) / np.sqrt(np.maximum(is_shared.sum(1), 1))
     borrowed: Array = guesses * weight / (labels[:, 0] + weight) * snapshot.settings.tuning.item_history
     return borrowed

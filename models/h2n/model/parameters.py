@@ -8,9 +8,9 @@ from torch import Tensor
 
 from h2n.catalog.groups import MOST_LEVELS
 from h2n.encoding.scaling import empty_statistics
-from h2n.model.departures import PlaceSums
 from h2n.model.inputs import LONGEST_MAPPED, Concatenation, Inputs, Interactions, Lengths, Side, input_sizes
 from h2n.model.network import initial_weights
+from h2n.model.reranking import PlaceSums
 from h2n.model.signals import Signals
 from h2n.runtime.arrays import Array, nest
 from h2n.schema.settings import Settings

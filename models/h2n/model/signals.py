@@ -22,8 +22,8 @@ Source = Literal["item", "pair", "history"]
 SOURCES: tuple[Source, ...] = ("item", "pair", "history")
 # The columns of the items' table that their signals come from.
 ITEM_COUNTS = ("recently_labelled", "recent_reward", "implied", "recent_expected")
-# What the users' histories are worth for each item's mean reward, once they have settled all they can.
-_SETTLED_LABELS = 200
+# What the users' histories are worth for each item's mean reward, at full weight.
+_HISTORY_LABELS = 200
 # Affinity has weighed the features already. At this gain each counts about as much as an item's own.
 FEATURE_GAIN = 0.01
 _ITEM_VOTES = 2
@@ -37,7 +37,7 @@ class RewardCounts(NamedTuple):
     guess: Array | float
     # How many labels the guess is worth, and how many tell as much as one would if rewards were common.
     guess_weight: float
-    rarity: float
+    label_scale: float
 
 
 class Signal(NamedTuple):
@@ -62,9 +62,11 @@ SIGNALS = [
         lambda c: (c.rewards + c.guess_weight * c.guess) / (c.labels + c.guess_weight),
         lambda t: ITEM_PRIOR * t.weights.items,
     ),
-    Signal(ITEM_NOVELTY, "item", lambda c: 1 / np.sqrt(c.labels / c.rarity + 1)),
+    Signal(ITEM_NOVELTY, "item", lambda c: 1 / np.sqrt(c.labels / c.label_scale + 1)),
     Signal("pair_seen", "pair", lambda c: c.labels / (c.labels + 0.5)),
-    Signal("pair_reward", "pair", lambda c: c.rewards / (c.labels + 0.5), lambda t: PAIR_PRIOR * (1 - t.settled)),
+    Signal(
+        "pair_reward", "pair", lambda c: c.rewards / (c.labels + 0.5), lambda t: PAIR_PRIOR * (1 - t.history_weight)
+    ),
     Signal(AFFINITY, "history"),
     Signal(CATEGORY_LIFT, "history"),
     Signal(LIVE_AFFINITY, "history", prior=attrgetter("affinity_scale")),
@@ -74,12 +76,12 @@ SIGNALS = [
 
 def guess_weight(totals: Totals, tuning: Tuning) -> float:
     """How many labels a guess at an item's mean reward is worth."""
-    return (2 + totals.implied_trials + _SETTLED_LABELS * totals.settled) * totals.rarity(tuning)
+    return (2 + totals.implied_trials + _HISTORY_LABELS * totals.history_weight) * totals.label_scale(tuning)
 
 
-def item_votes(labels: Array, rarity: float) -> Array:
+def item_votes(labels: Array, label_scale: float) -> Array:
     """What a label counts for its item's features. An item's labels add up to a few, or the winners would be all."""
-    votes: Array = _ITEM_VOTES * rarity / (_ITEM_VOTES * rarity + labels)
+    votes: Array = _ITEM_VOTES * label_scale / (_ITEM_VOTES * label_scale + labels)
     return votes
 
 
@@ -116,14 +118,14 @@ class Signals:
 
     def of_items(self, counted: Array, totals: Totals, tuning: Tuning) -> Array:
         """[n, signals]. `counted` is [n, ITEM_COUNTS]."""
-        (labels, rewards, implied, expected), rarity = counted.T, totals.rarity(tuning)
+        (labels, rewards, implied, expected), label_scale = counted.T, totals.label_scale(tuning)
         # An item counts only for how far it departs from its affinity, or its past clicks would outlive it.
         counts = RewardCounts(
             labels,
             rewards - expected,
             implied * totals.implied_reward,
             guess_weight(totals, tuning),
-            rarity,
+            label_scale,
         )
         return self._values("item", counts, len(labels)) * tuning.item_history
 

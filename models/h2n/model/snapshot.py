@@ -53,7 +53,9 @@ class Snapshot:
         self._networks: dict[str, list[Tensor]] = {}
         self.network("arm")[-1] = self.network("arm")[-1] * totals.weights.network
         self.covariance = (Full if tuning.covariance == "full" else Diagonal)(
-            self._tensor("covariance"), (tuning.ridge + totals.settled) * totals.rarity(tuning), self.network("arm")
+            self._tensor("covariance"),
+            (tuning.ridge + totals.history_weight) * totals.label_scale(tuning),
+            self.network("arm"),
         )
         of_items = signals.of_items(np.stack([items[name] for name in ITEM_COUNTS]).T, totals, tuning)
         # By row of the items' table: their signals, and then the bonus's terms. And by slot, each pair's signals.
@@ -74,7 +76,7 @@ class Snapshot:
         """The mean over items, weighted as the counts of their features are."""
         items = unnest("item", self.arrays)
         labels = items["recently_labelled"]
-        votes = item_votes(labels, self.totals.rarity(self.settings.tuning)) * (items["keys"] & ID_FLAG != 0)
+        votes = item_votes(labels, self.totals.label_scale(self.settings.tuning)) * (items["keys"] & ID_FLAG != 0)
         return float((votes * items["recent_reward"]).sum() / ((votes * labels).sum() + 1e-9))
 
     @cached_property

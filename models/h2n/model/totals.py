@@ -10,7 +10,7 @@ from h2n.schema.tuning import Tuning
 
 _LEAST_SPREAD = 0.02
 _COMMON_REWARD = 0.25
-_MOST_RARITY = 50.0
+_MOST_LABEL_SCALE = 50.0
 _BESTSELLER_OVER_MEAN = 1.6
 _FEW_APPEARANCES = 20
 _APPEARANCES_PER_TRIAL = 5
@@ -42,8 +42,8 @@ class Totals:
     # Shown items per second, where they carry times, and the last such time.
     rate: float = 0.0
     clock: float = 0.0
-    # From 0 to 1: how much the users' histories have settled, and need not be explored or learned again.
-    settled: float = 0.0
+    # From 0 to 1: how far the history is relied on, which grows with its log. What it knows needs no exploring.
+    history_weight: float = 0.0
     # The chance that an affinity signal of 1 stands for. Signals are in this unit so that a build does not move them.
     affinity_unit: float = 1.0
     # Over recent labels that had evidence: the sums of their affinities and of their rewards.
@@ -88,7 +88,7 @@ class Totals:
     @property
     def weights(self) -> Weights:
         """Without a history there is no other guide, so they count in full."""
-        return Weights(*(1 - self.settled * (1 - slope) for slope in self.slopes))
+        return Weights(*(1 - self.history_weight * (1 - slope) for slope in self.slopes))
 
     @property
     def mean_reward(self) -> float:
@@ -110,7 +110,7 @@ class Totals:
             return 1.0
         return max(_LEAST_SPREAD, 2 * math.sqrt(max(0.0, self.squares / self.weight - self.mean_reward**2)))
 
-    def cheapness(self, tuning: Tuning) -> float:
+    def untried_worth(self, tuning: Tuning) -> float:
         """From 0 to 1. Trying an item costs nothing while untried ones earn as much as the policy does.
 
         It matters only where rewards are rare: an item then has none for its first showings, and is written off.
@@ -119,14 +119,14 @@ class Totals:
             return 0.0
         due = self.untried_labels * self.mean_reward
         share = min(1.0, (self.untried_reward + _UNTRIED_REWARDS_AS_USUAL) / (due + _UNTRIED_REWARDS_AS_USUAL))
-        return share**3 * (1 - 1 / self.rarity(tuning)) * (1 - self.settled)
+        return share**3 * (1 - 1 / self.label_scale(tuning)) * (1 - self.history_weight)
 
     def dot_prior(self, tuning: Tuning) -> float:
         """The network predicts what is left after this weight on `query . item`, so it starts as a factorisation."""
         return self.mean_reward if tuning.inputs == "interactions" else 0.0
 
-    def rarity(self, tuning: Tuning) -> float:
+    def label_scale(self, tuning: Tuning) -> float:
         """How many labels tell as much as one would if rewards were common. Priors and memory count in this unit."""
         if not tuning.scale_bonus:
             return 1.0
-        return min(_MOST_RARITY, max(1.0, _COMMON_REWARD / max(self.mean_reward, 1e-9)))
+        return min(_MOST_LABEL_SCALE, max(1.0, _COMMON_REWARD / max(self.mean_reward, 1e-9)))

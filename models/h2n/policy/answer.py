@@ -89,17 +89,17 @@ def _figures(stages: Stages, query: Query, ranked: Sequence[Ranked], slate: list
     """A row counts with the first pass that scored it."""
     signals, kept, found = stages.snapshot.signals, stages.snapshot.totals.kept_per_showing, []
     for row in slate:
-        for scores, merits, _ in ranked:  # noqa: B007
+        for scores, final, _ in ranked:  # noqa: B007
             if (at := int(scores.rows.searchsorted(row))) < len(scores.rows) and scores.rows.item(at) == row:
                 break
         *of_history, _, share_kept = scores.matrix[at, signals.history_start - len(signals) - 2 :].tolist()
-        expected = min(1.0, max(0.0, merits.expected.item(at)))
-        if query.prior is None or merits.priors is None or merits.opinions is None:
+        expected = min(1.0, max(0.0, final.expected.item(at)))
+        if query.prior is None or final.priors is None or final.log_ratios is None:
             header = plain_header(expected * share_kept, round(log(share_kept, kept)))
         else:
             kind, anchor = query.prior.kind, query.prior.anchor
-            header = prior_header(expected, kind, merits.priors.item(at), merits.opinions.item(at), anchor)
-        found.append(_Figures(expected, merits.bonus.item(at), merits.score.item(at), header + of_history))
+            header = prior_header(expected, kind, final.priors.item(at), final.log_ratios.item(at), anchor)
+        found.append(_Figures(expected, final.bonus.item(at), final.score.item(at), header + of_history))
     return found
 
 
@@ -112,11 +112,11 @@ def _reasons(stages: Stages, query: Query, ranked: Ranked, slate: Slate) -> list
     def rescore(changed: Request) -> Array:
         prior = query.prior
         if prior is not None and changed.base_scores is None:
-            # The place and the yardstick stay, or the best item would score the same whatever was taken away.
+            # The place and the normaliser stay, or the best item would score the same whatever was taken away.
             found = find_prior(changed, query.pool, stages.history, proposes=False)
             prior = prior._replace(strengths=(lambda rows, _: 0 * rows) if found is None else found.strengths)
-        again = Query(changed, query.pool, len(rows), rows, stages.profile(changed), prior, ranked.merits.yardstick)
-        return rank([(stages, again)], lambda _: None)[0].merits.score.take(rows.searchsorted(slate.rows))
+        again = Query(changed, query.pool, len(rows), rows, stages.profile(changed), prior, ranked.final.normaliser)
+        return rank([(stages, again)], lambda _: None)[0].final.score.take(rows.searchsorted(slate.rows))
 
     found = explain(stages, query, slate.rows, rescore)
     factors = boost_factors(catalog, query.request, np.array(slate.rows))

@@ -28,8 +28,8 @@ from h2n.scoring.kernel.scorer import KernelScorer
 from h2n.scoring.loading import has_kernel
 from h2n.slate.capped_slate import CappedSlate
 from h2n.slate.caps import Tally, find_tally
+from h2n.slate.final_scores import final_scores
 from h2n.slate.fixed_order import FixedOrder
-from h2n.slate.merits import weigh
 from h2n.slate.pins import Pins, find_pins, settle_pins, with_pins
 from h2n.slate.slate import Drawn, Ranking, WithTrials, place_draw
 
@@ -178,10 +178,10 @@ class Policy:
         return [float(row == pins[slot]) if slot in pins else next(chances) for slot, row in enumerate(rows)]
 
     def _with_unscored(self, plan: _Plan, ranked: list[Ranked], rows: list[int]) -> list[Ranked]:
-        """Scores the drawn and pinned rows that every pass left out, by the yardstick of the others."""
+        """Scores the drawn and pinned rows that every pass left out, by the normaliser of the others."""
         first, *others = ranked
-        query = plan.queries[0]._replace(yardstick=first.merits.yardstick, is_filtered=False, is_traced=False)
-        others = [each._replace(merits=weigh(plan.stages.scorer, query, each.scores)) for each in others]
+        query = plan.queries[0]._replace(normaliser=first.final.normaliser, is_filtered=False, is_traced=False)
+        others = [each._replace(final=final_scores(plan.stages.scorer, query, each.scores)) for each in others]
         if unscored := sorted(row for row in rows if not any(row in each.scores.rows for each in ranked)):
             others += rank([(plan.stages, query._replace(k=len(unscored), rows=np.array(unscored)))], self._lap)
         return [first, *others]

@@ -11,7 +11,7 @@ from h2n.retrieval.candidates import Query, filtered
 from h2n.retrieval.prior import find_prior
 from h2n.runtime.arrays import Array
 from h2n.slate.caps import Tally
-from h2n.slate.merits import level_scores
+from h2n.slate.final_scores import level_scores
 from h2n.slate.ties import best_first, salt_of
 
 # A part of a pool is scored whole up to this size. A larger one that is boosted puts forward so many of its best.
@@ -42,7 +42,7 @@ def fill_under_caps(stages: Stages, query: Query, first: Ranked, tally: Tally, l
     """Takes the best that fit. While the slate is short, it searches again among all that still fit."""
     best: list[int] = []
     ranked, others = [first], query.pool.as_set
-    query = query._replace(yardstick=first.merits.yardstick)
+    query = query._replace(normaliser=first.final.normaliser)
     while True:
         best += tally.take(_in_order(query, ranked[-1]), query.k - len(best))
         others -= RowSet.of_rows(np.array(best, np.int64), others.room)
@@ -65,12 +65,12 @@ def _within(stages: Stages, query: Query, part: RowSet, k: int) -> Query:
 def _in_order(query: Query, ranked: Ranked) -> Array:
     rows = ranked.scores.rows
     tokens = query.pool.catalog.items.tokens.host[:, 0][rows]
-    ordered: Array = rows[best_first(level_scores(ranked.merits), tokens, salt_of(query.request))]
+    ordered: Array = rows[best_first(level_scores(ranked.final), tokens, salt_of(query.request))]
     return ordered
 
 
 def _by_score(rows: list[int], ranked: list[Ranked]) -> list[int]:
     """A later pass may have found a better item than an earlier one took. A row counts with its first score."""
     scored = np.concatenate([each.scores.rows for each in ranked])
-    level = level_scores(*(each.merits for each in ranked))
+    level = level_scores(*(each.final for each in ranked))
     return sorted(rows, key=lambda row: -level.item((scored == row).argmax()))

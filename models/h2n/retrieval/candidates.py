@@ -22,7 +22,7 @@ class Query(NamedTuple):
     profile: Profile | None = None  # the user's, if the model has a history
     prior: Prior | None = None
     # Of the request's first query, so that rows which are scored apart are on its scale.
-    yardstick: tuple[float, float] | None = None
+    normaliser: tuple[float, float] | None = None
     is_filtered: bool = False
     open_leaves: Array | None = None
     # Multiplies the number of nodes kept at each level.

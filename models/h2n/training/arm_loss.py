@@ -27,8 +27,8 @@ _MATURE_LABELS = 5000
 _LEAST_STEP_SHARE = 0.05
 _LEAST_RATE_SHARE = 0.3
 # The gaps between a user's best items are smaller than the noise of full steps on a few labels.
-_SETTLED_SLOWDOWN = 0.8
-_SETTLED_DECAY = 30
+_HISTORY_SLOWDOWN = 0.8
+_HISTORY_DECAY = 30
 # A product of two embeddings can run away under plain gradient steps.
 _LONGEST_MOVE = 0.05
 
@@ -85,11 +85,11 @@ class ArmLoss:
         *parts, signals, rewards, weights = send(arrays, self._device)
         contexts, items, inputs = Block(*parts[:3]), Block(*parts[3:]), self.inputs(tuning)
         steps, rate_share = len(rewards) // tuning.batch_size, max(_LEAST_RATE_SHARE, _youth(totals) ** 0.5)
-        rate_share *= 1 - _SETTLED_SLOWDOWN * totals.settled
+        rate_share *= 1 - _HISTORY_SLOWDOWN * totals.history_weight
         strength = tuning.width * tuning.ridge if tuning.weight_decay is None else tuning.weight_decay
         rate, penalty = (
             tuning.learning_rate * rate_share,
-            (strength + _SETTLED_DECAY * totals.settled) * totals.rarity(tuning) / known,
+            (strength + _HISTORY_DECAY * totals.history_weight) * totals.label_scale(tuning) / known,
         )
         if not isinstance(inputs, Interactions):
             x = inputs.arms(inputs.contexts(contexts), inputs.items(items)[:, None])[0][:, 0]

@@ -107,7 +107,7 @@ class Counts:
         self._items.decay(self._decay(float(credit.shares @ is_live), tuning), *ITEM_COUNTS)
         ids = examples.items.tokens[:, 0]
         votes = item_votes(
-            self._of_items(ids)[:, 0] + earlier_totals(ids, rewards, item_weights)[:, 0], totals.rarity(tuning)
+            self._of_items(ids)[:, 0] + earlier_totals(ids, rewards, item_weights)[:, 0], totals.label_scale(tuning)
         )
         sides = (
             (self._contexts, examples.contexts, credit.exposures, None),
@@ -177,4 +177,4 @@ class Counts:
     def _decay(self, count: float, tuning: Tuning) -> float:
         if tuning.half_life is None:
             return 1.0
-        return float(0.5 ** (count / (tuning.half_life * self.totals.rarity(tuning))))
+        return float(0.5 ** (count / (tuning.half_life * self.totals.label_scale(tuning))))

@@ -29,11 +29,11 @@ from h2n.training.category_losses import CategoryLosses
 from h2n.training.checking import check_terms, terms_of
 from h2n.training.counts import Counts, Credits
 from h2n.training.covariance import GradientSums
-from h2n.training.departures import Departures
 from h2n.training.embeddings import EmbeddingTable
 from h2n.training.ignored import Ignored, learn_fading
 from h2n.training.implicit import scale_implicit, with_negatives
 from h2n.training.replay import Examples, Replay
+from h2n.training.reranking import RerankingTotals
 from h2n.training.slot_effects import SlotEffects, controls_of
 from h2n.training.top_items import TopItems
 from h2n.training.warm_start import label_categories, warm_start
@@ -44,7 +44,7 @@ _RECENT_LABELS, _FEWEST_RECENT_LABELS = 2000, 500
 # The learner does not know which items have since been deleted.
 _SPARE_TOP_ITEMS = 8
 _RESUMED_CATEGORY_EXAMPLES = 1000
-_HITS_THAT_SETTLE_HALF = 100
+_HITS_FOR_HALF_WEIGHT = 100
 _QUIET_OUTPUT = 0.02
 
 
@@ -71,7 +71,7 @@ class Learner:
             EmbeddingTable(unnest("item", snapshot.arrays), 0.0, device),
         )
         self.counts = Counts(snapshot, *self.tables)
-        self.slot_effects, self.departures = SlotEffects(snapshot.arrays), Departures(snapshot.arrays)
+        self.slot_effects, self.reranking = SlotEffects(snapshot.arrays), RerankingTotals(snapshot.arrays)
         self.ignored = Ignored(snapshot.arrays)
         self.history = snapshot.history
         self.top_items = TopItems(snapshot.top_items)
@@ -125,7 +125,7 @@ class Learner:
         if labels:
             self.add(labels)
             tuning, totals = self.settings.tuning, self.counts.totals
-            latest = int(_RECENT_LABELS * totals.rarity(tuning))
+            latest = int(_RECENT_LABELS * totals.label_scale(tuning))
             if totals.outdated_labels:
                 latest = min(latest, max(totals.current_labels, _FEWEST_RECENT_LABELS))
             latest = max(latest, len(labels))
@@ -149,7 +149,7 @@ class Learner:
         totals, before = self.counts.totals, self.counts.signals
         counts_twice = history.is_fitted and not (self.history and self.history.is_fitted) and totals.implicit_labels
         self.history, self.counts.signals = history, before.with_history()
-        totals.settled = history.hits / (history.hits + _HITS_THAT_SETTLE_HALF)
+        totals.history_weight = history.hits / (history.hits + _HITS_FOR_HALF_WEIGHT)
         totals.affinity_unit = history.affinity_unit
         if added := len(self.counts.signals) - len(before):
             arrays = with_other_inputs(self._networks(), 0, added)
@@ -171,7 +171,7 @@ class Learner:
     @torch.no_grad()
     def snapshot(self, version: int) -> Snapshot:
         arrays = self._networks() | self.counts.export()
-        arrays |= self.slot_effects.export() | self.departures.export() | self.ignored.export()
+        arrays |= self.slot_effects.export() | self.reranking.export() | self.ignored.export()
         for side, table in zip(SIDES, self.tables, strict=True):
             arrays |= nest(side, table.export())
         check_finite(arrays)
@@ -291,7 +291,7 @@ class Learner:
             for place in np.unique(places[logged.kinds != NO_PRIOR]).tolist():
                 here, rows = places == place, self.settings.tuning.id_rows
                 own = Logged._make(column[here] for column in logged)
-                self.departures.add(place, ids[here], own, rewards[here], exposures[here], mean_reward, rows)
+                self.reranking.add(place, ids[here], own, rewards[here], exposures[here], mean_reward, rows)
 
     def _read(self, evidence: Sequence[Sequence[float]]) -> Logged:
         """What was chosen before the model took a history has zeros."""

@@ -23,8 +23,9 @@ def upgraded_model(document: dict[str, Any], arrays: dict[str, Array]) -> Stored
     if document["format"] == FORMAT:
         return document, arrays
     totals, names, arrays = document["totals"], document.get("signals", _COUNTED_SIGNALS), nothing_counted() | arrays
+    totals["history_weight"] = totals.pop("settled", 0.0)
     for side in ("context", "item"):
-        expected = totals.get("settled", 0) * totals["reward"] / totals["weight"]
+        expected = totals["history_weight"] * totals["reward"] / totals["weight"]
         arrays[f"{side}.recent_expected"] = arrays[f"{side}.recently_labelled"] * np.float32(expected)
     if len(names) > len(_COUNTED_SIGNALS):
         totals["slopes"] = 1.0, 1.0, 1.0

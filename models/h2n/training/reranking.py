@@ -1,12 +1,12 @@
-"""The learner's side of model/departures.py: sums over the labels of requests that brought a prior."""
+"""The learner's side of model/reranking.py: sums over the labels of requests that brought a prior."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from h2n.model.departures import PlaceSums, lift_keys, lifts
 from h2n.model.logged import Logged
 from h2n.model.parameters import ANCHORS_PER_ROW, MOST_PLACES
+from h2n.model.reranking import PlaceSums, lift_keys, lifts
 from h2n.runtime.arrays import Array, nest, unnest
 from h2n.training.keyed_totals import KeyedTotals
 
@@ -15,7 +15,7 @@ _PLACE_HALF_LIFE = 1000
 _LIFT_MEMORY = 200
 
 
-class Departures:
+class RerankingTotals:
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         # The place that was longest without a label comes first.
         self._sums = dict(zip(arrays["places.keys"].tolist(), arrays["places.sums"], strict=True))
@@ -28,11 +28,11 @@ class Departures:
     ) -> None:
         """The labels of one place. `rows` is the size of an id table, which bounds these tables too."""
         before = PlaceSums(*self._sums.pop(place, ()))
-        rate, keys, opinions = before.rate(mean_reward), lift_keys(place, logged.anchors, ids), logged.opinions
+        rate, keys, log_ratios = before.rate(mean_reward), lift_keys(place, logged.anchors, ids), logged.log_ratios
         weights = exposures * logged.priors * lifts(self._of_items.arrays, self._of_anchors.arrays, keys, rate)[0]
-        due = exposures * logged.priors * np.exp(before.trust * opinions)
+        due = exposures * logged.priors * np.exp(before.model_weight * log_ratios)
         added = PlaceSums(
-            *np.sum([due, rewards, rewards * opinions, weights, weights * opinions, weights * opinions**2], 1)
+            *np.sum([due, rewards, rewards * log_ratios, weights, weights * log_ratios, weights * log_ratios**2], 1)
         )
         self._sums[place] = np.array(before) * 0.5 ** (added.rewards / _PLACE_HALF_LIFE) + added
         if len(self._sums) > MOST_PLACES:

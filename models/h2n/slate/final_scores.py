@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from h2n.encoding.tokens import place_token
-from h2n.model.departures import lift_keys, lifts, sums_of
 from h2n.model.fading import faded
+from h2n.model.reranking import lift_keys, lifts, sums_of
 from h2n.retrieval.candidates import Query
 from h2n.retrieval.prior import Prior
 from h2n.runtime.arrays import Array, unnest
@@ -17,7 +17,7 @@ from h2n.slate.ties import levelled
 # An item that the prior knows nothing for has a twentieth of the favourite's, so rewards can still raise it.
 _LEAST_STRENGTH = 1 / 400
 _FAVOURITES = 20
-# Among such items the model's opinion decides, by less than any other difference.
+# Among such items the arm network decides, by less than any other difference.
 _TIE_BREAK = 1e-3
 # The bonus is this many standard deviations of the lift for each unit of `alpha`: two by default.
 _DEVIATIONS_PER_ALPHA = 2 / 0.15
@@ -25,39 +25,39 @@ _DEVIATIONS_PER_ALPHA = 2 / 0.15
 _NEARLY_NOTHING = 1e-12
 
 
-class Yardstick(NamedTuple):
+class Normaliser(NamedTuple):
     """Of a request's candidates: the greatest strength, and the mean log reward that the model gives the favourites."""
 
     strength: float
-    opinion: float
+    log_ratio: float
 
 
-class Merits(NamedTuple):
-    """For each arm. The three after `score` are for a request with a prior; model/departures.py explains them."""
+class FinalScores(NamedTuple):
+    """For each arm. The three after `score` are for a request with a prior; model/reranking.py explains them."""
 
     expected: Array
     bonus: Array
     score: Array
     priors: Array | None = None
-    opinions: Array | None = None
-    yardstick: Yardstick | None = None
+    log_ratios: Array | None = None
+    normaliser: Normaliser | None = None
     # For a request with boosts: what they multiplied each score by, and the score before that.
     factors: Array | None = None
     unboosted: Array | None = None
 
 
-def weigh(scorer: Scorer, query: Query, scores: Scores) -> Merits:
-    merits = (
+def final_scores(scorer: Scorer, query: Query, scores: Scores) -> FinalScores:
+    final = (
         _from_model(scorer, query, scores) if query.prior is None else _from_prior(scorer, query, query.prior, scores)
     )
     if query.last is not None:
-        merits = merits._replace(score=_below_the_others(merits.score, np.isin(scores.rows, query.last), query))
+        final = final._replace(score=_below_the_others(final.score, np.isin(scores.rows, query.last), query))
     if (factors := boost_factors(query.pool.catalog, query.request, scores.rows)) is None:
-        return merits
-    return merits._replace(score=boosted(merits.score, factors), factors=factors, unboosted=merits.score)
+        return final
+    return final._replace(score=boosted(final.score, factors), factors=factors, unboosted=final.score)
 
 
-def level_scores(*parts: Merits) -> Array:
+def level_scores(*parts: FinalScores) -> Array:
     """For the arms of one request's passes, numbers in the order of their scores that are equal where those tie."""
     scores = np.concatenate([each.score if each.unboosted is None else each.unboosted for each in parts])
     # A prior's scores are products, and may all be tiny, so they tie only by their ratio.
@@ -76,32 +76,32 @@ def _below_the_others(scores: Array, is_last: Array, query: Query) -> Array:
     )
 
 
-def _from_model(scorer: Scorer, query: Query, scores: Scores) -> Merits:
+def _from_model(scorer: Scorer, query: Query, scores: Scores) -> FinalScores:
     score = scores.expected + scores.bonus if scorer.settings.tuning.exploit else scores.bonus
     if query.request.user_id is not None:
         score = faded(score, scores.matrix[:, -1])
-    return Merits(scores.expected, scores.bonus, score)
+    return FinalScores(scores.expected, scores.bonus, score)
 
 
-def _from_prior(scorer: Scorer, query: Query, prior: Prior, scores: Scores) -> Merits:
+def _from_prior(scorer: Scorer, query: Query, prior: Prior, scores: Scores) -> FinalScores:
     arrays, mean_reward = scorer.snapshot.arrays, scorer.snapshot.totals.mean_reward
     strengths = prior.strengths(scores.rows, scores.matrix).astype(np.float64)
-    opinions = np.log(scores.expected.clip(0, 1).astype(np.float64) + mean_reward + 1e-6)
-    if query.yardstick is None:
+    log_ratios = np.log(scores.expected.clip(0, 1).astype(np.float64) + mean_reward + 1e-6)
+    if query.normaliser is None:
         favourites = np.argsort(-strengths, kind="stable")[:_FAVOURITES]
-        yardstick = Yardstick(float(strengths[favourites[0]]) or 1.0, float(opinions[favourites].mean()))
+        normaliser = Normaliser(float(strengths[favourites[0]]) or 1.0, float(log_ratios[favourites].mean()))
     else:
-        yardstick = Yardstick(*query.yardstick)
-    opinions -= yardstick.opinion
+        normaliser = Normaliser(*query.normaliser)
+    log_ratios -= normaliser.log_ratio
     # The root, since a showing's chance to pay differs less between items than their strengths do.
-    priors = np.sqrt(strengths / yardstick.strength + _LEAST_STRENGTH)
-    priors *= 1 - (strengths == 0) * _TIE_BREAK / (1 + np.exp(opinions))
+    priors = np.sqrt(strengths / normaliser.strength + _LEAST_STRENGTH)
+    priors *= 1 - (strengths == 0) * _TIE_BREAK / (1 + np.exp(log_ratios))
 
     place, ids = place_token(query.request.placement, prior.kind), scorer.catalog.items.tokens.host[:, 0][scores.rows]
     sums = sums_of(unnest("places", arrays), place)
     rate, keys = sums.rate(mean_reward), lift_keys(place, np.array([prior.anchor]), ids)
     lift, deviation = lifts(unnest("lifts", arrays), unnest("anchors", arrays), keys, rate)
-    expected = rate * priors * np.exp(sums.trust * opinions) * lift
+    expected = rate * priors * np.exp(sums.model_weight * log_ratios) * lift
     # In proportion to the expected reward, so that until rewards differ it changes no order.
     bonus = expected * deviation * _DEVIATIONS_PER_ALPHA * scorer.settings.bonus_weight
-    return Merits(expected, bonus, expected + bonus, priors, opinions, yardstick)
+    return FinalScores(expected, bonus, expected + bonus, priors, log_ratios, normaliser)

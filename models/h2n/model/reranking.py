@@ -1,10 +1,10 @@
-"""How far rewards justify departing from a prior that a request brought: the caller's scores, or its seeds' items.
+"""Reranking a prior that a request brought: the caller's scores, or what goes with its seeds.
 
-    expected reward = the place's rate * prior * exp(trust * opinion) * lift
+    expected reward = the place's rate * prior * exp(model weight * log ratio) * lift
 
 A *place* is a placement with a kind of prior. Only its own rewards count, so whatever the model has learned elsewhere,
-a place starts in the prior's order. The *opinion* is the arm network's, as the log of an item's expected reward over
-that of the prior's favourites, and *trust* is how well it has foretold the place's rewards. The *lift* is an item's
+a place starts in the prior's order. The *log ratio* compares the arm network's reward for an item with that for the
+prior's favourites, and the *model weight* is how well it has foretold the place's rewards. The *lift* is an item's
 rewards over those expected: in the place, and within that for one *anchor*, which stands for the seeds or the query.
 """
 
@@ -21,7 +21,7 @@ from h2n.runtime.arrays import Array
 _RATE_REWARDS = 3.0
 _ITEM_REWARDS = 10.0
 _ANCHOR_REWARDS = 3.0
-# Trust is what remains of its estimate after this many standard errors.
+# The model weight is what remains of its estimate after this many standard errors.
 _DOUBT = 2.0
 _MOST_TRUST = 1.5
 
@@ -31,23 +31,23 @@ class PlaceSums(NamedTuple):
 
     due: float = 0.0
     rewards: float = 0.0
-    rewarded_opinion: float = 0.0
-    # With lifts and without trust: the weight, the sum and the sum of squares of opinions.
+    rewarded_log_ratio: float = 0.0
+    # With lifts and without the model: the weight, the sum and the sum of squares of log ratios.
     weight: float = 0.0
-    opinion: float = 0.0
-    opinion_squares: float = 0.0
+    log_ratio: float = 0.0
+    log_ratio_squares: float = 0.0
 
     def rate(self, mean_reward: float) -> float:
         return (self.rewards + _RATE_REWARDS) / (self.due + _RATE_REWARDS / max(mean_reward, 1e-6))
 
     @property
-    def trust(self) -> float:
-        """If rewards go as exp(trust * opinion), they shift the mean opinion by trust times its variance."""
+    def model_weight(self) -> float:
+        """Rewards that go as exp(weight * log ratio) shift the mean log ratio by that weight times its variance."""
         if not self.rewards or not self.weight:
             return 0.0
-        mean = self.opinion / self.weight
-        information = 1 + self.rewards * max(0.0, self.opinion_squares / self.weight - mean**2)
-        estimate = (self.rewarded_opinion - self.rewards * mean) / information
+        mean = self.log_ratio / self.weight
+        information = 1 + self.rewards * max(0.0, self.log_ratio_squares / self.weight - mean**2)
+        estimate = (self.rewarded_log_ratio - self.rewards * mean) / information
         return min(_MOST_TRUST, max(0.0, estimate - _DOUBT / math.sqrt(information)))
 
 

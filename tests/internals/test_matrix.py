@@ -1,0 +1,92 @@
+"""The compiled features equal their plain statements."""
+
+from collections import defaultdict
+from random import Random
+
+import numpy as np
+import pytest
+
+from h2n import Bandit, Item
+from h2n.features.matrix import describe, value_of
+from h2n.history.activity import HALF_LIVES
+from h2n.history.clock import Clock
+from h2n.history.view import HistoryView
+from h2n.model.logged import read_logged
+from h2n.storage.upgrade.rounds import logged_row
+
+DAY, START, ITEMS, USERS = 86_400, 1_600_000_000, 12, 25
+# Compiled code takes powers of two along straight lines, which errs by up to 6%.
+ROUGHLY = {"rel": 0.13, "abs": 1e-3}
+
+
+@pytest.fixture(scope="module")
+def log():
+    """(user, item, time), oldest first. Nobody takes anything twice."""
+    random = Random(0)
+    pairs = random.sample([(user, item) for user in range(USERS) for item in range(ITEMS)], 150)
+    return [(*pair, START + 1000 * n) for n, pair in enumerate(pairs)]
+
+
+def features(log, user, now, built_from):
+    bandit = Bandit(seed=0, device="cpu")
+    bandit.upsert(map(Item, range(ITEMS)))
+    for part in (log[:built_from], log[built_from:]):
+        bandit.record({"user_id": u, "item_id": item, "time": time, "type": "purchase"} for u, item, time in part)
+        bandit._state.rebuild_at = np.inf, np.inf
+    state, catalog = bandit._state, bandit._state.catalog.view()
+    own, history = state.histories.get(str(user)), state.snapshot.history
+    view = HistoryView(history.neighbours, history.activity, catalog)
+    profile = view.of_user(own["id"], own["token"], own["weight"], own["time"], now)
+    matrix = describe(profile, catalog.items.rows(map(str, range(ITEMS))))
+    return lambda name: value_of(matrix, name)
+
+
+@pytest.mark.parametrize("built_from", [3, 150])
+def test_pulses_are_each_items_share_of_users_that_fade_with_time(log, built_from):
+    now = log[-1][2] + 200
+    feature = features(log, "stranger", now, built_from)
+    for name, half_life in (*list(HALF_LIVES.items())[1:], ("ever", np.inf)):
+        pulses = np.bincount([item for _, item, _ in log], [0.5 ** ((now - time) / half_life) for *_, time in log])
+        assert feature(f"share_strong_{name}") == pytest.approx(pulses / (pulses.sum() + 5), rel=0.25, abs=1e-3)
+    assert not feature("share_weak_ever").any()
+
+
+@pytest.mark.parametrize("built_from", [3, 150])
+def test_recent_links_are_what_the_takers_of_an_item_took_around_it(log, built_from):
+    histories = defaultdict(list)
+    for user, item, _ in log:
+        histories[user].append(item)
+    takers = [own for own in histories.values() if histories[0][-1] in own]
+    following, near = np.zeros(ITEMS), np.zeros(ITEMS)
+    for own in takers:
+        at = own.index(histories[0][-1])
+        following[own[at + 1 : at + 2]] += 1
+        for others in (own[at + 1 : at + 7], own[:at][::-1][:5]):
+            near[others] += 1 / np.arange(1, len(others) + 1)
+    feature = features(log, 0, log[-1][2], built_from)
+    assert feature("recent_next") == pytest.approx(following / (len(takers) + 5), **ROUGHLY)
+    assert feature("recent_near_last") == pytest.approx(near / (len(takers) + 5), **ROUGHLY)
+
+
+def test_a_users_own_counts_fade_and_their_visits_end_at_pauses(log):
+    now = log[-1][2]
+    own = [("u", 1, now - 80_000), ("u", 1, now - 40_000), ("u", 2, now - 39_990), ("u", 1, now - 600)]
+    feature = features(sorted(log + own, key=lambda each: each[2]), "u", now, 154)
+    assert feature("own_count")[:4] == pytest.approx([0, 3, 1, 0])
+    faded = sum(0.5 ** ((now - time) / 1800) for _, item, time in own if item == 1)
+    assert feature("own_count_within_30m")[1] == pytest.approx(faded, **ROUGHLY)
+    assert [feature(f"user_{name}")[0] for name in ("events", "items", "visits", "events_of_visit")] == [4, 2, 3, 1]
+
+
+def test_a_pause_counts_as_a_day_at_most():
+    clock, times = Clock(), START + np.array([0, 10, 20, 50 * DAY, 50 * DAY + 10, 50 * DAY + 20.0])
+    clock.advance(times, np.arange(1, 7))
+    assert clock.ages(times[[0, 3]], times[-1]).tolist() == [DAY + 40, 20]
+    assert clock.ages(times[[0, 3]], times[-1] + 900 * DAY) == pytest.approx([2 * DAY + 40, DAY + 20], abs=10)
+
+
+def test_a_round_that_an_earlier_release_logged_keeps_its_header_and_affinity():
+    signals = [0.25, -0.5, 0.125, *[0.0] * 15, 0.15 * np.log(4), 0.0, 0.0]
+    logged = read_logged([logged_row([-1, 0.5, *signals]), logged_row(signals)], 4)
+    assert logged.expected.tolist() == [0.5, 0]
+    assert logged.history == pytest.approx(np.array([[0.25, -0.5, 0.125, 0.02]] * 2))
