@@ -184,6 +184,7 @@ def _shares_of_affinity(history: HistoryModel, matrix: Array, tokens: Array) -> 
     usual, steady = matrix.copy(), matrix.copy()
     usual[:, sales] = (usual[:, sales] - np.log2((activity.takers(tokens) + 1) / (takers.mean() + 1))[:, None]).clip(0)
     steady[:, shares] = np.minimum(matrix[:, shares], matrix[:, shares[:, -1:]])
+    steady[:, NAMES.index("surge")] = 0
     is_rising = (matrix[:, shares] - steady[:, shares]).max(axis=(1, 2)) >= _RISING_DOUBLINGS
     is_rising &= activity.takers(tokens) >= _FEWEST_RISING_USERS
     own = np.maximum(affinity(matrix), 1e-12)
