@@ -104,7 +104,7 @@ def give_history(bandit, users, each, most_items=20_000):
         targets = random.integers(len(ids), size=count * len(ids), dtype=np.int32)
         return Links(count * np.arange(len(ids) + 1), targets, random.random(len(targets), np.float32) / 20)
 
-    tokens, figures = np.array(list(map(id_token, ids))), 50 * random.random((len(ids) + 1, 3), np.float32) ** 4
+    tokens, figures = np.array(list(map(id_token, ids))), 50 * random.random((len(ids) + 1, 4), np.float32) ** 4
     neighbours = NO_NEIGHBOURS._replace(
         ids=ids, tokens=tokens, figures=figures, similar=links(), follows=links(), together=Links.empty(len(ids))
     )

@@ -65,6 +65,12 @@ def liking(pair: Pair) -> float:
     return f32(_figure(pair, 2))
 
 
+@feature(scale=20)
+def retaking(pair: Pair) -> float:
+    """Milk is bought again, and a mop is not."""
+    return _figure(pair, 3)
+
+
 @feature()
 def youth(pair: Pair) -> float:
     """The younger, the higher. It is 0 for an item with no date and no events."""

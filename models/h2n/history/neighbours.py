@@ -32,8 +32,8 @@ class Neighbours(NamedTuple):
 
     ids: Sequence[str]
     tokens: Array
-    # For each, the number of users who took it, that number with old events discounted, and their mean weight. A last
-    # row of zeros stands for all other items.
+    # For each, the number of users who took it, that number with old events discounted, their mean weight, and the
+    # share of them who took it again. A last row of zeros stands for all other items.
     figures: Array
     similar: Links
     follows: Links
@@ -45,7 +45,7 @@ class Neighbours(NamedTuple):
 
 _NO_TOKENS, _NO_LINKS = np.zeros(0, np.int64), Links.empty(0)
 NO_NEIGHBOURS = Neighbours(
-    [], _NO_TOKENS, np.zeros((1, 3), np.float32), _NO_LINKS, _NO_LINKS, _NO_LINKS, _NO_TOKENS, _NO_LINKS
+    [], _NO_TOKENS, np.zeros((1, 4), np.float32), _NO_LINKS, _NO_LINKS, _NO_LINKS, _NO_TOKENS, _NO_LINKS
 )
 
 
@@ -60,11 +60,15 @@ def build_neighbours(log: Log, catalog: CatalogView | None = None) -> Neighbours
         return NO_NEIGHBOURS
     users, (_, ids, tokens, weights, times, baskets) = log.user_numbers().astype(np.int32), log
     distinct, first, owners = np.unique(tokens, return_index=True, return_inverse=True)
-    _, tastes, is_last = log.tastes()
+    before, tastes, is_last = log.tastes()
     count, last = len(distinct), np.flatnonzero(is_last)
     order = np.argsort(-np.bincount(owners[last], tastes[last] > 0), kind="stable")
     items: Array = np.argsort(order).astype(np.int32)[owners]
-    liking = np.bincount(items[last], tastes[last]) / (np.bincount(items[last]) + POPULARITY_OFFSET)
+    takers, is_again = (
+        np.bincount(items[last]) + POPULARITY_OFFSET,
+        (before[last] > 0) & (weights[last] >= before[last]),
+    )
+    liking, retaking = (np.bincount(items[last], each) / takers for each in (tastes[last], is_again))
     item_ids = ids[first[order]].tolist()
     together, categories, lifts = Links.empty(count), NO_NEIGHBOURS.categories, _NO_LINKS
     if catalog is not None and (bought := (weights > 0) & (tastes > 0)).any():
@@ -79,7 +83,7 @@ def build_neighbours(log: Log, catalog: CatalogView | None = None) -> Neighbours
     worth = (weights / weights.max(initial=1e-9)) ** 2
     recent = np.bincount(items, worth * 0.5 ** (ages / RECENT_HALF_LIFE), count)
     taken = sparse.csr_array((weights, (users, items)), (users.max(initial=0) + 1, count))
-    figures = np.pad(np.column_stack([popularity, recent, liking]).astype(np.float32), ((0, 1), (0, 0)))
+    figures = np.pad(np.column_stack([popularity, recent, liking, retaking]).astype(np.float32), ((0, 1), (0, 0)))
     similar, follows = _similar(taken), _follows(users, items, worth, popularity)
     return Neighbours(item_ids, distinct[order], figures, similar, follows, together, categories, lifts)
 

@@ -22,7 +22,7 @@ from h2n.training.examples import Examples, replay
 
 # With the two units that carry the linear term, they fill whole vectors.
 WIDTH = 30
-BATCH, MOST_STEPS, FEWEST_STEPS, EPOCHS = 64, 1500, 50, 12
+BATCH, MOST_STEPS, FEWEST_STEPS, EPOCHS = 64, 2500, 50, 12
 RATE = 0.02
 # The pull toward the prior weights, in examples.
 RIDGE = 3.0

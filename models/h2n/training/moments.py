@@ -17,10 +17,10 @@ from h2n.history.view import USUAL_SEEDS
 from h2n.runtime.arrays import Array
 
 # The share of the log that is replayed is as small as still holds so many steps, within these bounds.
-REPLAYED_STEPS, REPLAYED_SHARES = 3000, (0.12, 0.4)
-MOST_MOMENTS = 6000
+REPLAYED_STEPS, REPLAYED_SHARES = 6000, (0.12, 0.4)
+MOST_MOMENTS = 10_000
 # A visitor with no strong event, or with one event, may be a crawler. They count only while the others are too few.
-DOUBTFUL_WEIGHT = 0.1
+DOUBTFUL_WEIGHT, ENOUGH_STEPS = 0.1, 3000
 # Of the moments, so many are also put as if by a newcomer, after a long pause, and with seeds of each kind.
 NEWCOMER_SHARE, PAUSED_SHARE, SEEDED_SHARE = 0.1, 0.35, 0.2
 # In this share of those pauses, nothing happened that the log has missed.
@@ -60,7 +60,7 @@ def plan_replay(log: Log, order: Array, random: np.random.Generator) -> Plan:
     worth = np.maximum.reduceat(log.weights.clip(0), steps[:-1]).astype(np.float64) ** 2
     for is_sure in (np.maximum.reduceat(log.weights, bounds[:-1]) >= STRONG_WEIGHT, np.diff(bounds) > 1):
         is_doubtful = ~is_sure[users[steps[:-1]]]
-        worth[is_doubtful] *= DOUBTFUL_WEIGHT * max(0, 1 - np.count_nonzero(worth[~is_doubtful]) / REPLAYED_STEPS)
+        worth[is_doubtful] *= DOUBTFUL_WEIGHT * max(0, 1 - np.count_nonzero(worth[~is_doubtful]) / ENOUGH_STEPS)
     worth /= worth.max() or 1
     by_time, share = np.argsort(positions[steps[:-1]]), np.clip(REPLAYED_STEPS / (worth.sum() + 1), *REPLAYED_SHARES)
     late = by_time[(worth[by_time].cumsum() > (1 - share) * worth.sum()) & (worth[by_time] > 0)]

@@ -49,7 +49,7 @@ def upgraded_history(document: dict[str, Any], arrays: dict[str, Array]) -> Stor
     of_baskets = nest("together", Links.empty(len(ids))._asdict()) | nest("category_lifts", Links.empty(0)._asdict())
     arrays = of_baskets | {"categories": np.zeros(0, np.int64)} | arrays
     arrays = {name: array for name, array in arrays.items() if not name.startswith("network.")}
-    arrays["figures"] = np.pad(arrays["figures"].T, ((0, 1), (0, 0))).copy()
+    arrays["figures"] = np.pad(arrays["figures"].T, ((0, 1), (0, 1))).copy()
     arrays |= nest("network", prior_weights()) | nest("activity", activity.tables._asdict())
     arrays |= {"clock.pauses": np.zeros(0), "clock.skipped": np.zeros(0)}
     return document | {
