@@ -157,7 +157,7 @@ class State:
         ):
             return False
         self.rebuild_at = histories.added + _NEW_SHARE * histories.size, 2 * items
-        model = fit_history(histories.of_user, self.catalog.view(), time.time(), self.learner.random)
+        model = fit_history(Log.of(histories.of_user), self.catalog.view(), time.time(), self.learner.random)
         if is_used := model.is_worth_using(has_events=self.has_events, has_forerunner=self.learner.history is not None):
             self.learner.use_history(model)
         return is_used

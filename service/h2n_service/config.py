@@ -17,6 +17,7 @@ MIB = 1 << 20
 _ORIGIN = re.compile(r"https?://(\*\.)?[a-z0-9-]+(\.[a-z0-9-]+)*(:[0-9]{1,5})?")
 _HOST = re.compile(r"\*|[a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\]")
 _MOST_LISTED = 50
+_BANDITS_PER_POLL, _LONGEST_POLL_SECONDS = 40, 0.5
 
 
 class Config(BaseSettings):
@@ -80,6 +81,10 @@ class Config(BaseSettings):
     @classmethod
     def _split_hosts(cls, given: str | tuple[str, ...]) -> tuple[str, ...]:
         return _listed(given, "hosts", _HOST, "a host without a scheme or a port, such as h2n.example.com")
+
+    def poll_seconds_for(self, bandits: int) -> float:
+        """A poll reads every bandit's row, so many are read less often. Idle ones then cost next to nothing."""
+        return max(self.poll_seconds, min(self.poll_seconds * bandits / _BANDITS_PER_POLL, _LONGEST_POLL_SECONDS))
 
     @cached_property
     def limits(self) -> Limits:

@@ -50,6 +50,7 @@ CACHE_REFUSALS = Counter("h2n_cache_refused_writes_total", "Writes that Redis re
 MODEL_VERSION = Gauge("h2n_model_version", "The model version that this replica serves.", ["bandit"])
 MODEL_AGE = Gauge("h2n_model_age_seconds", "Age of the model that this replica serves.", ["bandit"])
 MODELS_REJECTED = Counter("h2n_rejected_models_total", "Stored models not served because damaged.", ["bandit"])
+EVENTS_LAG = Gauge("h2n_events_lag_seconds", "How far the pulses and recent links are behind the stored events.")
 CATALOG_ITEMS = Gauge("h2n_catalog_items", "Items eligible on this replica.", ["bandit"])
 
 NEWEST_MODEL_VERSION = Gauge("h2n_newest_model_version", "The newest published model version.", ["bandit"])
@@ -63,6 +64,7 @@ EVENTS_COLLAPSED = Gauge("h2n_events_collapsed", "1 while far fewer events arriv
 TRAINER_UP = Gauge("h2n_trainer_up", "1 while some trainer holds the bandit's lease.", ["bandit"])
 BUILD_FAILED = Gauge("h2n_neighbours_failed", "1 if the last build of the neighbours failed.", ["bandit"])
 BUILD_SECONDS = Gauge("h2n_neighbours_build_seconds", "How long the last build took.", ["bandit"])
+LEFT_OUT = Gauge("h2n_neighbours_left_out_events", "Events that the last build had no room for.", ["bandit"])
 EVENTS_SINCE_BUILD = Gauge("h2n_neighbours_new_events", "Events stored since the last build began.", ["bandit"])
 
 # Over a server's workers, these gauges add up or give their least value, and all others their greatest. So an alert
@@ -83,7 +85,7 @@ WORKER_DEATHS = Counter("h2n_worker_deaths_total", "Workers that died or could n
 TRAINER = CollectorRegistry()
 ProcessCollector(registry=TRAINER)
 TRAINER.register(DATABASE_ERRORS)
-LEASES = Gauge("h2n_trainer_leases", "Bandits that this trainer leads; 0 on a standby.", registry=TRAINER)
+LEASES = Gauge("h2n_trainer_leases", "Bandits that this trainer leads.", registry=TRAINER)
 TRAINER_SECONDS = Histogram(
     "h2n_trainer_step_seconds", "Time for one step.", ["step"], buckets=(*SECONDS[3:], 60, 600), registry=TRAINER
 )
@@ -100,7 +102,7 @@ def forget_bandit(name: str) -> None:
     """Drops a deleted bandit's gauges, which would otherwise keep their last values and hold alerts open."""
     served = (MODEL_VERSION, MODEL_AGE, CATALOG_ITEMS, NEWEST_MODEL_VERSION, MODEL_PINNED)
     trained = (TRAINING_LAG, LIVE_LAG, LABELS_LEARNED, TRAINING_FAILURES, TRAINER_UP)
-    built = (BUILD_FAILED, BUILD_SECONDS, EVENTS_SINCE_BUILD)
+    built = (BUILD_FAILED, BUILD_SECONDS, LEFT_OUT, EVENTS_SINCE_BUILD)
     for gauge in (*served, *trained, *built, REWARDS_COLLAPSED, EVENTS_COLLAPSED):
         with suppress(KeyError):
             gauge.remove(name)

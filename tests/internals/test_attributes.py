@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from h2n import Item
+from h2n import Bandit, Item
 from h2n.catalog import Catalog, key_column
 from h2n.catalog.row_set import room_for
 from h2n.runtime.device import CPU
@@ -88,3 +88,13 @@ def test_binned_numbers_compare_as_plain_ones_also_after_they_drift(monkeypatch,
                 if type(v) in (int, float) and key_column._COMPARISONS[comparison](v, bound)
             ]
             assert column.compared(comparison, bound, room_for(len(values))).rows().tolist() == plain
+
+
+def test_filters_on_a_thousand_keys_leave_few_columns_and_the_one_in_use():
+    bandit = Bandit(seed=0, device="cpu")
+    bandit.upsert(Item(n, attributes={f"key {n}": n, "stock": 1}) for n in range(1000))
+    columns = bandit._state.catalog.store.attributes
+    for n in range(1000):
+        assert bandit.recommend(where={f"key {n}": n, "stock": 1}).items[0].id == str(n)
+    assert len(columns._columns) < 100
+    assert not columns.lacks_columns(["stock"])

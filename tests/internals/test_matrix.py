@@ -5,11 +5,18 @@ from random import Random
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from h2n import Bandit, Item
+from h2n.encoding.tokens import id_token
 from h2n.features.matrix import describe, value_of
-from h2n.history.activity import HALF_LIVES
+from h2n.history.activity import HALF_LIVES, ITEMS_PREVIOUS, LAST_TIME, NOW, PULSES, RATES, SECOND, Activity
 from h2n.history.clock import Clock
+from h2n.history.events import Event
+from h2n.history.log import Log
+from h2n.history.names import erase_users
+from h2n.history.store import Histories
 from h2n.history.view import HistoryView
 from h2n.model.logged import read_logged
 from h2n.storage.upgrade.rounds import logged_row
@@ -90,3 +97,34 @@ def test_a_round_that_an_earlier_release_logged_keeps_its_header_and_affinity():
     logged = read_logged([logged_row([-1, 0.5, *signals]), logged_row(signals)], 4)
     assert logged.expected.tolist() == [0.5, 0]
     assert logged.history == pytest.approx(np.array([[0.25, -0.5, 0.125, 0.02]] * 2))
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 3), st.sampled_from([0.3, 1.0])), min_size=1, max_size=30))
+def test_erasing_a_user_leaves_the_pulses_and_links_of_a_log_without_them(steps):
+    def activity_of(is_kept):
+        # Two users who are never erased move the clock alike in both logs.
+        events = [(user, item, weight, n) for n, (user, item, weight) in enumerate(steps) if is_kept(user)]
+        events += [(user, 9, 1.0, n + (user - 10.5) / 100) for n in range(-1, len(steps)) for user in (10, 11)]
+        histories, activity = Histories(), Activity.of_items([], np.zeros(0, np.int64), 0)
+        histories.add(Event(str(user), str(item), weight, START + 100 * n) for user, item, weight, n in events)
+        activity.add(Log.of(histories.of_user), np.inf)
+        return activity
+
+    def contents(activity):
+        tables, chains = activity.tables, []
+        items = activity.numbers(np.array([id_token(str(item)) for item in range(4)]))
+        for position in tables.last_events[items]:
+            chains.append([])
+            while position:
+                chains[-1].append(tables.events[position, SECOND])
+                position = tables.events[position, ITEMS_PREVIOUS]
+        idle = tables.state[NOW] - tables.pulses[items, LAST_TIME]
+        return tables.pulses[items, :PULSES] * np.tile(np.exp2(-idle[:, None] * RATES), 3), tables.totals, chains
+
+    erased = activity_of(lambda _: True)
+    erase_users(erased, np.array([id_token("0")]))
+    (*figures, chains), (*expected, expected_chains) = contents(erased), contents(activity_of(bool))
+    assert chains == expected_chains
+    for found, wanted in zip(figures, expected, strict=True):
+        assert found == pytest.approx(wanted, rel=0.03, abs=0.03)

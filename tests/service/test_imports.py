@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import func, select
 
 from h2n_service.domain.imports import hash_keys
-from h2n_service.storage import bandits, history, import_retention, imported_rows, tables
+from h2n_service.storage import bandits, import_retention, imported_rows, tables
 from tests.internals.probes import (
     open_model,
 )
@@ -140,19 +140,6 @@ def test_a_large_import_leaves_the_histories_a_page_at_a_time(new_bandit, server
         steps = iter(partial(database.write, import_retention.prune, state), False)
         left = [stored(server, api, "events", "imports") for _ in steps]
     assert left == [[5, 1], [3, 1], [1, 1], [0, 0]]
-
-
-def test_a_build_reads_the_entries_stored_last_of_either_kind(new_bandit, server):
-    api = new_bandit()
-    for user in "abcd":
-        if user in "ac":
-            post(api, *(row(f"{user}{n}", user_id=user) for n in range(3)))
-        else:
-            api.record([{"user_id": user, "item_id": "a", "type": "view"}] * 3)
-    with database_of(server) as database:
-        state = database.read(bandits.read, database.read(bandits.find, api.name))
-        users = ["".join(each[0] for each in history.read_everyone(database, state, most)) for most in (2, 5, 8, 20)]
-    assert users == ["d", "cd", "bcd", "abcd"]
 
 
 def test_columns_of_events_count_once_beside_single_events(new_bandit):

@@ -328,6 +328,7 @@ def test_items_loaded_at_start_up_are_not_newcomers_but_the_next_one_is(database
 
 
 def test_pruning_keeps_the_pinned_and_the_newest_models(replica, database, api, state, trainer, monkeypatch):
+    monkeypatch.setattr("h2n_service.training.publishing._MOST_CHANGES", 0)  # so that no version needs another
     for _ in range(6):
         api.recommend()
         trainer.learn(state())

@@ -1,6 +1,7 @@
 """Items' attributes by row, and a column for each key that a rule has used."""
 
 import marshal
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy, deepcopy
@@ -14,6 +15,8 @@ from h2n.runtime.pacing import paced
 
 Fields = Mapping[str, Any]
 _PAGE = 4096
+# Of the columns that no rule is using just now, so many stay: those that were used last.
+MOST_COLUMNS = 64
 
 
 def with_features(attributes: Fields | None, features: Any) -> Fields:
@@ -31,11 +34,12 @@ class Attributes:
         self._frozen: list[bytes | None] = []
         self._items_with: Counter[str] = Counter()
         self._columns: dict[str, KeyColumn] = {}
+        self._used_at: dict[str, float] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = copy(self)
         twin._frozen, twin._items_with = self._frozen.copy(), self._items_with.copy()
-        twin._columns = deepcopy(self._columns)
+        twin._columns, twin._used_at = deepcopy(self._columns), self._used_at.copy()
         return twin
 
     def of(self, row: int) -> dict[str, Any] | None:
@@ -71,15 +75,19 @@ class Attributes:
 
     def columns(self, keys: Iterable[str], row_count: int, fields_of: Callable[[int], Fields]) -> dict[str, KeyColumn]:
         """Of those keys that any item has, and perhaps of others. The missing ones are built in one pass."""
-        columns = self._columns
-        if missing := {key: KeyColumn() for key in keys if key not in columns and self.has_key(key)}:
+        columns, used = self._columns, dict.fromkeys(filter(self.has_key, keys), time.monotonic())
+        self._used_at.update(used)
+        if missing := {key: KeyColumn() for key in used if key not in columns}:
             for start in range(1, row_count, _PAGE):
                 rows = np.arange(start, min(start + _PAGE, row_count))
                 page = list(map(fields_of, paced(rows.tolist())))
                 for key, column in paced(missing.items()):
                     column.write(rows, [fields.get(key) for fields in page])
             # A new dict, since other readers may be using the old one.
-            columns = self._columns = self._columns | missing
+            columns, used_at = self._columns | missing, self._used_at | used
+            kept = {*used, *sorted(columns, key=lambda key: used_at.get(key, 0))[-MOST_COLUMNS - len(used) :]}
+            columns = self._columns = {key: columns[key] for key in kept}
+            self._used_at = {key: used_at.get(key, 0) for key in kept}
         return columns
 
 

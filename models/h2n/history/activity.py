@@ -52,9 +52,17 @@ BEFORE = AFTER + STEPS_AFTER
 # An entry is an item's number, then whether it is of the row's own visit, and then its weight in sixty-thirds.
 WEIGHT_BITS, IN_VISIT, ITEM_SHIFT = 63, 64, 7
 MOST_ITEMS = 2 ** (31 - ITEM_SHIFT)
-FEWEST_KEPT, MOST_KEPT = 2**10, 2**20
+FEWEST_KEPT, MOST_KEPT, SLOTS_PER_EVENT = 2**10, 2**20, 4
 # An item's chain has a user only once among this many events, so no account can fill it or raise a pulse alone.
 _LOOKED_BACK = 32
+# An event is recognised if it comes again within so many of its user's, so it may be delivered more than once.
+_RECOGNISED_WITHIN = 1024
+# A user may be in any of so many slots of `last_of_users`.
+_WAYS = 8
+# A user's name is the 32 bits of their token from here on. 0 is nobody's.
+NAME_SHIFT = 29
+# In place of the link to the item's previous event, where a later event of the same user has taken this one's place.
+SUPERSEDED = -1
 # The places of `state`. The log's own time is at 0 with its first event.
 # The last is how much of the day's pulses is from before a pause of a day or more.
 NOW, REAL_NOW, EVENTS, STRONGEST, STALE = range(5)
@@ -73,7 +81,7 @@ class ActivityTables(NamedTuple):
     lists: PlaceTable
     list_keys: DoubleTable
     events: PlaceTable  # a ring
-    last_of_users: Places  # by the low bits of a user's token
+    last_of_users: Places  # a hash table by name, in which the user who was away longest gives way
     state: Doubles
 
 
@@ -91,7 +99,7 @@ class Activity:
 
     def __init__(self, ids: list[str], tables: ActivityTables, clock: Clock) -> None:
         self.ids, self.tables, self.clock = ids, tables, clock
-        self._held = hold_activity(tables)
+        self.held = hold_activity(tables)
 
     @classmethod
     def of_items(cls, ids: Sequence[str], tokens: Array, events: int) -> Self:
@@ -104,17 +112,24 @@ class Activity:
             np.zeros((len(LISTED), LIST_LENGTH), np.int32),
             np.full((len(LISTED), LIST_LENGTH), -1e300),
             aligned(np.zeros((0, BEFORE + STEPS_BEFORE), np.int32), kept),
-            np.zeros(4 * kept, np.int32),
+            np.zeros(SLOTS_PER_EVENT * kept, np.int32),
             np.zeros(STALE + 1),
         )
         return cls(list(ids), tables._replace(last_events=np.zeros(len(tables.tokens), np.int32)), Clock())
 
     def numbers(self, tokens: Array) -> Array:
-        return find_items(self._held, np.ascontiguousarray(tokens))
+        return find_items(self.held, np.ascontiguousarray(tokens))
 
     def takers(self, tokens: Array) -> Array:
         """About how many users have ever taken each item."""
         counts: Array = self.tables.pulses[self.numbers(tokens), LIVES - 1 : PULSES : LIVES].sum(axis=1)
+        return counts
+
+    def keen_takers(self, tokens: Array) -> Array:
+        """Only those with a strong event, unless the log has none."""
+        if self.tables.state[STRONGEST] < STRONG_WEIGHT:
+            return self.takers(tokens)
+        counts: Array = self.tables.pulses[self.numbers(tokens), LIVES - 1]
         return counts
 
     def add(self, log: Log, now: float) -> None:
@@ -131,7 +146,7 @@ class Activity:
         return Stamped(items, log.users, np.ascontiguousarray(log.weights), np.column_stack([times, *shown]))
 
     def count(self, events: Stamped, start: int = 0, end: int | None = None) -> None:
-        count_events(self._held, *(column[start:end] for column in events))
+        count_events(self.held, *(column[start:end] for column in events))
 
     def start_from(self, users: Array, recent_users: Array) -> None:
         """For a log of which only these counts are left, one for each item."""
@@ -141,11 +156,6 @@ class Activity:
             tables.pulses[: len(counts), life], tables.totals[life] = counts, counts.sum()
             tables.lists[LISTED.index(life), : len(best)] = best
             tables.list_keys[LISTED.index(life), : len(best)] = np.log2(counts[best] + 1e-30)
-
-    def forget_users(self) -> None:
-        """The events stay linked, but no longer say whose they were."""
-        self.tables.events[:, USER] = self.tables.last_of_users[:] = 0
-        self.clock.last_user = min(self.clock.last_user, 1)
 
     def _number(self, new: Log) -> None:
         tables, start = self.tables, len(self.ids)
@@ -158,7 +168,7 @@ class Activity:
         last_events = np.zeros(len(tokens), np.int32)
         pulses[:start], last_events[:start] = tables.pulses[:start], tables.last_events[:start]
         self.tables = tables._replace(slots=slots, tokens=tokens, pulses=pulses, last_events=last_events)
-        self._held = hold_activity(self.tables)
+        self.held = hold_activity(self.tables)
 
 
 def _item_tables(known: Array, count: int) -> tuple[Array, Array, Array]:
@@ -175,6 +185,18 @@ def find_item(activity: ActivityTables, token: int) -> int:
     while slots[slot] >= 0 and tokens[slots[slot]] != token:
         slot = (slot + 1) & (len(slots) - 1)
     return int(slots[slot]) if slots[slot] >= 0 else len(tokens) - 1
+
+
+@inlined
+def slot_of_user(activity: ActivityTables, name: int) -> int:
+    """Theirs, or else the one that they should take."""
+    slots = activity.last_of_users
+    oldest = start = name & (len(slots) - _WAYS)
+    for slot in range(start, start + _WAYS):
+        if slots[slot] and activity.events[slots[slot] & (len(activity.events) - 1), USER] == name:
+            return slot
+        oldest = slot if slots[slot] < slots[oldest] else oldest
+    return oldest
 
 
 @inlined
@@ -223,21 +245,41 @@ def count_events(
             for kind in range(len(KINDS)):
                 totals[kind * LIVES + life] *= kept
         state[STALE] = daily_total(activity) if passed > LONGEST_PAUSE - 1 else state[STALE] * math.exp2(-passed / DAY)
-        if weights[at] > 0:
+        if weights[at] > 0 and not _is_known(activity, items[at], users[at], weights[at], times[at, 0]):
             state[STRONGEST] = max(state[STRONGEST], weights[at])
             kind, gap = _link(activity, items[at], users[at], weights[at], times[at, 0])
             _beat(activity, items[at], kind, gap, max(0.0, times[at, 1] - times[at, 0]))
 
 
 @inlined
+def _entry(item: int, weight: float) -> int:
+    return int(item % MOST_ITEMS << ITEM_SHIFT | math.ceil(weight * WEIGHT_BITS))
+
+
+@inlined
+def _is_known(activity: ActivityTables, item: int, user: int, weight: float, time: float) -> bool:
+    name, lost = i32(user >> NAME_SHIFT), oldest_lost(activity)
+    position = activity.last_of_users[slot_of_user(activity, name)]
+    for _ in range(_RECOGNISED_WITHIN):
+        row = activity.events[position & (len(activity.events) - 1)]
+        later = i32(row[SECOND] - i32(i64(time)))
+        if position <= lost or row[USER] != name or later < 0:
+            break
+        if not later and row[ENTRY] == _entry(item, weight):
+            return True
+        position = row[USERS_PREVIOUS]
+    return False
+
+
+@inlined
 def _link(activity: ActivityTables, item: int, user: int, weight: float, time: float) -> tuple[int, float]:
     """Appends the event. Returns its kind, and the seconds since the same user's last of that kind with the item."""
-    events, mask, name = activity.events, len(activity.events) - 1, i32(user >> 29)
+    events, mask, name = activity.events, len(activity.events) - 1, i32(user >> NAME_SHIFT)
     activity.state[EVENTS] += 1
-    position, lost, slot = int(activity.state[EVENTS]), oldest_lost(activity), user & (len(activity.last_of_users) - 1)
+    position, lost, slot = int(activity.state[EVENTS]), oldest_lost(activity), slot_of_user(activity, name)
     previous, activity.last_of_users[slot] = activity.last_of_users[slot], position
     previous *= previous > lost and events[previous & mask, USER] == name
-    own, entry = events[position & mask], item % MOST_ITEMS << ITEM_SHIFT | math.ceil(weight * WEIGHT_BITS)
+    own, entry = events[position & mask], _entry(item, weight)
     for column in range(len(own)):
         own[column] = 0
     own[ENTRY], own[USER], own[USERS_PREVIOUS], own[SECOND] = entry, name, previous, i64(time)
@@ -255,7 +297,7 @@ def _link(activity: ActivityTables, item: int, user: int, weight: float, time: f
             break
         other = events[later[ITEMS_PREVIOUS] & mask]
         if other[USER] == name and (other[ENTRY] & WEIGHT_BITS >= STRONG_WEIGHT * WEIGHT_BITS) == (kind == STRONG):
-            later[ITEMS_PREVIOUS] = other[ITEMS_PREVIOUS]
+            later[ITEMS_PREVIOUS], other[ITEMS_PREVIOUS] = other[ITEMS_PREVIOUS], SUPERSEDED
             return kind, float(abs(i32(own[SECOND] - other[SECOND])))
         later = other
     return kind, -1.0

@@ -96,9 +96,14 @@ def new_events(
     events["token"] = list(map(id_token, item_ids))
     if any(basket_ids):
         events["basket"] = [0 if name is None else id_token(name) for name in basket_ids]
-    # The items of one moment are shuffled differently for each user, or some would always seem to be last.
-    events["tie"] = events["token"] * (id_token(user_id) | 1) & (2**63 - 1)
+    events["tie"] = tie_breakers(events["token"], id_token(user_id))
     return events
+
+
+def tie_breakers(items: Array, users: Array | int) -> Array:
+    """Of tokens. The items of one moment are shuffled differently for each user, or some would always seem last."""
+    ties: Array = items * (users | 1) & (2**63 - 1)
+    return ties
 
 
 def in_order(parts: Sequence[Array]) -> Array:
@@ -109,18 +114,19 @@ def in_order(parts: Sequence[Array]) -> Array:
 
 
 def latest(history: Array) -> Array:
+    return history if len(history) <= MOST_EVENTS else history[is_kept_of(history["weight"])]
+
+
+def is_kept_of(weights: Array) -> Array:
     """What a long history keeps. The commonest kind of event gives way first, so views cannot push out a purchase."""
-    if len(history) <= MOST_EVENTS:
-        return history
-    sizes, ranks = np.abs(history["weight"]), np.zeros(len(history), np.int64)
+    sizes, ranks = np.abs(weights), np.zeros(len(weights), np.int64)
     for is_of_kind in (sizes == 0, (sizes > 0) & (sizes < STRONG_WEIGHT), sizes >= STRONG_WEIGHT):
         ranks[is_of_kind] = np.arange(np.count_nonzero(is_of_kind))[::-1]
     # Events of no weight are kept only for `exclude_history`, and take no room from the others.
     counted = np.flatnonzero(sizes)
-    is_kept = (sizes == 0) & (ranks < MOST_EVENTS)
+    is_kept: Array = (sizes == 0) & (ranks < MOST_EVENTS)
     is_kept[counted[np.argsort(ranks[counted], kind="stable")[:MOST_EVENTS]]] = True
-    kept: Array = history[is_kept]
-    return kept
+    return is_kept
 
 
 def taste_after(taste: float, weight: float) -> float:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from h2n.encoding.tokens import id_token
-from h2n.history.events import NO_EVENTS, STRONG_WEIGHT, taste_after
+from h2n.history.events import MOST_EVENTS, NO_EVENTS, STRONG_WEIGHT, is_kept_of, taste_after, tie_breakers
 from h2n.runtime.arrays import Array
 from h2n.runtime.compiled.entry import EntryPoint
 from h2n.runtime.compiled.lanes import inlined
@@ -40,6 +40,21 @@ class Log(NamedTuple):
 
     def user_numbers(self) -> Array:
         return np.cumsum(np.diff(self.users, prepend=self.users[:1]) != 0)
+
+    def bounds(self) -> Array:
+        """Where each user's events start, and then where the last one's end."""
+        return np.append(np.flatnonzero(np.diff(self.users, prepend=~self.users[:1])), len(self.users))
+
+    def order(self) -> Array:
+        """Puts the events of each moment as a history has them."""
+        return np.lexsort((self.weights < 0, tie_breakers(self.tokens, self.users), self.times, self.user_numbers()))
+
+    def is_in_histories(self) -> Array:
+        is_kept, bounds = np.ones(len(self.users), np.bool_), self.bounds()
+        for user in np.flatnonzero(np.diff(bounds) > MOST_EVENTS).tolist():
+            own = slice(*bounds[user : user + 2])
+            is_kept[own] = is_kept_of(self.weights[own])
+        return is_kept
 
     def tastes(self) -> tuple[Array, Array, Array]:
         """For each event, its user's taste for its item before it and in the end, and whether it is their last."""

@@ -25,6 +25,8 @@ class HistoryModel:
     typical_affinity: float
     # The strongest taste after which the log shows users taking an item again.
     repeats_up_to: float
+    # The log had every event that was stored by then. None if that is not known.
+    built_at: float | None = None
 
     @property
     def affinity_unit(self) -> float:

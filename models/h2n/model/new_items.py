@@ -12,15 +12,20 @@ from h2n.schema.settings import Settings
 
 
 def find_new_rows(settings: Settings, snapshot: Snapshot, catalog: CatalogView) -> Array:
-    """The eligible arrivals with too few showings and events, ascending."""
+    """The eligible arrivals with too few showings and events, ascending. One that users find unaided needs no trial."""
     rows = catalog.arrivals
     if not (len(rows) and settings.new_items["share"] and snapshot.settings.tuning.inputs == "interactions"):
         return rows[:0]
     ids, arrays = catalog.items.tokens.host[:, 0][rows], snapshot.arrays
-    met = arrays["item.shown"].take(find_rows(arrays["item.keys"], arrays["item.slots"], ids))
-    if snapshot.history is not None:
-        met += snapshot.history.activity.takers(ids)
-    new: Array = rows[met < settings.new_items["showings"]]
+    known = find_rows(arrays["item.keys"], arrays["item.slots"], ids)
+    met, is_found = arrays["item.shown"].take(known), np.zeros(len(rows), np.bool_)
+    if (history := snapshot.history) is not None:
+        met += history.activity.takers(ids)
+        # A fitted network has learned what a young item's first takers are worth.
+        is_found = history.is_fitted & (
+            history.activity.keen_takers(ids) > np.ceil(arrays["item.recent_reward"].take(known))
+        )
+    new: Array = rows[(met < settings.new_items["showings"]) & ~is_found]
     return new
 
 

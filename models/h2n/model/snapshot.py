@@ -1,6 +1,7 @@
 """An immutable model, ready to serve."""
 
 from collections.abc import Mapping
+from copy import copy
 from functools import cached_property
 from typing import Self
 
@@ -66,6 +67,14 @@ class Snapshot:
     def initial(cls, settings: Settings, device: torch.device) -> Self:
         signals = Signals()
         return cls(settings, 0, Totals(), [], signals, initial_arrays(settings, signals), device)
+
+    def with_history(self, history: HistoryModel) -> Self:
+        """Another copy of the same one."""
+        if history is self.history:
+            return self
+        twin = copy(self)
+        twin.history = history
+        return twin
 
     @property
     def labels_learned(self) -> int:

@@ -65,6 +65,10 @@ def answer(stages: Stages, query: Query, ranked: Sequence[Ranked], slate: Slate)
     debug = None
     if request.debug:
         bonuses = [{"id": choice.id, "bonus": each.bonus} for choice, each in zip(choices, figures, strict=True)]
+        if query.profile is not None:
+            tokens = query.pool.catalog.items.tokens.host[slate.rows, 0]
+            for item, users in zip(bonuses, query.profile.view.activity.takers(tokens).tolist(), strict=True):
+                item["users"] = users
         debug = {"items": bonuses, "categories": describe_steps(levels, steps)}
     trace = b""
     if query.is_traced or (query.is_filtered and slate.drawn_slot is not None):

@@ -52,7 +52,7 @@ class Seeds:
         strengths *= 1 + BOOSTS[self._relation] * sum(each**3 for each in agreements)
         fallback = FALLBACKS[self._relation] * resemblance**2 + PARTNER_FALLBACK * (lifts / (1 + lifts)) ** 2
         # Of items that are equally like a cold seed, the popular ones come first.
-        strengths += fallback * WARM_USERS / (WARM_USERS + users) * (1 + (1 - warmth) * appeal / (1 + appeal))
+        strengths += fallback / (1 + (users / WARM_USERS) ** 2) * (1 + (1 - warmth) * appeal / (1 + appeal))
         if of_user.shape[1] > WIDTH:
             # The user's taste at most doubles it, as the page is about the seeds.
             taste = np.maximum(value_of(of_user, "similar_share"), 0)

@@ -1,14 +1,17 @@
 """A model, and the history that is stored apart from it, as bytes."""
 
 from dataclasses import asdict, replace
+from mmap import mmap
 from typing import Any
 
+import numpy as np
 import torch
 
 from h2n.features.describer import affinity_of
-from h2n.history.activity import EVENTS, Activity, ActivityTables
+from h2n.history.activity import EVENTS, SLOTS_PER_EVENT, USER, Activity, ActivityTables
 from h2n.history.clock import Clock
 from h2n.history.links import Links
+from h2n.history.names import restore_names
 from h2n.history.neighbours import Neighbours
 from h2n.model.history import HistoryModel
 from h2n.model.signals import Signals
@@ -17,16 +20,20 @@ from h2n.model.totals import Totals
 from h2n.runtime.arrays import aligned, nest, unnest
 from h2n.schema.settings import Settings
 from h2n.schema.tuning import KNOBS
-from h2n.storage.archive import pack, unpack
+from h2n.storage.archive import Parts, pack, unpack
 from h2n.storage.upgrade.files import upgraded_history, upgraded_model
 
-_MODEL, _HISTORY = "model", "neighbours"
+MODEL, _HISTORY = "model", "neighbours"
 _ARRAYS = ("tokens", "figures", "categories")
 _LINKS = ("similar", "follows", "together", "category_lifts")
-_FIGURES = ("hits", "typical_affinity", "repeats_up_to")
+_FIGURES = ("hits", "typical_affinity", "repeats_up_to", "built_at")
 
 
 def model_bytes(snapshot: Snapshot) -> bytes:
+    return pack(MODEL, *model_parts(snapshot))
+
+
+def model_parts(snapshot: Snapshot) -> Parts:
     document = {
         "settings": snapshot.settings.to_dict(),
         "network": snapshot.settings.tuning.network_shape,
@@ -35,11 +42,19 @@ def model_bytes(snapshot: Snapshot) -> bytes:
         "totals": asdict(snapshot.totals),
         "top_items": snapshot.top_items,
     }
-    return pack(_MODEL, document, snapshot.arrays)
+    return document, dict(snapshot.arrays)
 
 
 def read_model(data: bytes, device: torch.device, history: HistoryModel | None = None) -> Snapshot:
-    document, arrays = upgraded_model(*unpack(_MODEL, data))
+    return model_of(read_parts(data), device, history)
+
+
+def read_parts(data: bytes) -> Parts:
+    return upgraded_model(*unpack(MODEL, data))
+
+
+def model_of(parts: Parts, device: torch.device, history: HistoryModel | None) -> Snapshot:
+    document, arrays = parts
     # A knob under `advanced` may have gone since the model was stored.
     advanced = {name: value for name, value in document["settings"]["advanced"].items() if name in KNOBS}
     settings, totals = Settings.from_dict(document["settings"] | {"advanced": advanced}), Totals(**document["totals"])
@@ -58,7 +73,7 @@ def history_bytes(history: HistoryModel) -> bytes:
     for name in _LINKS:
         arrays |= nest(name, getattr(neighbours, name)._asdict())
     used = activity.tables.events[: int(activity.tables.state[EVENTS]) + 1]
-    arrays |= nest("activity", activity.tables._replace(events=used)._asdict())
+    arrays |= nest("activity", activity.tables._replace(events=used, last_of_users=used[:0, 0])._asdict())
     arrays |= nest("clock", {"pauses": clock.pauses, "skipped": clock.skipped})
     document = {name: getattr(history, name) for name in (*_FIGURES, "inputs")}
     return pack(
@@ -73,16 +88,22 @@ def history_bytes(history: HistoryModel) -> bytes:
     )
 
 
-def read_history(data: bytes) -> HistoryModel:
+def read_history(data: bytes | mmap) -> HistoryModel:
     document, arrays = upgraded_history(*unpack(_HISTORY, data))
     parts: dict[str, Any] = {name: Links(**unnest(name, arrays)) for name in _LINKS}
     parts |= {name: arrays[name] for name in _ARRAYS}
     neighbours = Neighbours(document["ids"][: len(arrays["tokens"])], **parts)
     tables = ActivityTables(**unnest("activity", arrays))
-    tables = tables._replace(events=aligned(tables.events, document["kept_events"]), pulses=aligned(tables.pulses))
+    names, kept = tables.events[:, USER], document["kept_events"]
+    tables = tables._replace(
+        events=aligned(tables.events, kept),
+        pulses=aligned(tables.pulses),
+        last_of_users=np.zeros(SLOTS_PER_EVENT * kept, np.int32),
+    )
     activity = Activity(
         document["ids"], tables, Clock(arrays["clock.pauses"], arrays["clock.skipped"], *document["clock"])
     )
+    restore_names(activity, names)
     history = HistoryModel(
         neighbours,
         activity,

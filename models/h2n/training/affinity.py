@@ -1,7 +1,5 @@
 """From a log to its `HistoryModel`: the neighbours, the activity, and the network that weighs their features."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -39,9 +37,9 @@ _TYPICAL_USERS, _TYPICAL_SLOTS = 100, 5
 
 
 def fit_history(
-    histories: Mapping[str, Array], catalog: CatalogView, now: float, random: np.random.Generator
+    log: Log, catalog: CatalogView, now: float, random: np.random.Generator, senders: Array | None = None
 ) -> HistoryModel:
-    log = Log.of(histories)
+    """`senders` are the tokens under which the activity knows each event's user, if those are not the log's."""
     repeats_up_to, hits, weights = log.repeats_up_to(), 0, prior_weights()
     if len(log.users) >= FEWEST_HITS and catalog.items.row_of:
         examples = replay(log, catalog, repeats_up_to, now, random)
@@ -50,9 +48,9 @@ def fit_history(
         del examples
     neighbours, affinity = build_neighbours(log, catalog), Affinity(NAMES, weights)
     activity = Activity.of_items(neighbours.ids, neighbours.tokens, len(log.users))
-    activity.add(log, now)
-    typical = _typical_affinity(histories, HistoryView(neighbours, activity, catalog), catalog, affinity, repeats_up_to)
-    return HistoryModel(neighbours, activity, weights, NAMES, hits, typical, repeats_up_to)
+    activity.add(log if senders is None else log._replace(users=senders), now)
+    typical = _typical_affinity(log, HistoryView(neighbours, activity, catalog), catalog, affinity, repeats_up_to)
+    return HistoryModel(neighbours, activity, weights, NAMES, hits, typical, repeats_up_to, now)
 
 
 class Network(nn.Module):
@@ -112,12 +110,13 @@ def _seen(examples: Examples) -> Array:
 
 
 def _typical_affinity(
-    histories: Mapping[str, Array], view: HistoryView, catalog: CatalogView, affinity: Affinity, repeats_up_to: float
+    log: Log, view: HistoryView, catalog: CatalogView, affinity: Affinity, repeats_up_to: float
 ) -> float:
-    best = [np.zeros(0)]
-    for own in list(histories.values())[:: -(len(histories) // _TYPICAL_USERS + 1)]:
-        profile = view.of_user(own["id"], own["token"], own["weight"], own["time"], view.activity.clock.shown)
-        rows = proposals(profile, Pool(catalog, None, profile.rows[own["weight"] > repeats_up_to], False, 0))
+    best, bounds = [np.zeros(0)], log.bounds()
+    for user in range(len(bounds) - 2, -1, -((len(bounds) - 1) // _TYPICAL_USERS + 1)):
+        own = log.take(slice(*bounds[user : user + 2]))
+        profile = view.of_user(own.ids, own.tokens, own.weights, own.times, view.activity.clock.shown)
+        rows = proposals(profile, Pool(catalog, None, profile.rows[own.weights > repeats_up_to], False, 0))
         best.append(np.sort(affinity(describe(profile, rows)))[-_TYPICAL_SLOTS:])
     found = np.concatenate(best)
     return max(float(found.mean()), 1e-4) if len(found) else 0.01

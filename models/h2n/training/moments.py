@@ -54,7 +54,7 @@ def plan_replay(log: Log, order: Array, random: np.random.Generator) -> Plan:
     """`order` sorts the events by time."""
     users, positions = log.user_numbers(), np.argsort(order)
     is_first = np.diff(users, prepend=-1) != 0
-    bounds = np.append(np.flatnonzero(is_first), len(order))
+    bounds = log.bounds()
     # A step is one user's events at one moment: a click, or a basket.
     steps = np.append(np.flatnonzero(is_first | (np.diff(log.times, prepend=0) != 0)), len(order))
     worth = np.maximum.reduceat(log.weights.clip(0), steps[:-1]).astype(np.float64) ** 2

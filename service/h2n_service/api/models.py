@@ -9,6 +9,8 @@ from fastapi import APIRouter, Path, Response
 from pydantic import BaseModel, Field
 
 from h2n.errors import DamagedModel
+from h2n.storage.archive import pack
+from h2n.storage.models import MODEL
 from h2n_service import clock
 from h2n_service.api.fields import Body, Time, example
 from h2n_service.api.parsing import ParsedRoute
@@ -83,14 +85,18 @@ async def list_models(replica: ThisReplica, bandit: NamedBandit) -> ModelList:
 @router.get(
     "/models/{version}/file",
     response_class=Response,
-    responses=documented("unknown_bandit", "unknown_model") | _MODEL_FILE,
+    responses=documented("unknown_bandit", "unknown_model", "damaged_model") | _MODEL_FILE,
 )
 async def get_model_file(version: Version, replica: ThisReplica, bandit: NamedBandit) -> Response:
     """Download a version, as `h2n evaluate` does."""
-    data = await replica.sql.read(models.read_data, bandit.state.id, version)
-    if data is None:
+    row = await _stored(replica, bandit, version)
+    try:
+        parts = await asyncio.to_thread(replica.loader.parts, bandit.state, row)
+    except DamagedModel as error:
+        raise Problem("damaged_model", f"Take another version: {error}", "version") from None
+    if parts is None:
         raise bandits.unknown_model(version)
-    return Response(data, media_type="application/octet-stream")
+    return Response(await asyncio.to_thread(pack, MODEL, *parts), media_type="application/octet-stream")
 
 
 @router.get(

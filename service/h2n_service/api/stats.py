@@ -74,6 +74,17 @@ class ImportProgress(BaseModel):
     stage: str = Field(description="`learning`, or what the rest wait for: `neighbours` or `retraining`.")
 
 
+class NeighbourStats(BaseModel):
+    """Of the last build. Pulses and recent links do not wait for the next."""
+
+    built_at: float
+    entries: int = Field(description="Of users' histories, that it was built from.")
+    left_out: int = Field(description="The oldest and weakest entries, for which it had no room.")
+    left_out_until: float | None = Field(description="The time of the newest of those.")
+    new_entries: int = Field(description="Events and imported rows that have come since.")
+    erased_entries: int = Field(description="Entries that have been erased since, and that it still reflects.")
+
+
 class Stats(BaseModel):
     bandit: str
     items: int = Field(description="Stored items, inactive and expired ones included.")
@@ -89,6 +100,7 @@ class Stats(BaseModel):
     training_lag_seconds: float
     live_lag_seconds: float = Field(description="The same without imported rows, which live work goes ahead of.")
     import_progress: ImportProgress | None = Field(description="Null while no imported row waits.")
+    neighbours: NeighbourStats | None = Field(description="Null until they are first built.")
     unlearned: int = Field(description="Recorded rewards and imported rows that the trainer has yet to take up.")
     silence: str = Field(description="What a shown item without a reward counts as: `miss`, or `unknown`.")
     window_seconds: float = Field(description="The span of `mean_reward`, the lifts, `latency` and `timeline`.")

@@ -226,6 +226,7 @@ class Stats(Result):
     events: int
     live_lag_seconds: float
     import_progress: dict[str, Any] | None
+    neighbours: dict[str, Any] | None
     silence: str
     """What a shown item without a reward teaches: `miss` or `unknown`."""
 

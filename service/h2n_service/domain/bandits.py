@@ -25,7 +25,11 @@ class Build(NamedTuple):
     events: int = 0
     revisions: int = 0
     items: int = 0
-    entries: int = 0  # that it read
+    erased: int = 0
+    entries: int = 0  # that it kept
+    # Those that it had no room for, and the time of the newest among them.
+    left_out: int = 0
+    left_out_until: float | None = None
     # Mean rewards in [0, 1], which tell ratings from clicks.
     imported_mean: float = 0.0
     live_mean: float = 0.0
@@ -44,6 +48,8 @@ class BanditState:
     catalog_version: int
     catalog_floor: int
     pinned_version: int | None
+    pinned_at: float | None
+    erased: int
     rebuilds_requested: int
     excluded: TimeRanges
     placements_version: int

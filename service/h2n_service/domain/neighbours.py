@@ -30,6 +30,7 @@ def begin_build(state: BanditState, now: float) -> Build:
         events=state.events,
         revisions=state.revisions,
         items=state.item_count,
+        erased=state.erased,
     )
 
 
@@ -38,10 +39,10 @@ def has_other_basis(state: BanditState) -> bool:
 
 
 def are_outdated(state: BanditState) -> bool:
-    """Whether a build is due now: for a bulk of new events, a catalogue that has doubled, or another basis."""
+    """Whether a build is due now: for a bulk of new or erased events, a doubled catalogue, or another basis."""
     build = state.last_build
     bulk = max(1, _BULK_SHARE * build.entries, min(_LEAST_BULK, _YOUNG_BULK_SHARE * build.entries))
-    has_grown = state.events - build.events >= bulk or state.item_count >= 2 * build.items
+    has_grown = state.events - build.events + state.erased - build.erased >= bulk or state.item_count >= 2 * build.items
     return has_other_basis(state) or (_are_wanted(state) and has_grown)
 
 

@@ -184,6 +184,12 @@ def earnings(state: BanditState, periods: Periods) -> dict[str, Any]:
     return {"rounds": round(total["rounds"]), **_rewards(state, total)}
 
 
+def last_build(state: BanditState) -> dict[str, Any] | None:
+    build = state.last_build
+    waiting = {"new_entries": max(0, state.events - build.events), "erased_entries": state.erased - build.erased}
+    return None if build.version is None else build._asdict() | waiting | {"built_at": build.started_at}
+
+
 def event_types(periods: Periods) -> dict[str, int]:
     return {name.removeprefix(_EVENTS): round(n) for name, n in _total(periods).items() if name.startswith(_EVENTS)}
 
@@ -220,7 +226,11 @@ def _rewards(state: BanditState, total: Sums) -> dict[str, Any]:
 
 def _warnings(state: BanditState) -> list[str]:
     lag = state.live_lag if state.lease_until > clock.now() else state.training_lag
+    build = state.last_build
     checks = {
+        f"The log has outgrown a build, which left out {build.left_out:,} old and weak entries.": build.left_out,
+        "Erased users still count in the neighbours, until their next build.": build.version
+        and state.erased > build.erased,
         f"Training is {lag:,.0f} seconds behind. Is a trainer running?": lag > _LAGGING_SECONDS,
         "The neighbours could not be built. The trainer's log has the cause.": state.last_build.failed,
         "Training fails, so the last good model is served. The trainer's log has the cause.": state.failures > 0,

@@ -23,6 +23,7 @@ from h2n_service.domain.settings import BanditSettings
 from h2n_service.errors import DatabaseUnavailable, Problem
 from h2n_service.serving.background import TRAFFIC
 from h2n_service.serving.bulk_writer import BulkWriter
+from h2n_service.serving.follower import Follower
 from h2n_service.serving.histories import HistoryReader
 from h2n_service.serving.journal import Journal
 from h2n_service.serving.served import Resources, ServedBandit
@@ -55,9 +56,10 @@ class Replica:
         self.bulk = BulkWriter(self.sql, self.journal, self.check_size, config.poll_seconds)
         self.histories = HistoryReader(self.sql, histories, config.history_timeout_seconds)
         self.worker = ModelWorker(config.max_queue_seconds)
-        self.loader = SnapshotLoader(database, cache, device)
+        self.loader = SnapshotLoader(database, cache, device, keeps_last=True)
+        self._follower = Follower(self.sql)
         self.bandits: dict[str, ServedBandit] = {}
-        self._resources = Resources(self.sql, self.worker, self.loader, device)
+        self._resources = Resources(self.sql, self.worker, self.loader, self._follower, device)
         self._poll_lock = asyncio.Lock()
         self._polled_at = 0.0
         self._chores: dict[Chore, asyncio.Task[None]] = {}
@@ -69,7 +71,8 @@ class Replica:
         await _logging_failure(partial(self.bulk.finish_abandoned, 0))
         await self.adopt_everything()
         self._spawn(self._follow_database)
-        self._spawn(self._watch_staged_writes)
+        self._spawn(self._follow_feed)
+        self._spawn(self._tidy)
         self._spawn(self._watch_cache)
 
     async def close(self) -> None:
@@ -139,8 +142,13 @@ class Replica:
             if (bandit := self.bandits.get(name)) and bandit.model_is_behind:
                 await asyncio.wait([self._spawn(bandit.sync_model)], timeout=max(0, deadline - time.monotonic()))
 
+    async def adopt_events(self) -> None:
+        with suppress(DatabaseUnavailable):
+            await self._follower.poll()
+
     async def adopt_everything(self) -> None:
         await self.poll()
+        await self.adopt_events()
         for bandit in self.bandits.values():
             await bandit.sync_model()
             await bandit.sync_placements()
@@ -176,6 +184,7 @@ class Replica:
             metrics.EVENTS_COLLAPSED.labels(name).set(state.feeds.events.has_collapsed)
             metrics.BUILD_FAILED.labels(name).set(state.last_build.failed)
             metrics.BUILD_SECONDS.labels(name).set(state.last_build.seconds)
+            metrics.LEFT_OUT.labels(name).set(state.last_build.left_out)
             metrics.EVENTS_SINCE_BUILD.labels(name).set(state.events - state.last_build.events)
             if bandit.loaded:
                 metrics.MODEL_VERSION.labels(name).set(bandit.model.snapshot.version)
@@ -189,8 +198,13 @@ class Replica:
 
     async def _follow_database(self) -> None:
         while True:
-            await asyncio.sleep(self.config.poll_seconds)
+            await asyncio.sleep(self.config.poll_seconds_for(len(self.bandits)))
             await _logging_failure(self._sync_all)
+
+    async def _follow_feed(self) -> None:
+        while True:
+            await asyncio.sleep(self.config.poll_seconds)
+            await _logging_failure(self._follower.poll)
 
     async def _sync_all(self) -> None:
         await self.poll()
@@ -205,9 +219,10 @@ class Replica:
             if bandit.model_is_behind:
                 self._spawn(bandit.sync_model)
 
-    async def _watch_staged_writes(self) -> None:
+    async def _tidy(self) -> None:
         while True:
             await asyncio.sleep(_ABANDONED_SECONDS)
+            await asyncio.to_thread(self.loader.tidy, {bandit.state.id for bandit in self.bandits.values()})
             await _logging_failure(partial(self.bulk.finish_abandoned, _ABANDONED_SECONDS))
 
     async def _watch_cache(self) -> None:

@@ -21,8 +21,10 @@ from h2n_service.domain.feedback import DUPLICATE, LATE, RECORDED, UNMATCHED
 from h2n_service.domain.holdouts import RANKED, rank_bestsellers
 from h2n_service.domain.placements import Placement
 from h2n_service.serving.background import TRAFFIC, in_background
+from h2n_service.serving.follower import Follower
 from h2n_service.serving.insights import Answers, Stock, take_stock
 from h2n_service.serving.item_search import ItemSearch
+from h2n_service.serving.live_history import LiveHistory
 from h2n_service.serving.served_catalog import PACED_ITEMS, ServedCatalog, Warm
 from h2n_service.serving.sql import Sql
 from h2n_service.serving.worker import ModelWorker, ServedModel
@@ -39,6 +41,7 @@ class Resources:
     sql: Sql
     worker: ModelWorker
     loader: SnapshotLoader
+    follower: Follower
     device: torch.device
 
 
@@ -51,6 +54,9 @@ class ServedBandit:
     def __init__(self, state: BanditState, resources: Resources) -> None:
         self.state = state
         self.loaded = False
+        self.live: LiveHistory | None = None
+        self._live_inputs: tuple[object, ...] = ()
+        self._neighbours_version: int | None = None
         self.bestsellers: list[str] = []
         self.placements: dict[str, Placement] = {}
         self.published_at = state.created_at
@@ -84,7 +90,7 @@ class ServedBandit:
 
     @property
     def model_is_behind(self) -> bool:
-        return self._followed != _model_inputs(self.state) or self._bestsellers_are_stale
+        return self._followed != self._inputs(self.state) or self._bestsellers_are_stale
 
     async def decide(self, request: Request, *, is_steady: bool = False) -> Decision:
         """A steady decision has no uniform draw, and is the same each time."""
@@ -130,9 +136,9 @@ class ServedBandit:
             state = self.state
             if not self.loaded:
                 await self.sync_placements()
-            if self._followed != _model_inputs(state):
+            if self._followed != (inputs := self._inputs(state)):
                 await self._follow(state)
-                self._followed, self._wanted_version = _model_inputs(state), (state.server_start, state.serving_version)
+                self._followed, self._wanted_version = inputs, (state.server_start, state.serving_version)
             if self._bestsellers_are_stale:
                 rewards = await self._resources.sql.read(summaries.read_most_rewarded, state.id, RANKED)
                 self.bestsellers = rank_bestsellers(rewards, self.model.snapshot.history)
@@ -171,13 +177,16 @@ class ServedBandit:
         return due and self.state.settings.holdout is not None
 
     async def _follow(self, state: BanditState) -> None:
-        snapshot, published_at = await asyncio.to_thread(self._choose_snapshot, state)
+        inputs = self._history_inputs(state)
+        snapshot, published_at, neighbours_version = await asyncio.to_thread(self._choose_snapshot, state)
+        live = await self._live_history(state, snapshot, neighbours_version, inputs)
+        snapshot, refresh = (snapshot.with_history(live.model), live.count_own) if live else (snapshot, lambda: None)
         settings = state.settings.for_model(snapshot.settings)
         warm = partial(_decide_once, snapshot, settings)
         if self.loaded and self.copy.is_usable(state, settings):
             if snapshot.history is not self.model.snapshot.history:
                 await self.catalog.warm_up(warm)
-            self.model = ServedModel(self.model.policy, self.catalog.view, snapshot, settings)
+            self.model = ServedModel(self.model.policy, self.catalog.view, snapshot, settings, refresh)
         else:
             # Built aside, on another thread, while the old copy serves and goes on following changes.
             copy, sql = CatalogCopy(state, settings, self._resources.device), self._resources.sql
@@ -187,11 +196,33 @@ class ServedBandit:
                 await catalog.catch_up(warm)
                 await catalog.make_ready(warm)
                 policy = Policy(settings, settings.seed)
-                self.catalog, self.model = catalog, ServedModel(policy, catalog.view, snapshot, settings)
+                self.catalog, self.model = catalog, ServedModel(policy, catalog.view, snapshot, settings, refresh)
                 self._synced_version = copy.version
         self.loaded, self.published_at = True, published_at
+        self.live, self._live_inputs, self._neighbours_version = live, inputs, neighbours_version
 
-    def _choose_snapshot(self, state: BanditState) -> tuple[Snapshot, float]:
+    async def _live_history(
+        self, state: BanditState, snapshot: Snapshot, version: int | None, inputs: tuple[object, ...]
+    ) -> LiveHistory | None:
+        if snapshot.history is None or version is None:
+            return None
+        if self.live and (version, inputs) == (self._neighbours_version, self._live_inputs):
+            return self.live
+        model = await asyncio.to_thread(self._resources.loader.neighbours_to_change, state, version)
+        await self._resources.follower.follow(live := LiveHistory(model, state, self._resources.worker), version)
+        return live
+
+    def _history_inputs(self, state: BanditState) -> tuple[object, ...]:
+        """When one of these changes, the pulses are worked out again from the neighbours and the stored events."""
+        weights = state.settings.learning.event_weights
+        return state.server_start, state.pinned_at, state.excluded, weights, self._resources.follower.breaks
+
+    def _inputs(self, state: BanditState) -> tuple[object, ...]:
+        of_model = state.serving_version, state.settings, state.catalog_floor, state.fixed_item_length
+        return *of_model, *self._history_inputs(state)
+
+    def _choose_snapshot(self, state: BanditState) -> tuple[Snapshot, float, int | None]:
+        """With when it was published, and the version of its neighbours."""
         current = self.model.snapshot if self.loaded else None
         if current and current.version and self._wanted_version[0] != state.server_start:
             current = None  # this server may never have received it
@@ -200,16 +231,12 @@ class ServedBandit:
                 state, state.serving_version, keep=lambda version: current is not None and version == current.version
             )
             if found:
-                return found[0], found[1].created_at
+                return found[0], found[1].created_at, found[1].neighbours_version
         if current and (current.version or not current.settings.needs_new_network(state.settings.learning)):
-            return current, self.published_at
-        return Snapshot.initial(state.settings.learning, self._resources.device), state.created_at
+            return current, self.published_at, self._neighbours_version
+        return Snapshot.initial(state.settings.learning, self._resources.device), state.created_at, None
 
 
 def _decide_once(snapshot: Snapshot, settings: Settings, view: CatalogView) -> None:
     """A first decision lays out tables of the catalogue and of the neighbours, which the next ones share."""
     Policy(settings).decide(snapshot, view, [Request()])
-
-
-def _model_inputs(state: BanditState) -> tuple[object, ...]:
-    return state.server_start, state.serving_version, state.settings, state.catalog_floor, state.fixed_item_length

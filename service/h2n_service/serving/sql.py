@@ -32,7 +32,7 @@ class Sql:
         self.failed_at = 0.0
         self.cache_stamp = ""  # changes when what is cached may be ahead of SQL or behind it
         self._timeout = timeout
-        self._server_start: int | None = None
+        self.server_start: int | None = None
         # Apart, so that neither bulk writes nor reads can delay the poll that tells whether the database is up.
         self._readers, self._writers = ThreadPoolExecutor(4, "read"), ThreadPoolExecutor(2, "write")
         self._poller = ThreadPoolExecutor(1, "poll")
@@ -84,9 +84,9 @@ class Sql:
 
     def _note_server(self, state: BanditState) -> None:
         # No poll may have failed here, and yet other replicas have kept rounds back.
-        if self._server_start not in (None, state.server_start) or self.database.refuses_writes:
+        if self.server_start not in (None, state.server_start) or self.database.refuses_writes:
             self.failed_at = clock.now()
-        self._server_start, self.cache_stamp = state.server_start, f"{state.server_start:x} {state.cache_epoch:x} "
+        self.server_start, self.cache_stamp = state.server_start, f"{state.server_start:x} {state.cache_epoch:x} "
 
     async def _run(self, threads: ThreadPoolExecutor, call: Callable[[], T], timeout: float) -> T:
         try:

@@ -31,6 +31,8 @@ class ServedModel:
     view: Callable[[], CatalogView]
     snapshot: Snapshot
     settings: Settings
+    # Counts the events that have come since the last batch.
+    refresh: Callable[[], None] = lambda: None
 
 
 class ModelWorker:
@@ -57,6 +59,7 @@ def _decide_all(entries: list[tuple[ServedModel, Request]]) -> list[Decision | E
 def _decide(model: ServedModel, requests: list[Request]) -> list[Decision | Exception]:
     model.policy.settings = model.settings
     try:
+        model.refresh()
         decisions = model.policy.decide(model.snapshot, model.view(), requests)
     except Exception as error:
         # One request must not fail its neighbours.

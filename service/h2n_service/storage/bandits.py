@@ -134,11 +134,18 @@ def fix_lengths(
 
 
 def pin(connection: Connection, bandit_id: int, version: int | None) -> None:
-    read(connection, bandit_id, lock=True)  # pruning takes it too, so the version cannot vanish after this check
-    stored = select(models.c.version).where(models.c.bandit_id == bandit_id, models.c.version == version)
-    if version is not None and connection.scalar(stored) is None:
+    """The newest version stays as it is now. An earlier one is as it was when it was published."""
+    state = read(connection, bandit_id, lock=True)  # pruning takes it too, so the version cannot vanish meanwhile
+    stored = select(models.c.created_at).where(models.c.bandit_id == bandit_id, models.c.version == version)
+    if (moment := connection.scalar(stored)) is None and version is not None:
         raise unknown_model(version)
-    change(connection, bandit_id, pinned_version=version)
+    if version != state.pinned_version:
+        change(
+            connection,
+            bandit_id,
+            pinned_version=version,
+            pinned_at=clock.now() if version == state.model_version else moment,
+        )
 
 
 def request_rebuild(connection: Connection, bandit_id: int, excluded: TimeRanges | None, force: bool) -> TimeRanges:
@@ -179,7 +186,9 @@ def _refuse_to_forget(connection: Connection, state: BanditState, remedy: str) -
         )
 
 
+@lru_cache(maxsize=2 * MOST_BANDITS)
 def _state(row: Row[Any]) -> BanditState:
+    """Most rows are the same at each poll."""
     values = row._asdict()
     values["excluded"] = [(since, until) for since, until in loads(values["excluded"])]
     values["settings"] = _settings(values["settings"])

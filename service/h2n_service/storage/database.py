@@ -221,7 +221,10 @@ def chunks(values: Sequence[T], size: int = 5000) -> Iterator[Sequence[T]]:
 
 @lru_cache(maxsize=512)
 def _insert_statement(table: Table, count: int, dialect: str, suffix: str) -> str:
-    columns = [f'"{column.name}"' for column in table.columns if column is not table.autoincrement_column]
+    given = (
+        each for each in table.columns if each is not table.autoincrement_column and "is_automatic" not in each.info
+    )
+    columns = [f'"{column.name}"' for column in given]
     marks = ["?" if dialect == "sqlite" else f"${number + 1}" for number in range(count * len(columns))]
     rows = (f"({','.join(row)})" for row in chunks(marks, len(columns)))
     return f"INSERT INTO {table.name} ({','.join(columns)}) VALUES {','.join(rows)} {suffix}"

@@ -9,7 +9,9 @@ from sqlalchemy import Connection, bindparam, select, text
 
 from h2n_service import clock
 from h2n_service.codec import digest
+from h2n_service.domain.feed import Notice, sender_in, sender_of
 from h2n_service.domain.history import UserKey
+from h2n_service.storage import feed
 from h2n_service.storage.database import insert_rows
 from h2n_service.storage.tables import erasures
 
@@ -35,6 +37,12 @@ def add(connection: Connection, bandit_id: int, user_ids: Sequence[str]) -> None
     insert_rows(
         connection, erasures, sorted((bandit_id, digest(each), clock.now()) for each in user_ids), _ERASED_AGAIN
     )
+    feed.add(connection, [Notice(bandit_id, erased=list(map(sender_of, user_ids)))] if user_ids else ())
+
+
+def read_senders(connection: Connection, bandit_id: int, since: float) -> list[int]:
+    query = select(erasures.c.digest).where(erasures.c.bandit_id == bandit_id, erasures.c.erased_at >= since)
+    return list(map(sender_in, connection.scalars(query)))
 
 
 def read_locking(connection: Connection, users: Iterable[UserKey]) -> dict[UserKey, float]:

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-import heapq
 import math
 import sys
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import groupby
-from operator import itemgetter
+from itertools import starmap
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Executable, Row, bindparam, func, null, select, tuple_, union_all
 
 from h2n.history.events import MOST_EVENTS, STRONG_WEIGHT
+from h2n.runtime.pacing import paced
 from h2n_service import clock
 from h2n_service.codec import digest
 from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.feed import Entry, Notice, sender_of
 from h2n_service.domain.history import NO_USER, REWARD, EventRow, UserHistory, Weighing
-from h2n_service.domain.rounds import NOT_STARTED
 from h2n_service.domain.tasks import Kind
-from h2n_service.storage import tasks
+from h2n_service.storage import feed, tasks
 from h2n_service.storage.database import Database, insert_rows
-from h2n_service.storage.tables import erasures, events, imports
+from h2n_service.storage.tables import erasures, events
 
 OF_BANDIT = events.c.bandit_id == bindparam("bandit")
 OF_USER = OF_BANDIT & (events.c.user_id == bindparam("user"))
@@ -43,11 +42,13 @@ def add(connection: Connection, rows: Sequence[EventRow]) -> list[bool]:
     added = set(map(tuple, insert_rows(connection, events, [first[key] for key in sorted(first)], suffix)))
     fresh = [_identity(row) in added and first[_identity(row)] is row for row in rows]
     new = (row for row, is_new in zip(rows, fresh, strict=True) if is_new and row.user_id != NO_USER)
-    counts = defaultdict[tuple[int, Kind], Counter[str | None]](Counter)
+    counts, entries = defaultdict[tuple[int, Kind], Counter[str | None]](Counter), defaultdict[int, list[Entry]](list)
     for row in new:
+        entries[row.bandit_id].append(Entry.of(row))
         counts[row.bandit_id, Kind.REVISED if row.source == REWARD else Kind.RECORDED][row.type] += 1
     for (bandit_id, kind), types in counts.items():
         tasks.count(connection, bandit_id, kind, types.total(), [pair for pair in types.items() if pair[0]])
+    feed.add(connection, starmap(Notice, entries.items()))
     return fresh
 
 
@@ -65,23 +66,26 @@ def read(connection: Connection, state: BanditState, user_id: str) -> tuple[User
     return _weighed(entries, weighing.weight)._replace(erased_at=erased_at), expires_at
 
 
-def read_everyone(database: Database, state: BanditState, most: int) -> Iterator[tuple[str, UserHistory, bool]]:
-    """Each user, their history among the `most` entries stored last, and whether it has an event."""
-    weighing, values = Weighing.of(state), values_for(state)
-    values["oldest"] = max(values["oldest"], database.read(_start_of_latest, state.id, most))
-    query = select(*_READ, events.c.serial, events.c.user_id).where(OF_BANDIT, *counted(tuple(state.excluded)))
-    query = query.where(*_tells(_silent_import(weighing))).order_by(*_PLACE).limit(_PAGE)
+def read_everyone(database: Database, state: BanditState) -> Iterator[list[tuple[Any, ...]]]:
+    """Pages of all entries, by user and then time. The columns are the user, the first id, and those of `_READ`."""
+    values, silent = values_for(state), _silent_import(Weighing.of(state))
+    query = select(events.c.serial, events.c.user_id, events.c.origin, *_READ).order_by(*_PLACE).limit(_PAGE)
+    query = query.where(OF_BANDIT, *counted(tuple(state.excluded)), *_tells(silent))
+    page = query.where(events.c.user_id > NO_USER)
+    while found := database.read(_all, page, values):
+        yield list(zip(*found, strict=True))[1:]
+        page = query.where(tuple_(*_PLACE) > tuple_(found[-1].user_id, found[-1].time, found[-1].serial))
 
-    def rows() -> Iterator[Row[*tuple[Any, ...]]]:
-        page = query.where(events.c.user_id > NO_USER)
-        while found := database.read(_all, page, values):
-            yield from found
-            page = query.where(tuple_(*_PLACE) > tuple_(found[-1].user_id, found[-1].time, found[-1].serial))
 
-    weigh = lru_cache(maxsize=4096)(weighing.weight)
-    for user_id, own in groupby(rows(), itemgetter(-1)):
-        latest = deque(own, _SCANNED)
-        yield user_id, _weighed(latest, weigh), any(row[1] is not None for row in latest)
+def read_stored(connection: Connection, state: BanditState, since: float, until: float, most: int) -> list[Entry]:
+    """The `most` that were stored last in that time, but for imported rows."""
+    columns = (
+        func.coalesce(events.c.origin, events.c.user_id),
+        *events.c["item_id", "type", "reward", "time", "stored_at"],
+    )
+    query = select(*columns).where(OF_BANDIT, events.c.key_hash.is_(None), events.c.stored_at.between(since, until))
+    rows = connection.execute(query.order_by(events.c.stored_at.desc()).limit(most), {"bandit": state.id})
+    return [Entry(sender_of(user_id), *rest) for user_id, *rest in paced(rows)][::-1]
 
 
 def read_imported_mean(connection: Connection, state: BanditState) -> float | None:
@@ -129,26 +133,6 @@ def counted(excluded: Sequence[tuple[float, float]]) -> list[ColumnElement[bool]
     moments = events.c.time + 0, events.c.stored_at + 0
     outside = ((moment < since) | (moment >= until) for since, until in excluded for moment in moments)
     return [moments[1] >= bindparam("oldest"), *outside]
-
-
-def _start_of_latest(connection: Connection, bandit_id: int, most: int) -> float:
-    """Since when about `most` entries were stored. Imports say their sizes, and the others are counted in strides."""
-    stride = max(1, most // 100)
-    own, moment = (events.c.bandit_id == bandit_id, events.c.key_hash.is_(None)), events.c.stored_at
-
-    def strides() -> Iterator[tuple[float, int]]:
-        until, edge = NOT_STARTED, select(moment).where(*own).order_by(moment.desc()).offset(stride - 1).limit(1)
-        while (since := connection.scalar(edge.where(moment < until))) is not None:
-            # All the events of a call have one `stored_at`, so a stride ends with the rest of its last call.
-            yield since, connection.scalar(select(func.count()).where(*own, moment >= since, moment < until)) or 0
-            until = since
-
-    imported = select(imports.c.stored_at, imports.c.size).where(imports.c.bandit_id == bandit_id)
-    sizes = connection.execute(imported.order_by(imports.c.stored_at.desc()).limit(most)).all()
-    for stored_at, size in heapq.merge(sizes, strides(), key=itemgetter(0), reverse=True):
-        if (most := most - size) < 0:
-            return stored_at
-    return 0.0
 
 
 def _identity(row: EventRow) -> tuple[int, str, int]:

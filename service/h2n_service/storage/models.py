@@ -27,7 +27,13 @@ class ModelRow(NamedTuple):
     rebuilt: bool
     bytes: int
     neighbours_version: int | None = None
+    base_version: int | None = None
     data: Any = None
+
+    @property
+    def needs(self) -> range:
+        """The versions that it is read from: the last whole one, and the changes since."""
+        return range(self.base_version or self.version, self.version + 1)
 
 
 def describe(

@@ -11,15 +11,27 @@ from h2n_service.codec import dumps
 from h2n_service.domain.bandits import BanditState, Build
 from h2n_service.storage.database import Database, insert_rows
 from h2n_service.storage.leases import Fenced, is_held
-from h2n_service.storage.tables import neighbours, training
+from h2n_service.storage.tables import event_senders, neighbours, training
 
 _PART_BYTES = 4 << 20
 
 
-def write(database: Database, bandit_id: int, version: int, data: bytes) -> None:
+def write(database: Database, bandit_id: int, version: int, data: bytes, senders: bytes) -> None:
     """A part at a time, so that no other writer waits long. Nothing reads them until `finish` names their version."""
     for part, start in enumerate(range(0, len(data), _PART_BYTES)):
         database.write_in_turn(insert_rows, neighbours, [(bandit_id, version, part, data[start : start + _PART_BYTES])])
+    database.write_in_turn(insert_rows, event_senders, [(bandit_id, version, senders)])
+
+
+def read_senders(connection: Connection, bandit_id: int, version: int) -> bytes | None:
+    own = event_senders.c.bandit_id == bandit_id, event_senders.c.version == version
+    data: bytes | None = connection.scalar(select(event_senders.c.data).where(*own))
+    return data
+
+
+def prune_senders(connection: Connection, state: BanditState) -> None:
+    earlier = event_senders.c.version < (state.neighbours_version or 0)
+    connection.execute(event_senders.delete().where(event_senders.c.bandit_id == state.id, earlier))
 
 
 def read(connection: Connection, bandit_id: int, version: int) -> bytes:

@@ -48,7 +48,7 @@ MODEL_SPACING = ((300, 10), (3600, 300), (DAY, 3600), (30 * DAY, DAY))
 # Neighbours are much larger than a model, so fewer stay, and a model goes with its neighbours.
 RECENT_NEIGHBOURS = 5
 NEIGHBOUR_SPACING = ((3600, 900), (DAY, 6 * 3600), (30 * DAY, 5 * DAY))
-_PRUNED_BYTES = 8 << 20
+_PRUNED_BYTES, _CHANGES_PER_WHOLE = 8 << 20, 10
 _GRACE_SECONDS = 60  # for writes that were under way, and for clocks that differ
 
 
@@ -98,10 +98,12 @@ def prune_models(connection: Connection, state: BanditState) -> bool:
     stored = _aged(stored_models.describe(connection, state.id), now, state.pruned_at)
     paired = neighbours_to_keep(stored, now)
     usable = [model for model in stored if model.neighbours_version in paired]
-    kept = models_to_keep(usable, now, state.settings.retention_seconds) | {state.pinned_version}
+    kept = models_to_keep(usable, now, state.settings.retention_seconds)
+    kept.update(*(model.needs for model in stored if model.version == state.pinned_version))
     doomed = [model for model in stored if model.version not in kept]
     # SQLite reads every page of a value to free it.
-    count = min(PAGE, bisect(list(accumulate(model.bytes for model in doomed)), _PRUNED_BYTES) + 1)
+    sizes = (model.bytes // (_CHANGES_PER_WHOLE if model.base_version else 1) for model in doomed)
+    count = min(PAGE, bisect(list(accumulate(sizes)), _PRUNED_BYTES) + 1)
     if versions := [model.version for model in doomed[:count]]:
         with without_overwriting(connection):
             connection.execute(models.delete().where(models.c.bandit_id == state.id, models.c.version.in_(versions)))
@@ -110,16 +112,17 @@ def prune_models(connection: Connection, state: BanditState) -> bool:
 
 def models_to_keep(newest_first: Sequence[ModelRow], now: float, retention_seconds: float) -> set[int]:
     """The newest versions, and ever sparser ones further back, so that there is always one from before an incident."""
-    kept = {model.version for model in newest_first[:FEWEST_MODELS]}
-    spans, size = set(), 0
+    kept, last_of_span, size = list(newest_first[:FEWEST_MODELS]), dict[object, ModelRow](), 0
     for index, model in enumerate(newest_first):
         size, span = size + model.bytes, _span(model, now, MODEL_SPACING)
         if span is None or now - model.created_at > retention_seconds:
             break
-        if span not in spans or (index < RECENT_MODELS and size <= RECENT_MODEL_BYTES):
-            kept.add(model.version)
-        spans.add(span)
-    return kept
+        if index < RECENT_MODELS and size <= RECENT_MODEL_BYTES:
+            kept.append(model)
+        # A whole one stands for its span if there is one, as any other would keep all the changes before it too.
+        if last_of_span.setdefault(span, model).base_version and not model.base_version:
+            last_of_span[span] = model
+    return {version for model in (*kept, *last_of_span.values()) for version in model.needs}
 
 
 def neighbours_to_keep(newest_first: Sequence[ModelRow], now: float) -> set[int | None]:

@@ -68,7 +68,11 @@ def read_report(connection: Connection, state: BanditState, window: float | None
     top = {kind: _read_top(connection, state.id, _kind_in(kind, placement), _TOP) for kind in (CATEGORY, ITEM)}
     top[PLACEMENT] = read_placements(connection, state.id)
     report = stats.report(state, now, window, periods, top)
-    return counts | report | {"import_progress": stats.import_progress(state, counts)}
+    return (
+        counts
+        | report
+        | {"import_progress": stats.import_progress(state, counts), "neighbours": stats.last_build(state)}
+    )
 
 
 def read_window(connection: Connection, bandit_id: int, window: float, placement: str) -> Periods:

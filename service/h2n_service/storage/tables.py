@@ -49,6 +49,18 @@ def _server_start(_element: ServerStart, compiler: Any, **_options: Any) -> str:
     return SERVER_START if compiler.dialect.name == "postgresql" else "0"
 
 
+class TransactionId(FunctionElement[int]):
+    """0 on SQLite, where one transaction writes at a time."""
+
+    type = BigInteger()
+    inherit_cache = True
+
+
+@compiles(TransactionId)
+def _transaction_id(_element: TransactionId, compiler: Any, **_options: Any) -> str:
+    return "txid_current()" if compiler.dialect.name == "postgresql" else "0"
+
+
 def _required(name: str, kind: Any) -> Column[Any]:
     return Column(name, kind, nullable=False)
 
@@ -91,6 +103,8 @@ bandits = Table(
     _required("rebuilds_requested", BigInteger),
     _required("excluded", LargeBinary),  # time ranges that are not learned
     Column("placements_version", BigInteger, nullable=False, server_default="0"),
+    Column("pinned_at", Double),  # a pinned model hears of no event that was stored later
+    Column("erased", BigInteger, nullable=False, server_default="0"),  # entries of history, in the bandit's lifetime
     Index("bandits_by_name", "name", unique=True),
 )
 
@@ -119,6 +133,15 @@ training = Table(
     Column("pruned_at", Double, nullable=False, server_default="0"),  # the time by which retention goes
     # Labels that the newest model has learned, and that retention has since taken from the log.
     Column("forgotten", BigInteger, nullable=False, server_default="0"),
+)
+
+# Those that are running, so that each can take its share of the bandits.
+trainers = Table(
+    "trainers",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    _required("started_at", Double),
+    _required("alive_until", Double),
 )
 
 items = Table(
@@ -222,13 +245,16 @@ models = Table(
     _required("learned", BigInteger),
     Column("trained_until", Double),
     _required("rebuilt", Boolean),
-    _required("bytes", BigInteger),
+    _required("bytes", BigInteger),  # of the whole model
     Column("neighbours_version", BigInteger),
+    # If set, `data` holds only the changes since the version before, and so on back to this one, which is whole.
+    Column("base_version", BigInteger),
     _required("data", LargeBinary),
-    # `neighbours_version` was added later and so is stored behind `data`, all of which SQLite would read to reach it.
+    # Columns that were added later are stored behind `data`, all of which SQLite would read to reach them.
     Index(
         "models_described",
         *("bandit_id", "version", "created_at", "learned", "trained_until", "rebuilt", "bytes", "neighbours_version"),
+        "base_version",
     ),
 )
 
@@ -240,6 +266,28 @@ neighbours = Table(
     _key("version", BigInteger),
     _key("part", Integer),
     _required("data", LargeBinary),
+)
+
+# Whose the events of those neighbours are. Earlier neighbours outlive an erasure, so only the newest have this.
+event_senders = Table(
+    "event_senders",
+    metadata,
+    _key("bandit_id", BigInteger),
+    _key("version", BigInteger),
+    _required("data", LargeBinary),
+)
+
+# New entries of history and erasures, for the few minutes in which replicas follow them.
+feed = Table(
+    "feed",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    _required("bandit_id", BigInteger),
+    _required("added_at", Double),
+    _required("body", LargeBinary),
+    Column("written_by", BigInteger, server_default=TransactionId(), info={"is_automatic": True}),
+    Index("feed_by_transaction", "written_by", sqlite_where=text("written_by > 0")),
+    sqlite_autoincrement=True,
 )
 
 # All that users did: events (with a type), imported rows (with a key) and rewards (with neither).
@@ -408,6 +456,7 @@ OWNED = (
     tasks,
     models,
     neighbours,
+    event_senders,
     events,
     imports,
     import_details,

@@ -29,7 +29,7 @@ from h2n_service.domain.tasks import Kind
 from h2n_service.storage import erasures, history_cache, imported_rows, log, merges, tasks
 from h2n_service.storage.bulk import is_among
 from h2n_service.storage.database import chunks
-from h2n_service.storage.tables import events, import_details, past_rounds, rounds
+from h2n_service.storage.tables import bandits, events, import_details, past_rounds, rounds
 
 Changed = Sequence[Row[*tuple[Any, ...]]]
 
@@ -118,7 +118,9 @@ def erase_some(connection: Connection, bandit_id: int, holders: Sequence[Holder]
     step.is_done = rows < _PAGE and not (rows and any(_has_rows(connection, bandit_id, *each) for each in holders))
     if step.is_done:
         erasures.add(connection, bandit_id, [each.user_id for each in holders if each.origins is None])
-    tasks.count(connection, bandit_id, Kind.REVISED, step.counts["events"])
+    tasks.count(connection, bandit_id, Kind.REVISED, erased := step.counts["events"])
+    if erased:
+        connection.execute(update(bandits).where(bandits.c.id == bandit_id).values(erased=bandits.c.erased + erased))
     return step
 
 

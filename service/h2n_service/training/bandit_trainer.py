@@ -13,17 +13,27 @@ import torch
 
 from h2n.runtime.pacing import pausing
 from h2n.schema.records import Label
-from h2n.storage.models import model_bytes
 from h2n_service import clock, metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.history import imports_ratings
 from h2n_service.domain.labels import ReadyImport, TrainingBatch
 from h2n_service.domain.retention_time import RetentionTime
-from h2n_service.storage import bandits, batches, future_stamps, import_retention, leases, models, retention, staged
+from h2n_service.storage import (
+    bandits,
+    batches,
+    future_stamps,
+    import_retention,
+    leases,
+    models,
+    neighbours,
+    retention,
+    staged,
+)
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.database import Database
 from h2n_service.training.import_steps import ImportSteps
 from h2n_service.training.learners import Learners, Paired
+from h2n_service.training.publishing import stored_form
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +100,7 @@ class BanditTrainer:
     def prune(self, state: BanditState) -> bool:
         """Applies the retention rules for a moment, and says whether more is left."""
         now, write = time.monotonic(), self._database.write_in_turn
-        self._learners.drop_idle_catalog()
+        self._learners.tidy()
         if now > self._learned_at + _LEARNER_IDLE_SECONDS:
             self._paired = None
         if moved := future_stamps.correct(self._database, state):
@@ -101,6 +111,7 @@ class BanditTrainer:
         write(leases.advance, state, pruned_at=pruned_at)
         state = replace(state, pruned_at=min(pruned_at, clock.now()))
         write(retention.prune_summaries, state)
+        write(neighbours.prune_senders, state)
         write(staged.forget_finished, state.id, state.pruned_at - _HOUR)
         # Seldom, because it reads every tally.
         if now > self._tallies_pruned_at + _HOUR and not write(retention.prune_tallies, state):
@@ -201,25 +212,17 @@ class BanditTrainer:
         self.progress_at = time.monotonic()
 
     def _publish(self, state: BanditState, paired: Paired, batch: TrainingBatch, rebuilt: bool) -> int:
-        version = state.model_version + 1
-        data = model_bytes(paired.learner.snapshot(version))
+        snapshot = paired.learner.snapshot(version := state.model_version + 1)
         earlier = (model.trained_until for model in self._database.read(models.describe, state.id, None, 1))
-        until = max([batch.newest_round, *(moment for moment in earlier if moment is not None)])
-        learned = state.learned + batch.learned
-        head = (
-            state.id,
-            version,
-            clock.now(),
-            learned,
-            min(until, clock.now()) if math.isfinite(until) else None,
-            rebuilt,
-        )
-        model = models.ModelRow(*head, len(data), paired.neighbours_version, data)
+        until, now = max([batch.newest_round, *(moment for moment in earlier if moment is not None)]), clock.now()
+        head = state.id, version, now, state.learned + batch.learned, min(until, now) if math.isfinite(until) else None
+        row = models.ModelRow(*head, rebuilt, 0, paired.neighbours_version)
+        model, paired.published = stored_form(snapshot, row, paired.published)
         self._database.write(batches.commit, state, batch, model)
         self._give_back(paired, state, version)
         if self._cache.is_up():
-            self._cache.put_model(state.id, model.created_at, data)
-        return len(data)
+            self._cache.put_model(state.id, model.created_at, model.data)
+        return model.bytes
 
     def _log_collapses(self, state: BanditState) -> None:
         for warning in set(state.feeds.warnings).difference(self._collapses):

@@ -21,6 +21,7 @@ from h2n_service.storage.cache import Cache
 from h2n_service.storage.catalog_copy import CatalogCopy
 from h2n_service.storage.database import Database
 from h2n_service.storage.snapshots import DamagedNeighbours, SnapshotLoader
+from h2n_service.training.publishing import Published
 from h2n_service.training.stored_labels import StoredLabels
 
 log = logging.getLogger("h2n_service.training")
@@ -34,6 +35,7 @@ class Paired:
 
     learner: Learner
     neighbours_version: int | None = None
+    published: Published | None = None
 
     @property
     def has_fitted_history(self) -> bool:
@@ -98,6 +100,7 @@ class Learners:
         self._copy, self._copy_used_at = copy, time.monotonic()
         return copy.catalog.view()
 
-    def drop_idle_catalog(self) -> None:
+    def tidy(self) -> None:
+        self._loader.tidy(())
         if time.monotonic() > self._copy_used_at + _CATALOG_IDLE_SECONDS:
             self._copy = None

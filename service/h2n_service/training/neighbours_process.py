@@ -12,16 +12,13 @@ import sys
 import threading
 import time
 from dataclasses import replace
-from itertools import chain, islice
 from queue import SimpleQueue
 from typing import NoReturn
 
 import numpy as np
 import torch
 
-from h2n.history.events import latest, new_events
-from h2n.history.store import split_by_user
-from h2n.runtime.arrays import Array
+from h2n.history.names import take_names
 from h2n.storage.models import history_bytes
 from h2n.training.affinity import fit_history
 from h2n_service import clock
@@ -34,12 +31,9 @@ from h2n_service.process import leave, start_torch, take_standard_input
 from h2n_service.storage import bandits, history, neighbours, summaries
 from h2n_service.storage.catalog_copy import CatalogCopy
 from h2n_service.storage.database import Database, open_database
+from h2n_service.training.build_input import read_input
 
 log = logging.getLogger("h2n_service.training")
-
-# The entries stored last, which bounds a build's memory.
-MOST_ENTRIES = 5_000_000
-_USERS_AT_ONCE = 500
 
 
 def build(database: Database, state: BanditState, device: torch.device) -> Build:
@@ -50,34 +44,23 @@ def build(database: Database, state: BanditState, device: torch.device) -> Build
         for mean in (database.read(history.read_imported_mean, state), database.read(summaries.read_mean_reward, state))
     )
     state = replace(state, last_build=begun._replace(imported_mean=imported, live_mean=live))
-    histories, has_events = _read_histories(database, state)
-    copy = CatalogCopy(state, settings, device)
+    given, copy = read_input(database, state), CatalogCopy(state, settings, device)
     copy.catch_up(database)
-    model = fit_history(
-        histories, copy.catalog.view(), clock.now(), np.random.default_rng([settings.seed or 0, state.events])
+    random = np.random.default_rng([settings.seed or 0, state.events])
+    model = replace(
+        fit_history(given.log, copy.catalog.view(), clock.now(), random, given.senders), built_at=begun.started_at
     )
-    # Earlier versions outlive an erasure.
-    model.activity.forget_users()
     version = None
-    if model.is_worth_using(has_events=has_events, has_forerunner=state.neighbours_version is not None):
-        version = max(int(1000 * begun.started_at), (begun.version or 0) + 1)
-        neighbours.write(database, state.id, version, history_bytes(model))
-    seconds = time.monotonic() - started
-    return state.last_build._replace(version=version, entries=sum(map(len, histories.values())), seconds=seconds)
-
-
-def _read_histories(database: Database, state: BanditState) -> tuple[dict[str, Array], bool]:
-    """Also says whether any has an event."""
-    histories, has_events = dict[str, Array](), False
-    everyone = (each for each in history.read_everyone(database, state, MOST_ENTRIES) if each[1].item_ids)
-    while some := list(islice(everyone, _USERS_AT_ONCE)):
-        user_ids, owns, flags = zip(*some, strict=True)
-        columns = [(own.item_ids, own.weights, own.times, own.basket_ids) for own in owns]
-        events = new_events("", *(list(chain.from_iterable(column)) for column in zip(*columns, strict=True)))
-        parts = split_by_user(events, user_ids, [len(own.item_ids) for own in owns])
-        histories.update(zip(user_ids, map(latest, parts), strict=True))
-        has_events |= any(flags)
-    return histories, has_events
+    if model.is_worth_using(has_events=given.has_events, has_forerunner=state.neighbours_version is not None):
+        version, names = max(int(1000 * begun.started_at), (begun.version or 0) + 1), take_names(model.activity)
+        neighbours.write(database, state.id, version, history_bytes(model), names.astype("<i4").tobytes())
+    return state.last_build._replace(
+        version=version,
+        entries=len(given.senders),
+        left_out=given.left_out,
+        left_out_until=given.left_out_until,
+        seconds=time.monotonic() - started,
+    )
 
 
 def run() -> NoReturn:

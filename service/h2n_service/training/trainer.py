@@ -20,7 +20,7 @@ from h2n_service.config import Config
 from h2n_service.domain import neighbours
 from h2n_service.domain.bandits import BanditState
 from h2n_service.errors import ConstraintViolated, DatabaseUnavailable, Problem
-from h2n_service.storage import bandits, leases, retention
+from h2n_service.storage import bandits, feed, leases, retention
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.database import Database
 from h2n_service.training.bandit_trainer import BanditTrainer
@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 _THREADS = 3  # so that one bandit's rebuild does not stop the others from learning
 _LONGEST_BACKOFF = 30.0
 _FINISHING_SECONDS = 3.0
+# So many idle bandits are pruned at the usual pace. The longest pause must stay a gap that retention believes.
+_PRUNED_IN_TIME, _LONGEST_PRUNING_PAUSE = 20, 300.0
 
 
 @dataclass
@@ -40,6 +42,7 @@ class _Turn:
     step_at: float = 0.0
     queued: Future[None] | None = None
     failed_under: object = None
+    pruned_after: object = None
     failures: int = 0  # in a row. The live steps within a rebuild that fails clear the stored count
 
 
@@ -52,6 +55,7 @@ class Trainer:
         self._turns: dict[int, _Turn] = {}
         self._emptied: set[int] = set()
         self._renew_at = self._sweep_at = 0.0
+        self._bandits = 0
         # SQLite serves one host, where a lease that is still running belongs to a server that was just killed.
         self._seize = database.embedded
         for reason in ("fenced", "damaged", "database", "neighbours", "other"):
@@ -68,7 +72,7 @@ class Trainer:
                     if up:
                         log.error("The database is unavailable", extra={"cause": self._database.cause})
                     up = False
-                if stop.wait(self._config.poll_seconds):
+                if stop.wait(self._config.poll_seconds_for(self._bandits)):
                     return
         finally:
             self.close()
@@ -92,7 +96,7 @@ class Trainer:
         for state in self._lead().values():
             while name in (None, state.name) and self._turns[state.id].trainer.prune(state):
                 pass
-        while name is None and self._database.write(retention.sweep_deleted, self._emptied):
+        while name is None and self._sweep():
             pass
 
     def close(self) -> None:
@@ -107,17 +111,23 @@ class Trainer:
         for key, turn in self._turns.items():
             self._schedule(led[key], turn, now)
         self._builder.tick(led)
-        if led and now > self._sweep_at and not self._database.write(retention.sweep_deleted, self._emptied):
+        if led and now > self._sweep_at and not self._sweep():
             self._sweep_at = now + self._config.prune_seconds
+
+    def _sweep(self) -> bool:
+        """Prunes what is no bandit's, and says whether more may be left."""
+        return self._database.write(feed.prune) | self._database.write(retention.sweep_deleted, self._emptied)
 
     def _lead(self) -> dict[int, BanditState]:
         """Renews the leases when that is due, and returns the bandits that this trainer leads."""
         now, config = time.monotonic(), self._config
         states = self._database.read(bandits.read_all)
         if now > self._renew_at or any(state.owner is None for state in states):
-            self._database.write(leases.renew, self._owner, config.lease_seconds, self._seize)
+            busy = [key for key, turn in self._turns.items() if turn.queued and not turn.queued.done()]
+            self._database.write(leases.renew, self._owner, config.lease_seconds, self._seize, busy)
             self._renew_at, self._seize = now + config.lease_seconds / 4, False
             states = self._database.read(bandits.read_all)
+        self._bandits = len(states)
         led = {state.id: state for state in states if state.owner == self._owner}
         if led.keys() != self._turns.keys():
             log.info("The leases changed", extra={"bandits": len(led), "trainer": self._owner})
@@ -132,7 +142,9 @@ class Trainer:
     def _schedule(self, state: BanditState, turn: _Turn, now: float) -> None:
         if turn.queued and not turn.queued.done():
             if turn.queued.running() and now > turn.trainer.progress_at + self._config.stall_seconds:
-                raise H2NError(f"training {state.name!r} hangs; stopping, so that a standby or a restart takes over")
+                raise H2NError(
+                    f"training {state.name!r} hangs; stopping, so that another trainer or a restart takes over"
+                )
             return
         reconfigured = turn.failed_under not in (None, (state.settings, state.rebuilds_requested))
         if (now >= turn.step_at or reconfigured) and (_has_work(state) or now >= turn.prune_at):
@@ -172,7 +184,7 @@ class Trainer:
             turn.prune_at = time.monotonic() + self._config.prune_seconds  # so that a failure does not stop learning
             with metrics.TRAINER_SECONDS.labels("prune").time():
                 more = turn.trainer.prune(state)
-            turn.prune_at = time.monotonic() + (0.5 if more else self._config.prune_seconds)
+            turn.prune_at = time.monotonic() + (0.5 if more else self._pruning_pause(state, turn))
         if state.rebuilding and not neighbours.has_other_basis(state):
             with metrics.TRAINER_SECONDS.labels("rebuild").time():
                 turn.trainer.rebuild(state)
@@ -184,6 +196,12 @@ class Trainer:
             with metrics.TRAINER_SECONDS.labels("learn").time():
                 pause = turn.trainer.learn(state)
             turn.step_at = time.monotonic() + pause
+
+    def _pruning_pause(self, state: BanditState, turn: _Turn) -> float:
+        """A pruning is a dozen transactions, so the more bandits there are, the longer an idle one waits."""
+        usual, work = self._config.prune_seconds, (state.rounds, state.events, state.model_version)
+        is_idle, turn.pruned_after = turn.pruned_after in (None, work), work
+        return max(usual, is_idle * min(usual * len(self._turns) / _PRUNED_IN_TIME, _LONGEST_PRUNING_PAUSE))
 
 
 def _has_work(state: BanditState) -> bool:

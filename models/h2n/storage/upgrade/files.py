@@ -11,15 +11,13 @@ from h2n.history.links import Links
 from h2n.model.parameters import nothing_counted, with_other_inputs
 from h2n.model.signals import Signals
 from h2n.runtime.arrays import Array, nest, unnest
-from h2n.storage.archive import FORMAT
+from h2n.storage.archive import FORMAT, Parts
 from h2n.storage.upgrade.rounds import KEPT_SIGNALS, logged_row
-
-Stored = tuple[dict[str, Any], dict[str, Array]]
 
 _COUNTED_SIGNALS = ["item_reward", "item_novelty", "pair_seen", "pair_reward"]
 
 
-def upgraded_model(document: dict[str, Any], arrays: dict[str, Array]) -> Stored:
+def upgraded_model(document: dict[str, Any], arrays: dict[str, Array]) -> Parts:
     if document["format"] == FORMAT:
         return document, arrays
     totals, names, arrays = document["totals"], document.get("signals", _COUNTED_SIGNALS), nothing_counted() | arrays
@@ -40,7 +38,7 @@ def upgraded_model(document: dict[str, Any], arrays: dict[str, Array]) -> Stored
     return document | {"signals": names, "top_items": document["champions"]}, arrays
 
 
-def upgraded_history(document: dict[str, Any], arrays: dict[str, Array]) -> Stored:
+def upgraded_history(document: dict[str, Any], arrays: dict[str, Array]) -> Parts:
     """Format 2 has no events, and its network read other features. Its neighbours serve until the next build."""
     if document["format"] == FORMAT:
         return document, arrays
@@ -55,13 +53,14 @@ def upgraded_history(document: dict[str, Any], arrays: dict[str, Array]) -> Stor
     return document | {
         "inputs": NAMES,
         "clock": [],
-        "kept_events": None,
+        "kept_events": len(activity.tables.events),
         "typical_affinity": 0.02,
         "repeats_up_to": 1.0,
+        "built_at": None,
     }, arrays
 
 
-def upgraded_bandit(document: dict[str, Any], arrays: dict[str, Array]) -> Stored:
+def upgraded_bandit(document: dict[str, Any], arrays: dict[str, Array]) -> Parts:
     """One with histories builds from them again, at its first request."""
     if document["format"] == FORMAT:
         return document, arrays

@@ -17,6 +17,7 @@ from h2n_service.api.shared import Cursor, NamedBandit, PageSize, Search, ThisRe
 from h2n_service.api.users import schemas
 from h2n_service.codec import decode_cursor, encode_cursor
 from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.feed import Entry
 from h2n_service.domain.feedback import RECORDED
 from h2n_service.domain.history import EVENT, IMPORT, NO_USER, EventCall, EventRow, Weighing
 from h2n_service.domain.rounds import BANDIT, HOLDOUT
@@ -32,7 +33,7 @@ _MOST_SHARING_EVENTS = 100  # a larger call would hold up the event loop, and th
 
 @router.post("/events", response_model=schemas.EventsRecorded)
 async def record_events(body: schemas.EventsBody, replica: ThisReplica, bandit: NamedBandit) -> dict[str, int]:
-    """Record what users did, all or nothing. It counts from their next request on."""
+    """Record what users did, all or nothing. It counts from their next request on, and for all within moments."""
     state = bandit.state
     if any(event.type not in state.settings.learning.weights_by_type for event in body.events):
         state = await replica.read_state(state.name)  # the type may just have been added on another replica
@@ -40,9 +41,12 @@ async def record_events(body: schemas.EventsBody, replica: ThisReplica, bandit: 
     if len(body.events) <= _MOST_SHARING_EVENTS:
         rows = schemas.checked_events(body.events, state, replica.config)
         counts = await replica.journal.add_events(EventCall(rows, rewards))
+        if bandit.live and not counts.duplicates:
+            bandit.live.hear(list(map(Entry.of, rows)))
     else:
         rows = await in_background(schemas.checked_events, body.events, state, replica.config)
         counts = await replica.bulk.record_events(state.id, EventCall(rows, rewards))
+        await replica.adopt_events()
     for status, count in counts._asdict().items():
         bandit.events(status).inc(count)
     bandit.rewards[RECORDED].inc(counts.credited)
@@ -119,11 +123,13 @@ async def _erase(
     replica: Replica, states: Sequence[BanditState], ids: Sequence[str]
 ) -> dict[str, schemas.ErasedFromBandit]:
     await replica.on_every_worker(replica.flush_backlog)
+    erased = await replica.bulk.erase([state.id for state in states], ids)
+    await replica.on_every_worker(replica.adopt_events)
     return {
         state.name: schemas.ErasedFromBandit(
             rounds=counts["rounds"], rewards=counts["rewards"], events=counts["events"]
         )
-        for state, counts in zip(states, await replica.bulk.erase([state.id for state in states], ids), strict=True)
+        for state, counts in zip(states, erased, strict=True)
     }
 
 
