@@ -56,7 +56,7 @@ def test_a_story_that_many_have_just_opened_leads_on_another_replica_until_they_
     assert "99" not in second.ids(k=10)
     first.record([event(f"new {n}", 99, "view") for n in range(300)])
     wait_for(lambda: "99" in second.ids(k=3), "the story to lead")
-    assert users_of(second) == users_of(first) == before | {"99": 300}
+    wait_for(lambda: users_of(second) == users_of(first) == before | {"99": 300}, "all of its readers")
 
     first.call("POST", "/users/delete", {"ids": [f"new {n}" for n in range(300)]})
     assert users_of(first) == before

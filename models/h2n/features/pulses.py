@@ -1,13 +1,17 @@
 """What everyone does with an item, and how old it is."""
 
+import numpy as np
+
 from h2n.features.declaring import Pair, feature
 from h2n.history.activity import DAY, FIRST_TIME, KINDS, LIVES, NOW, PULSES, RATES, REAL_NOW, SPANS, STRONGEST
 from h2n.history.events import STRONG_WEIGHT
 from h2n.history.tables import PERSONAL
+from h2n.history.tastes import USER_EVENTS
 from h2n.runtime.compiled.lanes import f32, inlined, power_of_two, u64
 
 _TEN_YEARS = 3650 * DAY
 _FEWEST_SURGING, _SURGE_SHARE = 20, 0.3
+_MONTH, _KIND_WEIGHTS = SPANS.index("30d"), np.array([1, 0.05, 0.01], np.float32)
 PULSE_NAMES = [f"{kind}_{span}" for kind in KINDS for span in SPANS]
 
 
@@ -38,6 +42,18 @@ def _figure(pair: Pair, column: int) -> float:
 def share(pair: Pair, column: int) -> float:
     """Of all items' pulse. It stays put when traffic grows."""
     return f32(_pulse(pair, column) * pair.user.pulse_scales[column])
+
+
+@feature(scale=1000, prior=0.4)
+def share_for_strangers(pair: Pair) -> float:
+    """With nothing else to go by, an item's chance is about its share. A small log has few strangers to learn that."""
+    if pair.user.tastes.of_user[USER_EVENTS]:
+        return f32(0)
+    own = total = f32(0)
+    for kind in range(len(KINDS)):
+        own += max(_pulse(pair, kind * LIVES + _MONTH) - f32(1), f32(0)) * _KIND_WEIGHTS[kind]  # one user says nothing
+        total += _KIND_WEIGHTS[kind] / pair.user.pulse_scales[kind * LIVES + _MONTH]
+    return own / total
 
 
 @feature(scale=30, prior=3.0, is_learned=False)

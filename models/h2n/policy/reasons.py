@@ -178,7 +178,7 @@ def _shares_of_affinity(history: HistoryModel, matrix: Array, tokens: Array) -> 
     """What a bestseller's would lose if it sold as the mean item does, and a rising item's if it sold as usual."""
     affinity, activity = affinity_of(history), history.activity
     shares = np.array([[NAMES.index(f"share_{kind}_{span}") for span in SPANS] for kind in KINDS])
-    sales = [*shares.ravel(), NAMES.index("recent_users")]
+    sales = [*shares.ravel(), *map(NAMES.index, ("recent_users", "share_for_strangers"))]
     takers = activity.takers(activity.tables.tokens[: max(1, len(activity.ids))])
     is_popular = activity.takers(tokens) >= np.quantile(takers, 1 - _POPULAR_SHARE)
     usual, steady = matrix.copy(), matrix.copy()
