@@ -1,9 +1,12 @@
 """Holds what the service stored and learned against what its clients were told."""
 
+import time
 from collections import Counter, defaultdict
 
 import torch
 
+from h2n.history.events import STRONG_WEIGHT
+from h2n.schema.settings import Settings
 from h2n.storage.models import read_model
 from tests.faults.cluster import BANDITS, IMPORTING
 from tests.faults.traffic import GIVEN_UP
@@ -42,6 +45,7 @@ def find_violations(cluster, ledger):
             violations += _check_counts(cluster.api(bandit), visitors)
             violations += _check_served_histories(cluster, bandit, visitors)
             if bandit != IMPORTING:
+                violations += _check_pulses(cluster, bandit, rows)
                 violations += _check_learning(cluster.api(bandit), rows, visitors, learned)
     for kind, example in violations:
         found[kind].append(example)
@@ -133,6 +137,31 @@ def _check_served_histories(cluster, bandit, visitors):
         for replica in cluster.replicas:
             if not least <= replica.api(bandit).recommend(user_id=user, preview=True)["history_items"] <= most:
                 yield "wrong history served", user
+
+
+def _check_pulses(cluster, bandit, rows):
+    """A user counts once for an item's strong events, and once for its weak ones. Imports wait for a build."""
+    query = f"SELECT item_id, coalesce(origin, user_id), type, reward FROM events WHERE {OF_BANDIT}"
+    weights = Settings().weights_by_type
+    takings = {
+        (item, user, (weights[kind] if kind else reward) >= STRONG_WEIGHT)
+        for item, user, kind, reward in rows(query)
+        if (weights[kind] if kind else reward) > 0
+    }
+    expected, ids = Counter(item for item, *_ in takings), list(cluster.shop.products)
+
+    def differences(api):
+        answers = (
+            api.recommend(only=ids[n : n + 100], k=100, preview=True, debug=True) for n in range(0, len(ids), 100)
+        )
+        found = {item["id"]: item.get("users", 0) for answer in answers for item in answer["debug"]["items"]}
+        return [(item, found[item], expected[item]) for item in ids if abs(found[item] - expected[item]) > 0.01]
+
+    for replica in cluster.replicas * 2:  # a replica's workers take turns
+        deadline = time.monotonic() + 2
+        while (wrong := differences(replica.api(bandit))) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        yield from (("wrong pulse", (bandit, *each)) for each in wrong)
 
 
 def _check_learning(api, rows, visitors, ever_learned):

@@ -45,7 +45,7 @@ def test_no_acknowledged_write_is_lost_or_counted_twice_and_the_checker_would_se
         found = find_violations(cluster, ledger)
         assert [(kind, example) for kind, example in planted if example not in found.get(kind, ())] == []
         assert any("the model counts" in str(example) for example in found["learned twice"])
-        assert {"rewards miscounted", "events miscounted"} <= found.keys()
+        assert {"rewards miscounted", "events miscounted", "wrong pulse"} <= found.keys()
 
 
 def plant_faults(database, ledger):

@@ -50,10 +50,14 @@ def are_stale(state: BanditState, now: float) -> bool:
     """Whether smaller changes, such as an erasure, have waited long enough."""
     build = state.last_build
     has_changed = build.failed or (state.events, state.revisions) != (build.events, build.revisions)
+    return _are_wanted(state) and has_changed and not rest_left(state, now)
+
+
+def rest_left(state: BanditState, now: float) -> float:
+    build = state.last_build
     rest = max(_LEAST_REST_SECONDS, _REST_FACTOR * build.seconds)
     # A wrong clock may have put the build in the future, or made it seem to take days.
-    is_resting = 0 <= now - build.started_at < min(build.seconds + rest, DAY)
-    return _are_wanted(state) and has_changed and not is_resting
+    return max(0.0, build.started_at + min(build.seconds + rest, DAY) - now) if now >= build.started_at else 0.0
 
 
 def newest_version(state: BanditState) -> int | None:

@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 _PROGRAM = f"import gc; gc.set_threshold(50_000); from {__package__}.neighbours_process import run; run()"
 # An import comes in many calls. It is built when they pause, or else at these intervals.
 _QUIET_SECONDS, _MOST_WAITING_SECONDS = 1.0, 20.0
+# Events that trickle in are live already, so their build can rest. So many between two polls are a call of an import.
+_FEWEST_IN_A_CALL = 100
 # While calls as large as this keep coming it waits longer, since a build would be outdated before it ends.
 _LARGE_CALL, _LARGE_QUIET_SECONDS, _LARGE_WAITING_SECONDS = 5000, 3.0, 600.0
 # The process is kept for a while, since starting one takes longer than a small build.
@@ -42,11 +44,12 @@ class _Waiting(NamedTuple):
     since: float
     events: int
     changed_at: float
+    most_seconds: float
     large_call_at: float = -math.inf
 
     @property
     def until(self) -> float:
-        usual = min(self.changed_at + _QUIET_SECONDS, self.since + _MOST_WAITING_SECONDS)
+        usual = min(self.changed_at + _QUIET_SECONDS, self.since + self.most_seconds)
         return max(usual, min(self.large_call_at + _LARGE_QUIET_SECONDS, self.since + _LARGE_WAITING_SECONDS))
 
 
@@ -57,6 +60,7 @@ class NeighbourBuilder:
         self._running: Future[None] | None = None
         self._child: subprocess.Popen[bytes] | None = None
         self._waiting: dict[int, _Waiting] = {}
+        self._events: dict[int, int] = {}  # at the last look
         self._used_at = self._started_at = 0.0
 
     def tick(self, led: Mapping[int, BanditState]) -> None:
@@ -69,6 +73,7 @@ class NeighbourBuilder:
             return
         due = [state for state in led.values() if _is_due(state, clock.now())]
         self._waiting = {state.id: self._watch(state, now) for state in due}
+        self._events = {key: state.events for key, state in led.items()}
         ready = [(waiting.since, bandit_id) for bandit_id, waiting in self._waiting.items() if now > waiting.until]
         if due:
             self._start_child()
@@ -90,11 +95,16 @@ class NeighbourBuilder:
         self._thread.shutdown(wait=False)
 
     def _watch(self, state: BanditState, now: float) -> _Waiting:
-        waiting = self._waiting.get(state.id) or _Waiting(now, state.last_build.events, now)
+        waiting = self._waiting.get(state.id) or _Waiting(now, state.last_build.events, now, _MOST_WAITING_SECONDS)
         if waiting.events == state.events:
             return waiting
         is_large = state.events - waiting.events >= _LARGE_CALL
-        return _Waiting(waiting.since, state.events, now, now if is_large else waiting.large_call_at)
+        is_import = (
+            state.next_due != state.next_live_due or state.events - self._events.get(state.id, 0) >= _FEWEST_IN_A_CALL
+        )
+        most = waiting.most_seconds if state.id in self._waiting else rules.rest_left(state, clock.now())
+        most = _MOST_WAITING_SECONDS if is_import else max(most, _MOST_WAITING_SECONDS)
+        return _Waiting(waiting.since, state.events, now, most, now if is_large else waiting.large_call_at)
 
     def _build(self, state: BanditState, child: subprocess.Popen[bytes]) -> None:
         assert child.stdin is not None
