@@ -208,6 +208,18 @@ tests:
           - exp_labels: {severity: critical, bandit: shop}
             exp_annotations: {summary: "Training shop keeps failing. The last good model serves."}
 
+  - name: a replica that falls behind the events for a moment, then for good
+    interval: 1m
+    input_series:
+      - {series: 'h2n_events_lag_seconds{instance="a"}', values: 0 30 0x5 60+60x10}
+    alert_rule_test:
+      - {alertname: H2NEventsBehind, eval_time: 4m}
+      - alertname: H2NEventsBehind
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a is over ten seconds behind the stored events."}
+
   - name: a build that succeeds at the next try, then one that never does
     interval: 1m
     input_series:

@@ -120,6 +120,13 @@ groups:
         annotations:
           summary: Training {{ $labels.bandit }} keeps failing. The last good model serves.
 
+      - alert: H2NEventsBehind
+        expr: h2n_events_lag_seconds > 10
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is over ten seconds behind the stored events."
+
       - alert: H2NNeighboursFail
         expr: max by (bandit) (h2n_neighbours_failed) == 1
         for: 15m

@@ -88,11 +88,11 @@ def test_what_was_read_from_a_former_primary_cannot_be_published(api, state, tra
     assert state().learned == 0
 
 
-def test_a_standby_leaves_a_live_lease_alone(database, state):
+def test_a_second_trainer_leaves_a_live_lease_alone(database, state):
     database.write(leases.renew, "leader", 60, seize=True)
     epoch = state().epoch
     database.write(leases.renew, "standby", 60)
-    database.write(leases.renew, "leader", 60)
+    database.write(leases.renew, "leader", 60, busy=[state().id])
     assert (state().owner, state().epoch) == ("leader", epoch)
     database.write(leases.release, "leader")
     database.write(leases.renew, "standby", 60)

@@ -69,11 +69,10 @@ def level_scores(*parts: FinalScores) -> Array:
 
 def _below_the_others(scores: Array, is_last: Array, query: Query) -> Array:
     best, worst = scores.max(where=is_last, initial=-np.inf), scores.min(where=~is_last, initial=np.inf)
-    if best < worst:
-        return scores
-    return np.where(
-        is_last, scores - (best - worst + _TIE_BREAK) if query.prior is None else scores * worst / best / 2, scores
-    )
+    # By a margin, as scores that are close tie.
+    if query.prior is None:
+        return scores - is_last * max(0, best - worst + _TIE_BREAK)
+    return np.where(is_last, scores * min(1, worst / best / 2), scores) if best > 0 else scores
 
 
 def _from_model(scorer: Scorer, query: Query, scores: Scores) -> FinalScores:

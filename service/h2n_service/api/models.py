@@ -91,7 +91,7 @@ async def get_model_file(version: Version, replica: ThisReplica, bandit: NamedBa
     """Download a version, as `h2n evaluate` does."""
     row = await _stored(replica, bandit, version)
     try:
-        parts = await asyncio.to_thread(replica.loader.parts, bandit.state, row)
+        parts = await asyncio.to_thread(replica.loader.parts, bandit.state, row, is_served=False)
     except DamagedModel as error:
         raise Problem("damaged_model", f"Take another version: {error}", "version") from None
     if parts is None:

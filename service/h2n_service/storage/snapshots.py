@@ -52,7 +52,8 @@ class SnapshotLoader:
         history, parts = self.neighbours(state, row.neighbours_version), self.parts(state, row)
         return parts and model_of(parts, self._device, history)
 
-    def parts(self, state: BanditState, row: models.ModelRow) -> Parts | None:
+    def parts(self, state: BanditState, row: models.ModelRow, *, is_served: bool = True) -> Parts | None:
+        """One that is only downloaded comes from SQL, and is not kept."""
         chain = (
             self._database.read(models.describe, state.id, row.version, len(row.needs))[::-1]
             if row.base_version
@@ -64,11 +65,11 @@ class SnapshotLoader:
         # A version that is asked for again is read again, which is how a pin finds that it is damaged.
         for link in chain[chain.index(known) + 1 :] if known in chain[:-1] else chain:
             try:
-                if (parts := self._read(state, link, parts)) is None:
+                if (parts := self._read(state, link, parts, is_served and link.version >= state.model_version)) is None:
                     return None
             except DamagedModel as error:
                 raise DamagedVersion(link.version, str(error)) from None
-        if parts and self._keeps_last:
+        if parts and is_served and self._keeps_last:
             self._last[state.id] = row, parts
         return parts
 
@@ -113,7 +114,7 @@ class SnapshotLoader:
             up_to = row.version - 1
         return None
 
-    def _read(self, state: BanditState, row: models.ModelRow, before: Parts | None) -> Parts | None:
+    def _read(self, state: BanditState, row: models.ModelRow, before: Parts | None, is_cached: bool) -> Parts | None:
         def decode(data: bytes | None) -> Parts | None:
             if data is None:
                 return None
@@ -122,14 +123,14 @@ class SnapshotLoader:
                 raise DamagedModel(f"version {parts[0]['version']} is stored in place of {row.version}")
             return parts
 
-        found, is_newest = None, row.version >= state.model_version
-        if is_newest:
+        found = None
+        if is_cached:
             with suppress(DamagedModel):
                 found = decode(self._cache.get_model(state.id, row.created_at))
         metrics.CACHE_LOOKUPS.labels("model", "hit" if found else "miss").inc()
         if found is None:
             found = decode(data := self._database.read(models.read_data, state.id, row.version))
-            if data and is_newest:
+            if data and is_cached:
                 self._cache.put_model(state.id, row.created_at, data)
         return found
 

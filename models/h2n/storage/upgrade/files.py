@@ -46,18 +46,28 @@ def upgraded_history(document: dict[str, Any], arrays: dict[str, Array]) -> Part
     activity.start_from(arrays["figures"][0], arrays["figures"][1])
     of_baskets = nest("together", Links.empty(len(ids))._asdict()) | nest("category_lifts", Links.empty(0)._asdict())
     arrays = of_baskets | {"categories": np.zeros(0, np.int64)} | arrays
+    repeats, weights = _favours_own_items(document["inputs"], unnest("network", arrays)), prior_weights()
+    weights["first"][NAMES.index("own_count")] *= 1 if repeats else -1
     arrays = {name: array for name, array in arrays.items() if not name.startswith("network.")}
     arrays["figures"] = np.pad(arrays["figures"].T, ((0, 1), (0, 1))).copy()
-    arrays |= nest("network", prior_weights()) | nest("activity", activity.tables._asdict())
+    arrays |= nest("network", weights) | nest("activity", activity.tables._asdict())
     arrays |= {"clock.pauses": np.zeros(0), "clock.skipped": np.zeros(0)}
     return document | {
         "inputs": NAMES,
         "clock": [],
         "kept_events": len(activity.tables.events),
         "typical_affinity": 0.02,
-        "repeats_up_to": 1.0,
+        "repeats_up_to": float(repeats),
         "built_at": None,
     }, arrays
+
+
+def _favours_own_items(inputs: list[str], network: dict[str, Array]) -> bool:
+    """Whether a network of format 2 scores an item with middling evidence higher if the user has taken it once."""
+    own = {"own_weight": 1.0, "own_count": 0.1, "own_recency": 0.5, "repulsion": 0.0}
+    evidence = np.array([[own[name] * has if name in own else 0.3 for name in inputs] for has in (0, 1)])
+    without, with_it = np.maximum(evidence @ network["first"].T + network["first_bias"], 0) @ network["last"]
+    return bool(with_it >= without)
 
 
 def upgraded_bandit(document: dict[str, Any], arrays: dict[str, Array]) -> Parts:
