@@ -43,11 +43,15 @@ class ServerPlayer:
                 api.call(method, f"/{name}", orjson.dumps({name: rows[start : start + stack.PAGE]}))
         self._numbers, self._told = self._numbers | arrivals if arrivals else self._numbers, len(past)
 
+    def train(self):
+        self.now += 0.001  # the trainer sees work by its age
+        self._server.train()
+
     def recommend(self, user, time, k, exclude):
-        self.now, self._user, self._asked = time, user, self._asked + 1
+        self.now, self._time, self._user, self._asked = max(time, self.now), time, user, self._asked + 1
         self.catch_up()
         if self._asked % 10 == 0:
-            self._server.train()
+            self.train()
         self._answer = self._server.api().recommend(user_id=user, k=k, exclude=[self._catalogue[n].id for n in exclude])
         return [self._numbers[item["id"]] for item in self._answer["items"]]
 
@@ -55,7 +59,7 @@ class ServerPlayer:
         hits = [item["id"] for item in self._answer["items"] if self._numbers[item["id"]] in taken]
         for item_id in hits:
             self._server.api().feedback(self._answer["round_id"], 1, item_id=item_id)
-        self._rewarded = {(self._user, self._numbers[item_id], self.now) for item_id in hits}
+        self._rewarded = {(self._user, self._numbers[item_id], self._time) for item_id in hits}
 
 
 def through_a_server(back_end, replay, seed):
@@ -72,7 +76,7 @@ def through_a_server(back_end, replay, seed):
             opened.enter_context(patch(name, lambda: player.now))
         opened.enter_context(server).api().configure(seed=seed)
         player.catch_up()
-        server.train()
+        player.train()
         opened.enter_context(patch.object(NeighbourBuilder, "build_here", lambda *_: False))
         return play(replay, asked, past, player).mean()
 
