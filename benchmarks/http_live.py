@@ -1,9 +1,10 @@
-"""How live a real server is, and what that costs: python -m benchmarks.http_live [delay] [writes] [idle] [soak]
+"""How live a real server is, and what that costs: python -m benchmarks.http_live [delay] [writes] [idle] [soak] [pages]
 
 delay   From the answer to /events until a second replica counts the event.
 writes  Bytes that all processes write for one rewarded round a second, after 10,000 visitors.
 idle    The share of a core that a server and its trainer take with 200 idle bandits.
 soak    A news site whose articles come and go, with short retention. It prints memory and the database's size.
+pages   The median time of the tenth page of ten items over that of the first, among 10,000 items.
 """
 
 import itertools
@@ -109,8 +110,24 @@ def soak(server, minutes, readers_a_second=4, lifetime=300):
         time.sleep(max(0, began + second + 1 - time.monotonic()))
 
 
+def pages(server, _, scrolls=300):
+    api = server.api()
+    api.put_items(catalogue(10_000))
+    stack.record_events(api, purchases(users=5000, items=10_000))
+    for name, body in {"user": {}, "stranger": {"user_id": None}, "trending": {"strategy": "trending"}}.items():
+        seconds = [[] for _ in range(10)]
+        for user in range(scrolls):
+            after = None
+            for times in seconds:
+                began = time.perf_counter()
+                after = api.recommend(**{"user_id": user, "k": 10, "after": after} | body)["round_id"]
+                times.append(time.perf_counter() - began)
+        first, tenth = (1000 * statistics.median(seconds[page]) for page in (0, 9))
+        print(f"pages, {name}: {first:.2f} ms, then {tenth:.2f} ms, {tenth / first:.2f} times")
+
+
 def main():
-    parts, parser = {each.__name__: each for each in (delay, writes, idle, soak)}, stack.parser(__doc__)
+    parts, parser = {each.__name__: each for each in (delay, writes, idle, soak, pages)}, stack.parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--minutes", type=int, default=60, help="of the soak")
     options = parser.parse_args()

@@ -11,6 +11,7 @@ from h2n.history.events import check_not_ahead
 from h2n.history.reading import as_reward, read_events, read_interactions
 from h2n.model.snapshot import Snapshot
 from h2n.runtime.device import resolve_device
+from h2n.schema.aliases import refuse_clashes
 from h2n.schema.checks import (
     check_attributes,
     check_base_scores,
@@ -29,6 +30,7 @@ from h2n.schema.checks import (
 )
 from h2n.schema.history_rules import check_history_rules
 from h2n.schema.items import Item
+from h2n.schema.pages import PERSONAL, check_distinct, check_earlier, check_half_life, check_strategy
 from h2n.schema.records import Decision, Request, Shown
 from h2n.schema.rules import check_return_attributes, check_rules
 from h2n.schema.settings import Settings, check_vector_lengths
@@ -95,8 +97,11 @@ class Bandit:
     def upsert(self, items: Iterable[Item]) -> None:
         """Add or replace items, all or nothing."""
         checked, length = self._check_items(items, "items", self._state.fixed_item_length)
+        store = self._state.catalog.store
+        if store.aliases.owner_of or any(item.aliases for item in checked):
+            refuse_clashes(((at, item.id, item.aliases) for at, item in enumerate(checked)), store.owner)
         self._state.fix_lengths(self._state.context_length, length or self._state.item_length)
-        self._state.catalog.upsert(checked)
+        self._state.upsert(checked)
 
     def update_attributes(self, changes: Mapping[Any, Mapping[str, Any]]) -> None:
         """Merge attributes into the stored ones, by item id, all or nothing. It costs the model nothing.
@@ -137,12 +142,16 @@ class Bandit:
         max_per: Mapping[str, int] | None = None,
         pinned_items: Iterable[Mapping[str, Any]] | None = None,
         return_attributes: Iterable[str] | bool | None = None,
+        strategy: str = PERSONAL,
+        half_life_seconds: float | None = None,
+        after: Decision | None = None,
         time: float | datetime | str | None = None,
         explain: bool = False,
         debug: bool = False,
     ) -> Decision:
         """Choose up to `k` distinct items that pass every filter, from the catalogue or from `candidates`.
 
+        `after` is the page before, whose items it leaves out along with those of the pages before that.
         With `time` it decides as at that time, for replaying a log. Its rewards then have that time too.
         """
         state, now = self._state, clock.time()
@@ -156,11 +165,14 @@ class Bandit:
             categories = check_category_filter(categories)
         unwanted = check_history_rules(exclude_history, user, state.settings.weights_by_type)
         if unwanted and user is not None:
-            met = state.encounters.excluded(user, state.histories.get(user), unwanted, now)
+            own = state.catalog.store.aliases.resolve_history(state.histories.get(user))
+            met = state.encounters.excluded(user, own, unwanted, now)
             excluded = met + (excluded or [])
         rules, returned = check_rules(where, boost, max_per, pinned_items), check_return_attributes(return_attributes)
         seeds, relation = check_seed_items(seed_items), check_relation(relation)
         base_scores, placement = check_base_scores(base_scores), check_placement(placement)
+        strategy = check_strategy(strategy)
+        half_life_seconds, earlier = check_half_life(half_life_seconds, strategy), _earlier(after)
         if explain not in (True, False):
             raise InvalidInput("explain", "must be true or false")
         context_length = check_context_length(context, state.context_length)
@@ -199,6 +211,9 @@ class Bandit:
             rules=rules,
             return_attributes=returned,
             time=now,
+            strategy=strategy,
+            half_life_seconds=half_life_seconds,
+            earlier=earlier,
         )
         decision = state.policy.decide(state.snapshot, state.catalog.view(now), [request])[0]
         items = [choice.item for choice in decision.items]
@@ -207,6 +222,23 @@ class Bandit:
         if items:
             decision._waits_as = state.add_round(decision._shown)
         return decision
+
+    def recommend_batch(self, requests: Iterable[Mapping[str, Any]], *, distinct: bool = False) -> list[Decision]:
+        """Answer requests in order, each a dict of `recommend`'s arguments.
+
+        With `distinct` no item is in two answers, and earlier requests choose first.
+        """
+        requests, decisions = check_list(requests, "requests"), list[Decision]()
+        if distinct:
+            check_distinct(len(requests))
+        for index, request in enumerate(requests):
+            if not isinstance(request, Mapping):
+                raise InvalidInput(f"requests[{index}]", "must be a dict of the arguments of recommend()")
+            if distinct:
+                taken = [choice.id for decision in decisions for choice in decision.items]
+                request = {**request, "exclude": taken + (_check_ids(request.get("exclude"), "exclude") or [])}
+            decisions.append(self.recommend(**request))
+        return decisions
 
     def learn(
         self, decision: Decision, reward: float | None = None, *, rewards: Mapping[Any, float] | None = None
@@ -286,12 +318,13 @@ class Bandit:
             raise InvalidInput("reward", "is missing; pass reward or rewards, or set default_reward")
         if not isinstance(rewards, Mapping | None):
             raise InvalidInput("rewards", "must map item ids to rewards")
-        given = {}
+        given: dict[str, float] = {}
         for key, value in (rewards or {}).items():
-            identifier = check_id(key, "rewards (a key)")
-            if identifier not in shown:
-                raise InvalidInput("rewards", f"names {identifier!r}, which this decision did not show")
-            given[identifier] = check_reward(as_reward(value), f"rewards[{identifier!r}]", reward_range)
+            name = check_id(key, "rewards (a key)")
+            if (item_id := name if name in shown else self._state.catalog.store.owner(name) or name) not in shown:
+                raise InvalidInput("rewards", f"names {name!r}, which this decision did not show")
+            checked = check_reward(as_reward(value), f"rewards[{name!r}]", reward_range)
+            given[item_id] = max(checked, given.get(item_id, checked))
         return given
 
 
@@ -303,6 +336,14 @@ def _check_ids(ids: Iterable[str | int] | None, field: str) -> list[str] | None:
     if set(map(type, listed)) <= {str}:
         return listed
     return [check_id(identifier, f"{field}[{index}]") for index, identifier in enumerate(listed)]
+
+
+def _earlier(after: object) -> Sequence[str]:
+    if after is None:
+        return ()
+    if not isinstance(after, Decision):
+        raise InvalidInput("after", "must be what recommend() returned")
+    return check_earlier([*after._earlier, *(choice.id for choice in after.items)])
 
 
 def _refuse_repeats(candidates: Sequence[Item]) -> None:

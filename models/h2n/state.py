@@ -4,7 +4,10 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
+import numpy as np
+
 from h2n.catalog import Catalog
+from h2n.encoding.tokens import id_token
 from h2n.errors import DamagedModel, InvalidInput
 from h2n.history.encounters import IMPORTED, Encounters
 from h2n.history.events import Event, are_ratings, reward_weight
@@ -17,6 +20,7 @@ from h2n.model.parameters import snapshot_bytes_bound
 from h2n.model.snapshot import Snapshot
 from h2n.policy.decisions import Policy
 from h2n.schema.history_rules import REWARDED, SHOWN
+from h2n.schema.items import Item
 from h2n.schema.records import Label, Shown
 from h2n.schema.settings import Settings
 from h2n.training.affinity import fit_history
@@ -71,6 +75,18 @@ class State:
                 self.learner.use_lengths(Lengths(context_length, item_length))
                 self._publish(self.snapshot.version + 1)
             self.context_length, self.item_length = context_length, item_length
+
+    def upsert(self, items: Sequence[Item]) -> None:
+        named = [item.id for item in items if item.aliases is not None]
+        before = self._aliases_of(named)
+        self.catalog.upsert(items)
+        after, history = self._aliases_of(named), self.learner.history
+        joined = np.array([id_token(alias) for alias, _ in after - before], np.int64)
+        if history and (before - after or history.activity.takers(joined).any()):
+            self.rebuild_at = 0.0, 0  # some events now count for another item
+
+    def _aliases_of(self, ids: Sequence[str]) -> set[tuple[str, str]]:
+        return {(alias, each) for each in ids for alias in self.catalog.store.aliases.of_item.get(each, ())}
 
     def catch_up(self) -> None:
         shown, labels, self.shown, self.labels = self.shown, self.labels, [], []
@@ -140,7 +156,7 @@ class State:
     def _add_events(self, events: Iterable[Event]) -> None:
         """They count for their users and for everyone at once."""
         if (new := self.histories.add(events)) and self.learner.history is not None:
-            self.learner.history.activity.add(Log.of(new), time.time())
+            self.learner.history.activity.add(Log.of(new).resolved(self.catalog.store.aliases), time.time())
 
     def _as_events(self, labels: Sequence[Label], mean_reward: float) -> Iterator[Event]:
         settings = self.settings

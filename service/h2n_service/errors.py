@@ -28,6 +28,7 @@ PROBLEMS: dict[str, tuple[int, str]] = {
     "default_bandit": (409, "The default bandit always exists"),
     "would_forget": (409, "The retrain would forget most of what was learned"),
     "damaged_model": (409, "The stored model is damaged"),
+    "changed_since": (412, "It has changed since it was read"),
     "body_too_large": (413, "The body is too large"),
     "invalid_input": (422, "A field is not valid"),
     "overloaded": (429, "The server is overloaded"),

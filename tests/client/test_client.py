@@ -191,3 +191,20 @@ def test_a_batch_answers_in_order_with_a_refusal_in_place(client):
     refused = answers.pop(102)
     assert (refused.status, "relation" in refused.problem["field"]) == (422, True)
     assert [answer.ids for answer in answers] == [[str(n)] for n in range(105) if n != 102]
+
+
+def test_pages_rows_and_conditional_saves(client):
+    client.upsert(Item(n, aliases=[f"sku {n}"]) for n in range(9))
+    first = client.recommend(k=3, strategy="newest")
+    second = client.recommend(k=3, strategy="trending", half_life_seconds=60, after=first)
+    rows = client.recommend_batch([{"k": 2, "after": second}] * 2, distinct=True)
+    assert sorted(first.ids + second.ids + rows[0].ids + rows[1].ids) == list("012345678")
+    assert (first.warnings, len(client.recommend(categories=["none"]).warnings)) == ([], 1)
+    assert (client.round(second).after, client.item(3).aliases) == (first.round_id, ("sku 3",))
+
+    stale = client.save_placement("home", k=2).etag
+    assert client.save_placement("home", strategy="newest", if_match=stale).etag == client.placement("home").etag
+    for change in (client.save_placement, client.delete_placement):
+        with pytest.raises(Refused) as refused:
+            change("home", if_match=stale)
+        assert refused.value.status == 412

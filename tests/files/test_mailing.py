@@ -95,3 +95,13 @@ def test_users_who_fail_are_listed_and_the_others_are_written(stocked, tmp_path)
 def test_a_mistake_or_a_dry_run_opens_no_round(stocked, tmp_path, flags, message):
     assert message in mail(stocked, tmp_path / "mail.csv", *flags).text
     assert list(stocked.client.log()) == []
+
+
+def test_a_mailing_takes_a_strategy_and_a_filter(stocked, tmp_path):
+    flags = "--all-users", "--force", "-k", "2", "--strategy", "newest", "--where"
+    assert mail(stocked, tmp_path / "mail.jsonl", *flags, '{"$id": {"$ne": "e"}}').status == 0
+    assert [item.id for item in next(stocked.client.log()).items] == ["d", "c"]
+    assert "key 'prize'" in mail(stocked, tmp_path / "mail.jsonl", *flags, '{"prize": 1}').text
+    refused = mail(stocked, tmp_path / "mail.jsonl", *flags, "{price: 1}")
+    assert refused.status != 0
+    assert "--where" in refused.text

@@ -1,5 +1,6 @@
 """The guides' commands run as printed, and print what the guides show."""
 
+import json
 import os
 import re
 import subprocess
@@ -40,7 +41,7 @@ def follow(embedded_server, tmp_path):
         return result.stdout
 
     yield run
-    for name in ("store", "shop", "rollout", "films"):
+    for name in ("store", "shop", "rollout", "films", "paper"):
         embedded_server.api().request("DELETE", f"/bandits/{name}")
 
 
@@ -54,7 +55,9 @@ def test_the_guide_leads_from_two_files_to_personal_recommendations_and_learning
     assert_shown("your-data.md", follow("".join(blocks("your-data.md", "bash"))))
 
 
-def test_a_short_run_of_the_shop_example_serves_five_places_and_beats_the_bestsellers(follow, embedded_server):
+def test_a_short_run_of_the_shop_example_serves_five_places_and_beats_the_bestsellers(
+    follow, embedded_server, tmp_path
+):
     script = "".join(blocks("shop.md", "bash"))
     output = follow(script.replace("--visits 10000", "--visits 4000").replace("py --visits 2000", "py --visits 400"))
     assert_shown("shop.md", output)
@@ -67,10 +70,35 @@ def test_a_short_run_of_the_shop_example_serves_five_places_and_beats_the_bestse
     assert set(mail).isdisjoint(home)
     assert float(re.search(r"Lift over bestsellers: ([-+]\d+)%", output)[1]) > 0
 
+    rows = [
+        [item["id"] for item in row["items"]] for row in json.loads((tmp_path / "page.json").read_text())["results"]
+    ]
+    assert rows[0] == ["shirt"]
+    assert len({item for row in rows for item in row}) == 17
+
     stats = embedded_server.api("shop").stats()
     seen = sum(int(line.split()[2]) for line in output.splitlines() if line.startswith(("H2N ", "Bestsellers ")))
     assert stats["rounds"] == 400 + 5 + 2
     assert stats["learned"] - stats["imported"] == seen < 400 * 10
+
+
+def test_the_publishers_guide_fills_a_front_page_that_scrolls_with_no_settings(follow, tmp_path):
+    output = follow("".join(blocks("publisher.md", "bash")))
+    assert_shown("publisher.md", output)
+    rows = re.findall(r"^\w.*:\n((?:  a\d+ .*\n)+)", output, re.MULTILINE)
+    *page, read_next = ([(int(n), section) for n, section in re.findall(r"  a(\d+) +(\w+)", row)] for row in rows)
+    trending, latest, feed, *_ = page
+    assert len({article for row in page for article in row}) == 4 + 4 + 3 * 6
+    # There are 280 articles, 40 a day, and this reader leans to sport.
+    assert min(trending)[0] >= 200
+    assert sorted(feed)[2][0] >= 200
+    assert min(latest)[0] >= 272
+    assert sum(section == "Sport" for _, section in feed) >= 3
+    assert len(read_next) == 3
+    assert min(read_next)[0] >= 200
+    mailed = list(map(int, re.findall(r'"a(\d+)"', (tmp_path / "newsletter.csv").read_text(encoding="utf-8"))))
+    assert len(mailed) == 15
+    assert min(mailed) >= 240
 
 
 def test_the_rollout_goes_from_shadowing_to_a_measured_lift_to_full_traffic(follow, embedded_server):

@@ -18,7 +18,7 @@ from tests.library.shops import contexts, scores, trained, vector_items
 
 
 def found(view, where):
-    return {view.items.ids[row] for row in view.matcher.matching(check_rules(where).where).rows().tolist()}
+    return {view.items.ids[row] for row in view.matcher.matching(check_rules(where).where, 0).rows().tolist()}
 
 
 @pytest.fixture(scope="module")

@@ -171,5 +171,5 @@ def test_lists_of_categories_that_no_item_has_any_longer_are_forgotten():
         ("Shelf 1", "Offer 39 7"),
     ]
     assert (view.scope(["Shelf 0"]).count, view.scope(["Offer 3 7"]).count) == (50, 0)
-    assert view.matcher.matching(check_rules({"$category": "Shelf 1"}).where).count == 50
+    assert view.matcher.matching(check_rules({"$category": "Shelf 1"}).where, 0).count == 50
     assert early.scope(["Steady"]).count == 1

@@ -13,7 +13,7 @@ from h2n.runtime.arrays import Array
 from h2n.schema.items import ancestry, in_both_spellings
 from h2n.schema.rules.attributes import CATEGORY, ID
 from h2n.schema.rules.slate_rules import FIRST_PATH
-from h2n.schema.rules.times import comparable
+from h2n.schema.rules.times import FromNow, comparable
 from h2n.schema.rules.where import ORDERINGS, Condition, Junction, Where
 
 # No request can name this key, so `category` in a filter is still an attribute's.
@@ -34,11 +34,12 @@ class Matcher:
     def columns(self, keys: Iterable[str]) -> dict[str, KeyColumn]:
         return self._attributes.columns(keys, len(self._items.ids), self._fields)
 
-    def matching(self, where: Where, under: Sequence[str] | None = None) -> RowSet:
+    def matching(self, where: Where, now: float, under: Sequence[str] | None = None) -> RowSet:
         """Within the categories `under`, if given. Most requests bring one of a few filters, so answers are kept."""
-        if (found := self._matches.get(asked := cache_key(where.json, under))) is None:
+        second = int(now) if where.is_relative else 0
+        if (found := self._matches.get(asked := cache_key(where.json, under, second))) is None:
             self.columns(where.keys)
-            found = self._match(where.tree)
+            found = self._match(where.tree, second)
             found = self._remember(asked, found if under is None else found & self.under(under))
         return found
 
@@ -67,17 +68,17 @@ class Matcher:
     def _fields(self, row: int) -> Fields:
         return with_features(self._attributes.of(row), self._items.raw_features(row))
 
-    def _match(self, part: Condition | Junction) -> RowSet:
+    def _match(self, part: Condition | Junction, now: int) -> RowSet:
         if isinstance(part, Junction):
             if not part.parts:
                 return self.eligible
-            return reduce(and_ if part.operator == "$and" else or_, map(self._match, part.parts))
+            return reduce(and_ if part.operator == "$and" else or_, (self._match(each, now) for each in part.parts))
         key, operator, operand = part
         if operator == "$exists":
             found = self._ask(key, "present")
             return found if operand else self.eligible - found
         if operator in ORDERINGS:
-            return self._ask(key, "compared", operator, operand)
+            return self._ask(key, "compared", operator, now + operand.seconds if type(operand) is FromNow else operand)
         values = operand if operator in ("$in", "$nin") else [operand]
         found = self._among(key, [value for value in values if value is not None])
         if None in values:
@@ -86,7 +87,7 @@ class Matcher:
 
     def _among(self, key: str, values: Sequence[Any]) -> RowSet:
         if key == ID:
-            return self.eligible & RowSet.of_rows(self._items.rows(values), self._room)
+            return self.eligible & RowSet.of_rows(self._items.rows(self._items.aliases.owners(values)), self._room)
         return self._ask(key, "among", in_both_spellings(values) if key == CATEGORY else values)
 
     def _ask(self, key: str, question: str, *arguments: Any) -> RowSet:

@@ -1,6 +1,7 @@
 """Items by row number: their features as arrays, and enough to give each back as it came."""
 
 import marshal
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -11,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from h2n.catalog.aliases import Aliases
 from h2n.catalog.attributes import Attributes, Fields, with_features
 from h2n.catalog.key_column import KeyColumn
 from h2n.catalog.terms import Terms, terms_of, title_of
@@ -26,6 +28,8 @@ from h2n.schema.rules.times import comparable
 _VECTOR = b""
 NUMBERED_CATEGORIES = 8
 _TOLERATED_CATEGORY_SETS = 1024
+# Of the items of one write, a later one counts as newer.
+TIME_APART = 1e-6
 _MOST_NEWEST, _PAGE = 256, 16_384
 
 
@@ -45,9 +49,10 @@ class ItemStore:
         self._numbered: tuple[Array, Array] | None = None
         # For filters, which fill it in. A new list of categories empties it.
         self.category_columns: dict[str, KeyColumn] = {}
-        self.attributes = Attributes()
+        self.attributes, self.aliases = Attributes(), Aliases()
         # In Unix seconds, or 0: when an item came, if learning had begun; and its `published_at`, or else that.
         self.arrived, self.published = Column(np.float64), Column(np.float64)
+        self.added = Column(np.float64)  # when it first came, learning or not; 0 if that is not known
         self.inactive: set[int] = set()
         self.blocked: set[int] = set()
         self.expiry: dict[int, float] = {}
@@ -83,8 +88,9 @@ class ItemStore:
         rows = np.array(row_list, np.int64)
         for column, part in zip((self.vectors, self.tokens, self.values), block, strict=True):
             column.reserve(len(self.ids), part.shape[1])
-        for column in (self.category_set, self.arrived, self.published):
+        for column in (self.category_set, self.arrived, self.published, self.added):
             column.reserve(len(self.ids))
+        self.added.write(rows[is_new], time.time() + TIME_APART * np.arange(sum(is_new)))
         changed = (self.category_set.host[rows] != category_sets) | (self.vectors.host[rows] != block.vectors).any(
             axis=1
         )
@@ -106,6 +112,8 @@ class ItemStore:
                 (self.inactive.discard if item.active else self.inactive.add)(row)
             if item.blocked is not None:
                 (self.blocked.add if item.blocked else self.blocked.discard)(row)
+            if item.aliases is not None:
+                self.aliases.put(item.id, item.aliases)
             if item.expires_at is None:
                 self.expiry.pop(row, None)
             else:
@@ -123,6 +131,7 @@ class ItemStore:
                 row is None
                 or item.active == (row in self.inactive)
                 or item.blocked == (row not in self.blocked)
+                or (item.aliases is not None and tuple(item.aliases) != self.aliases.of_item.get(item.id, ()))
                 or item.expires_at != self.expiry.get(row)
                 or tuple(item.categories) != self.categories(row)
                 or _freeze(item) != self._raw[row]
@@ -141,6 +150,7 @@ class ItemStore:
         self.arrived.write(rows, 0)
         self._write_fields(rows, [{}] * len(rows), [None] * len(rows))
         for row in rows:
+            self.aliases.put(self.ids[row], ())
             del self.row_of[self.ids[row]]
             self.ids[row], self._raw[row] = "", None
             self.inactive.discard(row)
@@ -154,6 +164,10 @@ class ItemStore:
     def rows(self, ids: Iterable[str]) -> Array:
         """An unknown id gives row 0."""
         return np.fromiter(map(self.row_of.get, ids, repeat(0)), np.int64)
+
+    def owner(self, identifier: str) -> str | None:
+        """The item whose id or alias it is."""
+        return identifier if identifier in self.row_of else self.aliases.owner_of.get(identifier)
 
     def categories(self, row: int) -> tuple[str, ...]:
         return self.category_sets[int(self.category_set.host[row])]
@@ -210,10 +224,13 @@ class ItemStore:
             self.terms()
 
     def item(self, row: int) -> Item:
-        return replace(self.learned_item(row), attributes=self.attributes.of(row), blocked=row in self.blocked or None)
+        item, attributes, is_blocked = self.learned_item(row), self.attributes.of(row), row in self.blocked
+        return replace(
+            item, attributes=attributes, blocked=is_blocked or None, aliases=self.aliases.of_item.get(item.id)
+        )
 
     def learned_item(self, row: int, in_place_of_vector: object = None) -> Item:
-        """Without its attributes, or whether it is blocked."""
+        """Without its attributes, its aliases, or whether it is blocked."""
         raw, vector = self._raw[row], None
         features = marshal.loads(raw) if raw else None
         if raw == _VECTOR or isinstance(features, tuple):
@@ -248,7 +265,7 @@ class ItemStore:
 
     def _date(self, rows: Sequence[int], fields: Iterable[Fields]) -> None:
         stated = (comparable(each.get("published_at")) for each in fields)
-        times = np.array([time if type(time) in (int, float) else 0 for time in stated], np.float64)
+        times = np.array([each if type(each) in (int, float) else 0 for each in stated], np.float64)
         times = np.where(times != 0, times, self.arrived.host[list(rows)])
         if (times != self.published.host[list(rows)]).any():
             self.published.write(rows, times)

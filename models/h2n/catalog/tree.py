@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Set as AbstractSet
 
 import numpy as np
 import torch
@@ -48,6 +49,11 @@ class Tree:
     def levels(self) -> list[Level]:
         """From the leaves up."""
         return self._groups.levels
+
+    @property
+    def prefixes(self) -> AbstractSet[str]:
+        """Every category that holds an item, at any level."""
+        return self._paths_under.keys()
 
     def paths_under(self, prefixes: tuple[str, ...]) -> set[str]:
         return set().union(*(self._paths_under.get(prefix, ()) for prefix in in_both_spellings(prefixes)))

@@ -28,7 +28,7 @@ _PAGE = 16_384
 # Earlier arrivals are ordinary items. That bounds what new ones add to a request and to each change of the model.
 MOST_ARRIVALS = 20_000
 _MOST_PENDING_CHANGES = 1024
-_KEPT_IF_NONE = ("active", "attributes", "blocked")
+_KEPT_IF_NONE = ("active", "attributes", "blocked", "aliases")
 
 
 class Catalog:
@@ -83,6 +83,10 @@ class Catalog:
             self._begin_write()
             self._add_arrivals(known)
 
+    def note_added(self, times: Mapping[str, float]) -> None:
+        """For a copy: when these items, which it has just been given, were first stored."""
+        self.store.added.write(self.store.rows(times), list(times.values()))
+
     def remove(self, ids: Iterable[str]) -> None:
         if rows := sorted(set(self.store.rows(ids).tolist()) - {0}):
             self._begin_write()
@@ -126,8 +130,8 @@ class Catalog:
         return None if row is None else self.store.item(row)
 
     def get_learned(self, identifier: str) -> Item | None:
-        """Without its attributes."""
-        row = self.store.row_of.get(identifier)
+        """Without its attributes. An alias finds it too."""
+        row = self.store.row_of.get(self.store.owner(identifier) or "")
         return None if row is None else self.store.learned_item(row)
 
     def items(self) -> Iterator[Item]:

@@ -22,7 +22,7 @@ class ReadAhead(NamedTuple):
 class ItemTable(Sequence[Item]):
     """A list for each field of `Item`, in its order. The ids are distinct. An `Item` is made only when asked for.
 
-    There is no list for `blocked`: see `as_candidate`.
+    There is no list for `blocked` (see `as_candidate`) or for `aliases`, which only a stored item has.
     """
 
     ids: list[str]
@@ -48,7 +48,9 @@ class ItemTable(Sequence[Item]):
         zeros = [0.0] * length
         embeddings = np.array([zeros if vector is None else vector for vector in vectors], np.float32)
         ids, categories, features, active, expires_at, vector, attributes = (
-            [getattr(item, field.name) for item in items] for field in fields(Item) if field.name != "blocked"
+            [getattr(item, field.name) for item in items]
+            for field in fields(Item)
+            if field.name not in ("blocked", "aliases")
         )
         rest = features, active, expires_at, vector, attributes
         return cls(ids, list(map(tuple, categories)), *rest, embeddings.reshape(len(items), length))

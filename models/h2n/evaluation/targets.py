@@ -74,9 +74,9 @@ class Model(Target):
         return "whose user's history is no longer kept whole" if has_lost_items else None
 
     def answer(self, logged: LoggedRound) -> Answer:
-        policy, snapshot, request = self._policy, self._snapshot, logged.request
+        policy, snapshot, request = self._policy, self._snapshot, replace(logged.request, time=logged.time)
         if self._histories:
-            request = replace(request, history=self._histories.before(request.user_id, logged.time), time=logged.time)
+            request = replace(request, history=self._histories.before(request.user_id, logged.time))
         # One draw from the policy is an unbiased stand-in for its expectation.
         own = policy.decide(snapshot, self._catalog, [request])[0]
         # The logged items as they were then, which the catalogue may no longer have.
@@ -155,7 +155,7 @@ class Rule(Target):
         return Answer(chances, [mean] * len(ids), [mean] * len(ids), eligible)
 
     def _rank(self, logged: LoggedRound) -> Answer:
-        request = replace(logged.request, context=None, fixed_order=self._ranking)
+        request = replace(logged.request, context=None, fixed_order=self._ranking, time=logged.time)
         own = self._policy.decide(self._snapshot, self._catalog, [request])[0]
         chances = self._policy.probabilities(self._snapshot, self._catalog, request, _ids(logged))
         own_means = _padded([self._mean(choice.id) for choice in own.items], logged)

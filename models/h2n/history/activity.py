@@ -43,6 +43,7 @@ FIRST_TIME, LAST_TIME, _ROW = PULSES, PULSES + 1, 32
 # The spans by which the best items are listed.
 LISTED = tuple(map(SPANS.index, ("1h", "1d", "30d", "ever")))
 LIST_LENGTH = 256
+WEAK_WORTH = 0.25  # of a strong event, in those lists
 
 # An event's row fills one line of the processor's cache. Links are positions in the log, which count from 1. The row
 # ends with copies of the user's next few and last few entries, so that a walk need not go and fetch them.
@@ -319,7 +320,7 @@ def _beat(activity: ActivityTables, item: int, kind: int, gap: float, lateness: 
         activity.totals[kind * LIVES + life] += added
     for number in range(len(LISTED)):
         life = LISTED[number]
-        pulse = own[life] + (own[LIVES + life] + own[2 * LIVES + life]) * (1 - STRONG_WEIGHT) ** 2
+        pulse = own[life] + (own[LIVES + life] + own[2 * LIVES + life]) * WEAK_WORTH
         _relist(activity.lists[number], activity.list_keys[number], item, math.log2(pulse + 1e-30) + now * RATES[life])
 
 

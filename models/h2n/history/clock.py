@@ -41,6 +41,11 @@ class Clock:
         self.shown, self.last_time, self.last_user = float(shown[-1]), float(times[-1]), int(users[-1])
         return shown[1:], shown[1:] - np.interp(shown[1:], self.pauses, self.skipped)
 
+    def real(self, times: Array) -> Array:
+        """For some of its own times."""
+        found: Array = times + np.interp(times, self.pauses - self.skipped, self.skipped)
+        return found
+
     def ticked(self, now: float, own_last: float = 0.0) -> float:
         """`now`, back to the last step since the latest event: anyone's, or the user's own."""
         latest = max(self.shown, own_last)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from h2n.catalog.aliases import Aliases
 from h2n.encoding.tokens import id_token
 from h2n.history.events import MOST_EVENTS, NO_EVENTS, STRONG_WEIGHT, is_kept_of, taste_after, tie_breakers
 from h2n.runtime.arrays import Array
@@ -37,6 +38,10 @@ class Log(NamedTuple):
 
     def take(self, index: Array | slice) -> Self:
         return type(self)(*(column[index] for column in self))
+
+    def resolved(self, aliases: Aliases) -> Self:
+        ids, tokens = aliases.resolve(self.ids, self.tokens)
+        return self._replace(ids=ids, tokens=tokens)
 
     def user_numbers(self) -> Array:
         return np.cumsum(np.diff(self.users, prepend=self.users[:1]) != 0)

@@ -1,5 +1,6 @@
 """A log as it bears on one view of a catalogue, and one user's place in it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from h2n.history.neighbours import Neighbours
 from h2n.history.reach import neighbour_sums, recent_sums
 from h2n.history.tables import PERSONAL, TOGETHER, CatalogTables, LinkTables, NeighbourTables, Tables, User
 from h2n.history.tastes import read_tastes
-from h2n.runtime.arrays import Array
+from h2n.runtime.arrays import Array, largest
 from h2n.runtime.compiled.entry import EntryPoint
 from h2n.runtime.compiled.lanes import power_of_two
 from h2n.runtime.compiled.records import Floats, Held, Integers, Places, hold, record_in
@@ -24,6 +25,7 @@ _NO_PARTNERS = np.zeros(0, np.int32), np.zeros(0, np.float32)
 USUAL_SEEDS = 3
 # Added to a pulse's total, or the only item taken in a quiet hour would seem to be all the rage.
 _FEW_USERS = 5
+_MOST_LATEST = 512
 
 
 class Profile(NamedTuple):
@@ -52,6 +54,7 @@ class HistoryView:
         self._neighbours = NeighbourTables(neighbours.figures, *links)
         self._held: tuple[ActivityTables, Held[Tables]] | None = None
         self._rows, self._numbered = np.zeros(0, np.int64), 0
+        self._latest: tuple[Array, Array, float] | None = None
 
     @property
     def tables(self) -> Held[Tables]:
@@ -75,6 +78,14 @@ class HistoryView:
             self._rows[self._numbered : count] = self.items.rows(activity.ids[self._numbered :])
             self._numbered = count
         return self._rows
+
+    def latest(self, times_of: Callable[[Array], Array]) -> tuple[Array, float]:
+        """The rows with the latest times, and a bound on the others'. They are kept until an item's date changes."""
+        if self._latest is None or self._latest[0] is not self.items.newest():
+            times = np.append(0, times_of(np.arange(1, len(self.items.ids))))
+            rows = largest(times, _MOST_LATEST)
+            self._latest = self.items.newest(), rows, times[rows].min() if len(rows) == _MOST_LATEST else 0.0
+        return self._latest[1:]
 
     def of_user(self, ids: Array, tokens: Array, weights: Array, times: Array, now: float) -> Profile:
         """The columns of a history."""

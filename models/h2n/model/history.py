@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from h2n.history.activity import Activity
+from h2n.history.activity import DAY, Activity
 from h2n.history.neighbours import Neighbours
 from h2n.runtime.arrays import Array
 
@@ -27,6 +27,7 @@ class HistoryModel:
     repeats_up_to: float
     # The log had every event that was stored by then. None if that is not known.
     built_at: float | None = None
+    half_life: float = DAY  # of the trending order
 
     @property
     def affinity_unit(self) -> float:

@@ -1,6 +1,6 @@
 """A slate as its caller and the log get it: each item with its figures and its reasons."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import log
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from h2n.recommend import Ranked, Stages, rank
 from h2n.retrieval.candidates import Query
 from h2n.retrieval.prior import find_prior
 from h2n.runtime.arrays import Array
+from h2n.schema.pages import NEWEST
 from h2n.schema.records import Choice, Decision, Request
 from h2n.scoring.steps import describe_steps, pseudo_rewards
 from h2n.slate.boosts import boost_factors
@@ -27,6 +28,8 @@ class Slate(NamedTuple):
     # Rows that are here as new items on trial.
     on_trial: Sequence[int]
     pinned_slots: Collection[int]
+    # Under a strategy that has its own order: by row, the number that it went by.
+    strengths: Mapping[int, float] | None
 
 
 class _Figures(NamedTuple):
@@ -52,7 +55,7 @@ def answer(stages: Stages, query: Query, ranked: Sequence[Ranked], slate: Slate)
             chance,
             slot == slate.drawn_slot,
             item,
-            low + (high - low) * each.score,
+            low + (high - low) * each.score if slate.strengths is None else slate.strengths.get(slate.rows[slot], 0.0),
         )
         for slot, (item, each, chance) in enumerate(zip(items, figures, slate.chances, strict=True))
     ]
@@ -109,8 +112,12 @@ def _figures(stages: Stages, query: Query, ranked: Sequence[Ranked], slate: list
 
 def _reasons(stages: Stages, query: Query, ranked: Ranked, slate: Slate) -> list[list[dict[str, Any]]]:
     """A drawn or pinned item is here for that, whatever its score. A fixed order has no reasons of the model's."""
-    if query.request.fixed_order is not None:
-        return [[{"kind": "pinned"}] if slot in slate.pinned_slots else [] for slot in range(len(slate.rows))]
+    if query.request.fixed_order is not None or slate.strengths is not None:
+        kind, strengths = "new" if query.request.strategy == NEWEST else "trending", slate.strengths or {}
+        return [
+            [{"kind": "pinned"}] if slot in slate.pinned_slots else [{"kind": kind}] if strengths.get(row) else []
+            for slot, row in enumerate(slate.rows)
+        ]
     catalog, rows = query.pool.catalog, np.sort(slate.rows)
 
     def rescore(changed: Request) -> Array:

@@ -4,6 +4,7 @@ import time
 import weakref
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from random import Random
 from typing import NamedTuple
 
@@ -13,14 +14,19 @@ from h2n.catalog import CatalogView
 from h2n.model.snapshot import Snapshot
 from h2n.policy.answer import Slate, answer, no_answer
 from h2n.policy.searches import fill_under_caps, with_boosted
+from h2n.policy.strategies import narrowed, order_of
+from h2n.policy.warnings import warnings_of
 from h2n.recommend import Ranked, Stages, rank
+from h2n.retrieval.aliases import resolved
 from h2n.retrieval.avoided import without_avoided
 from h2n.retrieval.baseline import baseline_request
 from h2n.retrieval.candidates import Query, filtered
 from h2n.retrieval.inline import inline_catalog
+from h2n.retrieval.orders import Order, listed, with_last
 from h2n.retrieval.pool import find_pool
 from h2n.retrieval.prior import find_prior
 from h2n.runtime.arrays import Array
+from h2n.schema.pages import BUY_AGAIN
 from h2n.schema.records import Decision, Request
 from h2n.schema.settings import Settings
 from h2n.scoring.batched.scorer import TorchScorer
@@ -37,6 +43,7 @@ from h2n.slate.slate import Drawn, Ranking, WithTrials, place_draw
 _ALWAYS_TRACED_LABELS = 10_000
 _ALWAYS_TRACED_ROUNDS_PER_MODEL = 32
 _LEAST_TRACED_SHARE = 0.1
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 class _Plan(NamedTuple):
@@ -44,6 +51,7 @@ class _Plan(NamedTuple):
 
     request: Request
     stages: Stages
+    warnings: list[str]
     queries: Sequence[Query] = ()
     draw: tuple[int, int] | None = None  # the slot, and the row
     fixed: FixedOrder | None = None
@@ -73,6 +81,8 @@ class Policy:
         self._lap("filters")
         ranked = iter(rank([(plan.stages, query) for plan in plans for query in plan.queries], self._lap))
         decisions = [self._decision(plan, [next(ranked) for _ in plan.queries]) for plan in plans]
+        for plan, decision in zip(plans, decisions, strict=True):
+            decision.warnings, decision._earlier = plan.warnings, plan.request.earlier
         self._lap("slate")
         return decisions
 
@@ -91,44 +101,63 @@ class Policy:
         return self._chances(order, settle_pins(plan.pins, order.k), rows.tolist(), query.pool.count)
 
     def _plan(self, snapshot: Snapshot, catalog: CatalogView, request: Request, *, is_served: bool) -> _Plan:
-        tuning = self.settings.tuning
-        if request.baseline is not None:
+        if request.rules is not None and request.time is None:  # so that all its passes have one "now"
+            request = replace(request, time=request.now)
+        if request.baseline is None:
+            request = narrowed(resolved(request, catalog.items), self.settings)
+        else:
             request = baseline_request(catalog, request)
         stored = None
         if request.candidates is not None:
             if catalog.count and (snapshot.history is not None or request.seed_items):
                 stored = self._stages_for(snapshot, catalog)
             inline = inline_catalog(snapshot, catalog, request)
-            catalog = inline.view() if tuning.filters(len(inline)) else inline.flat_view()
+            catalog = inline.view() if self.settings.tuning.filters(len(inline)) else inline.flat_view()
         stages, pool = self._stages_for(snapshot, catalog, stored), find_pool(catalog, request)
         k = min(request.k, pool.count) if request.baseline is None else len(request.baseline)
+        tally = find_tally(catalog, request, k) if k else None
+        pins = find_pins(request, pool, tally)
+        plan = _Plan(request, stages, warnings_of(request, pool, pins.values()), pins=pins, tally=tally)
         if not k:
-            return _Plan(request, stages)
+            return plan
         profile, prior = stages.profile(request), find_prior(request, pool, stages.history)
-        tally = find_tally(catalog, request, k)
-        if pins := find_pins(request, pool, tally):
+        if pins:
             pool, k = pool.without(np.array(list(pins.values()))), k - len(pins)
-        if request.fixed_order is not None or not k:
-            fixed = FixedOrder.follow(request, pool, k, tally, self.random)
-            rows = np.sort([*fixed.slate, *pins.values()])
-            rows = rows if prior is None else np.union1d(rows, prior.proposals)
-            query = Query(request, pool, fixed.k + len(pins), rows, profile, prior)
-            return _Plan(request, stages, [query], fixed=fixed, pins=pins)
-        draw = last = None
-        if request.history is not None and request.base_scores is None:  # a search finds what was asked for
+        last = None
+        if k and request.history is not None and _avoids(request):
             own = request.history, profile.rows if profile else None
             pool, last = without_avoided(pool, k, *own, self.settings.repeats, snapshot.history)
-        if is_served and tally is None and self.random.random() < self.settings.epsilon:
-            draw = self.random.randrange(k), pool.draw(self.random.random)
-        if request.base_scores is not None or not tuning.filters(pool.count):
-            query = Query(request, pool, k, pool.rows, profile, prior, last=last)
-            return _Plan(request, stages, [query], draw, None, pins, tally)
+        query = Query(request, pool, k, _NO_ROWS, profile, prior, last=last)
+        if (order := order_of(request, stages)) or not k:
+            return self._in_order(plan, query, order or listed((), catalog.items))
+        return self._by_the_model(plan, query, is_served=is_served)
+
+    def _in_order(self, plan: _Plan, query: Query, order: Order) -> _Plan:
+        """The model only scores the slate, so that it learns from it."""
+        request, pool, prior = plan.request, query.pool, query.prior
+        if request.baseline is not None:
+            fixed = FixedOrder(pool.catalog.items.rows(request.baseline).tolist(), query.k)
+        else:
+            order = order if query.last is None else with_last(order, query.last)
+            fixed = FixedOrder.follow(request, order, pool, query.k, plan.tally, self.random)
+        rows = np.sort([*fixed.slate, *plan.pins.values()])
+        rows = rows if prior is None else np.union1d(rows, prior.proposals)
+        query = query._replace(k=fixed.k + len(plan.pins), rows=rows, last=None)
+        return plan._replace(queries=[query], fixed=fixed, tally=None)
+
+    def _by_the_model(self, plan: _Plan, query: Query, *, is_served: bool) -> _Plan:
+        stages, pool, draw = plan.stages, query.pool, None
+        if is_served and plan.tally is None and self.random.random() < self.settings.epsilon:
+            draw = self.random.randrange(query.k), pool.draw(self.random.random)
+        if plan.request.base_scores is not None or not self.settings.tuning.filters(pool.count):
+            return plan._replace(queries=[query._replace(rows=pool.rows)], draw=draw)
         rows = pool.keep(stages.shortlist) if pool.scope or pool.matching else stages.shortlist
-        rows = rows if prior is None else np.append(rows, prior.proposals)
+        rows = rows if query.prior is None else np.append(rows, query.prior.proposals)
         is_traced = draw is not None or (is_served and self._picks_for_trace(stages))
-        query = filtered(snapshot, Query(request, pool, k, rows, profile, prior, is_traced=is_traced, last=last))
-        query = with_boosted(stages, query, self._lap)
-        return _Plan(request, stages, [query, _around(query, draw[1])] if draw else [query], draw, None, pins, tally)
+        query = with_boosted(
+            stages, filtered(stages.snapshot, query._replace(rows=rows, is_traced=is_traced)), self._lap
+        )
+        return plan._replace(queries=[query, _around(query, draw[1])] if draw else [query], draw=draw)
 
     def _order(self, plan: _Plan, ranked: list[Ranked]) -> tuple[_Order, list[Ranked]]:
         """Of the slots that no pin has. Caps may take more passes than `ranked`, so it gives them all."""
@@ -157,7 +186,8 @@ class Policy:
         if on_trial or pins or slot is not None or len(ranked) > 1:
             ranked = self._with_unscored(plan, ranked, rows)
         chances = self._chances(order, pins, rows, query.pool.count)
-        return answer(plan.stages, query, ranked, Slate(rows, chances, slot, on_trial, pins))
+        strengths = plan.fixed.strengths if plan.fixed and plan.request.fixed_order is None else None
+        return answer(plan.stages, query, ranked, Slate(rows, chances, slot, on_trial, pins, strengths))
 
     def _draw(self, plan: _Plan, order: _Order) -> Drawn:
         if isinstance(order, CappedSlate):
@@ -206,6 +236,11 @@ class Policy:
     def _lap(self, stage: str) -> None:
         started, self._lap_started = self._lap_started, time.perf_counter()
         self.stage_seconds[stage] += self._lap_started - started
+
+
+def _avoids(request: Request) -> bool:
+    """A search finds what was asked for, and a control's list is served as it is."""
+    return request.base_scores is None and request.fixed_order is None and request.strategy != BUY_AGAIN
 
 
 def _around(query: Query, drawn: int) -> Query:

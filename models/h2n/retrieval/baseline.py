@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from h2n.catalog import CatalogView
 from h2n.schema.items import Item
+from h2n.schema.pages import PERSONAL
 from h2n.schema.records import Request
 
 
@@ -23,6 +24,8 @@ def baseline_request(stored: CatalogView, request: Request) -> Request:
         candidates=candidates,
         only=None,
         exclude=None,
+        earlier=(),
+        strategy=PERSONAL,
         categories=None,
         rules=None,
         baseline=ids,

@@ -13,6 +13,7 @@ from h2n.encoding.block import encode_table
 from h2n.encoding.item_table import ItemTable, check_lengths
 from h2n.model.snapshot import Snapshot
 from h2n.schema.items import Item, ancestry, in_both_spellings
+from h2n.schema.pages import NEWEST
 from h2n.schema.records import Request
 
 
@@ -54,9 +55,9 @@ class _InlineItems(ItemStore):
             (self.vectors, self.tokens, self.values, self.category_set), (*block, sets), strict=True
         ):
             column.host = np.concatenate([np.zeros((1, *part.shape[1:]), part.dtype), part])
-        self.published.reserve(len(self.ids))
-        if snapshot.history is not None:
-            self.arrived.reserve(len(self.ids))
+        for times in (self.published, self.arrived, self.added):
+            times.reserve(len(self.ids))
+        if snapshot.history is not None or has_rules:
             self._date(rows, map(with_features, table.attributes, table.features))
         if has_rules:
             own = [given and self.attributes.put(row, given) for row, given in enumerate(table.attributes, 1)]
@@ -89,5 +90,5 @@ def inline_catalog(snapshot: Snapshot, stored: CatalogView, request: Request) ->
         table,
         snapshot,
         request.now,
-        has_rules=request.rules is not None or bool(request.return_attributes),
+        has_rules=request.rules is not None or bool(request.return_attributes) or request.strategy == NEWEST,
     )

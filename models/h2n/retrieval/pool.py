@@ -106,11 +106,13 @@ def find_pool(catalog: CatalogView, request: Request) -> Pool:
     scope = None if request.categories is None or request.candidates is not None else catalog.scope(request.categories)
     excluded, allowed, matching = _NO_ROWS, request.only, None
     if request.rules is not None and request.rules.where is not None:
-        matching = catalog.matcher.matching(request.rules.where, None if scope is None else scope.categories)
+        matching = catalog.matcher.matching(
+            request.rules.where, request.now, None if scope is None else scope.categories
+        )
     if request.base_scores is not None:
         allowed = list(request.base_scores if allowed is None else request.base_scores.keys() & allowed)
-    if request.exclude or request.seed_items:
-        excluded = catalog.items.rows(chain(request.exclude or (), request.seed_items or ()))
+    if request.exclude or request.seed_items or request.earlier:
+        excluded = catalog.items.rows(chain(request.exclude or (), request.seed_items or (), request.earlier))
         excluded = _distinct(excluded[_in_scope(catalog, scope, matching, excluded)])
     if allowed is None:
         return Pool(catalog, scope, excluded, False, (matching or scope or catalog).count - len(excluded), matching)

@@ -37,6 +37,8 @@ class Limits:
     history_rules: int = 10
     attribute_members: int = 10_000
     attribute_values: int = 100_000
+    aliases: int = 10_000
+    refuses_bad_times: bool = True
 
 
 DEFAULT_LIMITS = Limits()
@@ -261,7 +263,16 @@ def check_item(item: Item, field: str, limits: Limits = DEFAULT_LIMITS) -> Item:
         check_vector_beside(features, item.vector, f"{field}.vector", limits),
         None if item.attributes is None else check_attributes(item.attributes, f"{field}.attributes", limits),
         None if item.blocked is None else _check_flag(item.blocked, f"{field}.blocked"),
+        check_aliases(item.aliases, item.id, f"{field}.aliases", limits),
     )
+
+
+def check_aliases(value: object, own_id: object, field: str, limits: Limits) -> tuple[str, ...] | None:
+    """Without repeats, or the item's own id."""
+    if value is None:
+        return None
+    ids = (check_id(each, f"{field}[{at}]", limits) for at, each in enumerate(check_list(value, field, limits.aliases)))
+    return tuple(alias for alias in dict.fromkeys(ids) if alias != str(own_id))
 
 
 def _check_flag(value: object, field: str) -> bool:

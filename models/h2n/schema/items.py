@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 PATH_SEPARATOR = " > "
 # The fields of an item that describe it, and that it may lack.
-DESCRIPTIVE_FIELDS = ("categories", "features", "vector", "attributes", "expires_at")
+DESCRIPTIVE_FIELDS = ("categories", "features", "vector", "attributes", "expires_at", "aliases")
 _MOST_CACHED_LISTS, _LONGEST_CACHED_LIST = 16_384, 512
 
 
@@ -22,7 +22,8 @@ class Item:
     `active=None` keeps the stored value, and means active for a new item. `expires_at` is in Unix seconds.
     `vector` is an embedding beside a dict of `features`. `attributes` are for rules and display, and are never learned:
     None keeps the stored ones, and `{}` clears them. `blocked=True` keeps the item out whatever `active` says, so that
-    a feed cannot undo a person's decision. None keeps the stored value.
+    a feed cannot undo a person's decision. None keeps the stored value. `aliases` are other ids of the item, such as
+    its variants' SKUs: None keeps the stored ones, and `()` clears them.
     """
 
     id: str
@@ -33,6 +34,7 @@ class Item:
     vector: Any = None
     attributes: Mapping[str, Any] | None = None
     blocked: bool | None = None
+    aliases: Sequence[str] | None = None
 
 
 def state_of(item: Item, now: float) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from h2n.schema.items import Item
+from h2n.schema.pages import PERSONAL
 from h2n.schema.rules import Rules
 
 
@@ -37,6 +38,10 @@ class Request:
     # Serve these ids as they are given, known or not, whatever the filters and the rules say.
     baseline: Sequence[str] | None = None
     time: float | None = None  # to decide as at; None is now
+    strategy: str = PERSONAL
+    half_life_seconds: float | None = None
+    # The items of the pages that it comes after.
+    earlier: Sequence[str] = ()
 
     @property
     def now(self) -> float:
@@ -64,7 +69,7 @@ class Choice:
 
 @dataclass(slots=True)
 class Decision:
-    """The answer to one request: `items` in the order to show them."""
+    """The answer to one request: `items` in the order to show them. `warnings` say which rules had no effect."""
 
     items: list[Choice]
     selected_categories: list[str]
@@ -75,6 +80,8 @@ class Decision:
     trace: bytes = field(default=b"", repr=False, compare=False)
     history_items: int = 0
     _evidence: Sequence[Sequence[float]] = field(default=(), repr=False, compare=False)
+    warnings: list[str] = field(default_factory=list)
+    _earlier: Sequence[str] = field(default=(), repr=False, compare=False)
     _shown: "Shown | None" = field(default=None, repr=False, compare=False)
     _waits_as: int | None = field(default=None, repr=False, compare=False)
     _learned: bool = field(default=False, repr=False, compare=False)

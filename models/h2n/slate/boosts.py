@@ -13,7 +13,7 @@ def boost_factors(catalog: CatalogView, request: Request, rows: Array) -> Array 
         return None
     factors = np.ones(len(rows))
     for where, factor in request.rules.boost:
-        factors[catalog.matcher.matching(where).holds(rows)] *= factor
+        factors[catalog.matcher.matching(where, request.now).holds(rows)] *= factor
     return factors
 
 

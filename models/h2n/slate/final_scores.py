@@ -71,7 +71,7 @@ def _below_the_others(scores: Array, is_last: Array, query: Query) -> Array:
     best, worst = scores.max(where=is_last, initial=-np.inf), scores.min(where=~is_last, initial=np.inf)
     # By a margin, as scores that are close tie.
     if query.prior is None:
-        return scores - is_last * max(0, best - worst + _TIE_BREAK)
+        return np.where(is_last, scores - max(0, best - worst + _TIE_BREAK), scores)
     return np.where(is_last, scores * min(1, worst / best / 2), scores) if best > 0 else scores
 
 

@@ -1,18 +1,22 @@
-"""A slate that follows a list, such as the holdout's, and not the model."""
+"""A slate that follows an order of its own, such as the trending one or the holdout's list, and not the model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
+from math import log2
 from random import Random
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from h2n.catalog.row_set import RowSet
+from h2n.retrieval.orders import Order
 from h2n.retrieval.pool import Pool
 from h2n.runtime.arrays import Array
 from h2n.schema.records import Request
 from h2n.slate.boosts import boost_factors
 from h2n.slate.caps import Tally
-from h2n.slate.ties import salt_of
+from h2n.slate.ties import best_first, salt_of
+
+_LARGEST_LOG = 100
 
 
 class FixedOrder(NamedTuple):
@@ -20,21 +24,25 @@ class FixedOrder(NamedTuple):
 
     slate: list[int]
     certain: int
+    strengths: Mapping[int, float] = {}
 
     @classmethod
-    def follow(cls, request: Request, pool: Pool, k: int, tally: Tally | None, random: Random) -> Self:
-        if request.baseline is not None:
-            return cls(pool.catalog.items.rows(request.baseline).tolist(), k)
-        listed = _listed_rows(request, request.fixed_order or (), pool)
+    def follow(cls, request: Request, order: Order, pool: Pool, k: int, tally: Tally | None, random: Random) -> Self:
+        found: dict[int, float] = {}
+        for rows, logs in _best_first(request, order, pool) if k else ():
+            taken = rows[: k - len(found)].tolist() if tally is None else tally.take(rows, k - len(found))
+            logs = logs[: len(taken)] if tally is None else logs[np.isin(rows, taken)]
+            found.update(zip(taken, np.exp2(logs.clip(max=_LARGEST_LOG)).tolist(), strict=True))
+            if len(found) == k:
+                break
+        slate = list(found)
         if tally is not None:
-            slate = _filled_under_caps(tally.take(listed, k), pool, k, tally, Random(salt_of(request)))
-            return cls(slate, len(slate))
-        slate = listed[:k].tolist()
-        certain = len(slate)
+            slate = _filled_under_caps(slate, pool, k, tally, Random(salt_of(request)))
+            return cls(slate, len(slate), found)
         while len(slate) < k:
             if (row := pool.draw(random.random)) not in slate:
                 slate.append(row)
-        return cls(slate, certain)
+        return cls(slate, len(found), found)
 
     @property
     def k(self) -> int:
@@ -54,13 +62,23 @@ class FixedOrder(NamedTuple):
         ]
 
 
-def _listed_rows(request: Request, ids: Sequence[str], pool: Pool) -> Array:
-    """A list has no scores, so a boost divides an item's rank."""
-    rows = pool.catalog.items.rows(dict.fromkeys(ids))
-    rows = rows[pool.holds(rows)]
-    if (factors := boost_factors(pool.catalog, request, rows)) is not None:
-        rows = rows[np.argsort(np.arange(1, len(rows) + 1) / factors, kind="stable")]
-    return rows
+def _best_first(request: Request, order: Order, pool: Pool) -> Iterator[tuple[Array, Array]]:
+    """The rows that have a strength, times their boosts, in two runs. The first is short, and nearly always enough."""
+
+    def above(floor: float, rows: Array) -> tuple[Array, Array]:
+        logs = order.strengths(rows)
+        if (factors := boost_factors(pool.catalog, request, rows)) is not None:
+            logs = logs + np.log2(factors)
+        rows, logs = rows[is_within := logs > floor], logs[is_within]
+        places = best_first(logs, pool.catalog.items.tokens.host[rows, 0], 0)
+        return rows[places], logs[places]
+
+    boosts = request.rules.boost or () if request.rules else ()
+    floor = order.floor + sum(log2(boost.factor) for boost in boosts if boost.factor > 1)
+    leaders = np.unique(order.leaders)
+    yield (first := above(floor, leaders[pool.holds(leaders)]))
+    if floor > -np.inf:
+        yield above(-np.inf, np.setdiff1d(pool.rows, first[0], assume_unique=True))
 
 
 def _filled_under_caps(slate: list[int], pool: Pool, k: int, tally: Tally, random: Random) -> list[int]:

@@ -35,6 +35,8 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
         "items": [_plain(store.learned_item(row, in_place_of_vector=True)) for row in rows.tolist()],
         "attributes": {store.ids[row]: own for row in rows.tolist() if (own := store.attributes.of(row))},
         "blocked": sorted(store.ids[row] for row in store.blocked),
+        "aliases": store.aliases.of_item,
+        "added": dict(zip(store.row_of, store.added.host[rows].tolist(), strict=True)),
         # Those that are still new come last.
         "arrivals": {store.ids[row]: store.arrived.host[row] for row in arrivals},
         "labelled": state.learner.top_items.ids,
@@ -76,8 +78,10 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
     state.has_events = document["has_events"]
     state.encounters.restore(document["encounters"], unnest("encounters", arrays))
     state.context_length, state.item_length = document["lengths"]
-    blocked = set(document["blocked"])
-    items = [replace(Item(*fields), blocked=fields[0] in blocked) for fields in document["items"]]
+    blocked, aliases = set(document["blocked"]), document["aliases"]
+    items = [
+        replace(Item(*each), blocked=each[0] in blocked, aliases=aliases.get(each[0])) for each in document["items"]
+    ]
     state.catalog.upsert(
         [
             replace(i, features=vector) if i.features is True else replace(i, vector=vector) if i.vector else i
@@ -85,6 +89,7 @@ def read_state(path: str | os.PathLike[str], device: torch.device) -> State:
         ]
     )
     state.catalog.update_attributes(document["attributes"])
+    state.catalog.note_added({item.id: document["added"].get(item.id, 0.0) for item in items})
     state.catalog.mark_arrivals(document["arrivals"])
     state.catalog.marks_arrivals = bool(state.snapshot.labels_learned or document["labels"] or history)
     version, words, gaussian = document["random"]

@@ -26,7 +26,7 @@ from h2n.storage.upgrade.files import upgraded_history, upgraded_model
 MODEL, _HISTORY = "model", "neighbours"
 _ARRAYS = ("tokens", "figures", "categories")
 _LINKS = ("similar", "follows", "together", "category_lifts")
-_FIGURES = ("hits", "typical_affinity", "repeats_up_to", "built_at")
+_FIGURES = ("hits", "typical_affinity", "repeats_up_to", "built_at", "half_life")
 
 
 def model_bytes(snapshot: Snapshot) -> bytes:

@@ -17,6 +17,7 @@ from h2n.retrieval.pool import Pool
 from h2n.runtime.arrays import Array
 from h2n.training.adam import Adam
 from h2n.training.examples import Examples, replay
+from h2n.training.half_life import suited_half_life
 
 # With the two units that carry the linear term, they fill whole vectors.
 WIDTH = 30
@@ -40,6 +41,7 @@ def fit_history(
     log: Log, catalog: CatalogView, now: float, random: np.random.Generator, senders: Array | None = None
 ) -> HistoryModel:
     """`senders` are the tokens under which the activity knows each event's user, if those are not the log's."""
+    log = log.resolved(catalog.items.aliases)
     repeats_up_to, hits, weights = log.repeats_up_to(), 0, prior_weights()
     if len(log.users) >= FEWEST_HITS and catalog.items.row_of:
         examples = replay(log, catalog, repeats_up_to, now, random)
@@ -50,7 +52,7 @@ def fit_history(
     activity = Activity.of_items(neighbours.ids, neighbours.tokens, len(log.users))
     activity.add(log if senders is None else log._replace(users=senders), now)
     typical = _typical_affinity(log, HistoryView(neighbours, activity, catalog), catalog, affinity, repeats_up_to)
-    return HistoryModel(neighbours, activity, weights, NAMES, hits, typical, repeats_up_to, now)
+    return HistoryModel(neighbours, activity, weights, NAMES, hits, typical, repeats_up_to, now, suited_half_life(log))
 
 
 class Network(nn.Module):

@@ -27,7 +27,7 @@ Aggregation = Literal["first", "max", "sum"]
 
 
 class Holdout(Body):
-    policy: Literal["popular", "buy_again", "caller"] = "popular"
+    policy: Literal["popular", "trending", "buy_again", "caller"] = "popular"
     fraction: Annotated[Number, Field(ge=0, le=1)]
 
 

@@ -10,6 +10,7 @@ from pydantic import Discriminator, Field, Tag, WithJsonSchema
 from h2n.errors import InvalidInput
 from h2n.schema.checks import check_category_filter
 from h2n.schema.history_rules import HistoryRule, check_history_rules
+from h2n.schema.pages import LONGEST_HALF_LIFE
 from h2n.schema.rules import Rules, check_rules
 from h2n_service.api.fields import LAST_TIME, Body, Id, Many, Number, check_count, checked_ids
 from h2n_service.api.problems import ONE, SEVERAL
@@ -57,6 +58,15 @@ PinnedItems = Annotated[
 ]
 
 
+ReturnAttributes = Annotated[
+    Any,
+    _documented(
+        {"anyOf": [{"type": "array", "items": {"type": ["string", "integer"]}}, {"type": "boolean"}]},
+        "These keys, or true for all. Each item then has `attributes`.",
+    ),
+]
+
+
 class ChoosingBody(Body):
     relation: Literal["similar", "together"] | None = Field(None, description="To the seeds. Default: `similar`.")
     only: Many[Id] | None = None
@@ -67,6 +77,13 @@ class ChoosingBody(Body):
     boost: Boost = None
     max_per: MaxPer = None
     pinned_items: PinnedItems = None
+    return_attributes: ReturnAttributes = None
+    strategy: Literal["personal", "trending", "newest", "buy_again"] | None = Field(
+        None, description="Default: `personal`."
+    )
+    half_life_seconds: Annotated[Number, Field(ge=1, le=LONGEST_HALF_LIFE)] | None = Field(
+        None, description="For `trending`. Default: the one that suits the log."
+    )
 
 
 class Choosing(NamedTuple):

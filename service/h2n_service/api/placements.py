@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends, Header, Response
 from pydantic import BaseModel, Field
 
 from h2n.schema.checks import check_id, check_text
+from h2n.schema.pages import check_half_life, check_strategy
+from h2n.schema.rules import check_return_attributes
 from h2n_service.api.choosing import ChoosingBody, check_k, checked_choosing
 from h2n_service.api.fields import Deleted, Number, example
 from h2n_service.api.parsing import ParsedRoute
@@ -19,7 +21,9 @@ from h2n_service.serving.served import ServedBandit
 from h2n_service.storage import placements
 
 router = APIRouter(tags=["Placements"], responses=documented("unknown_bandit"), route_class=ParsedRoute)
-_OF_PLACEMENT = documented("unknown_bandit", "unknown_placement")
+_TAGGED: dict[int | str, dict[str, Any]] = {
+    200: {"headers": {"ETag": {"description": "For `If-Match`.", "schema": {"type": "string"}}}}
+}
 
 
 class PlacementBody(ChoosingBody):
@@ -44,28 +48,44 @@ async def list_placements(replica: ThisReplica, bandit: NamedBandit) -> Placemen
     return PlacementList(placements=[SavedPlacement(name=name, **fields) for name, fields in stored.items()])
 
 
-@router.put("/placements/{name:text}")
-async def put_placement(name: str, body: PlacementBody, replica: ThisReplica, bandit: NamedBandit) -> SavedPlacement:
+async def _expected(
+    if_match: Annotated[str | None, Header(description="The `ETag` that it must still have.")] = None,
+    if_none_match: Annotated[str | None, Header(description="`*` if it must not exist yet.")] = None,
+) -> placements.Expected:
+    return placements.Expected(if_match, if_none_match)
+
+
+Expected = Annotated[placements.Expected, Depends(_expected)]
+
+
+@router.put("/placements/{name:text}", responses=documented("unknown_bandit", "changed_since") | _TAGGED)
+async def put_placement(
+    name: str, body: PlacementBody, expected: Expected, response: Response, replica: ThisReplica, bandit: NamedBandit
+) -> SavedPlacement:
     """Save a placement, in place of any of that name. It reaches every replica within a second."""
     fields = checked_placement(body, bandit, replica.config)
-    await replica.sql.write(placements.write, bandit.state.id, check_id(name, "name", replica.config.limits), fields)
+    await replica.sql.write(
+        placements.write, bandit.state.id, check_id(name, "name", replica.config.limits), fields, expected
+    )
+    response.headers["ETag"] = placements.etag_of(fields)
     await replica.on_every_worker(replica.adopt_placements, bandit.state.name)
     return SavedPlacement(name=name, **fields)
 
 
-@router.get("/placements/{name:text}", responses=_OF_PLACEMENT)
-async def get_placement(name: str, replica: ThisReplica, bandit: NamedBandit) -> SavedPlacement:
+@router.get("/placements/{name:text}", responses=documented("unknown_bandit", "unknown_placement") | _TAGGED)
+async def get_placement(name: str, response: Response, replica: ThisReplica, bandit: NamedBandit) -> SavedPlacement:
     """Read a saved placement."""
     stored = await replica.sql.read(placements.read_all, bandit.state.id)
     if name not in stored:
         raise placements.unknown_placement(name)
+    response.headers["ETag"] = placements.etag_of(stored[name])
     return SavedPlacement(name=name, **stored[name])
 
 
-@router.delete("/placements/{name:text}", responses=_OF_PLACEMENT)
-async def delete_placement(name: str, replica: ThisReplica, bandit: NamedBandit) -> Deleted:
+@router.delete("/placements/{name:text}", responses=documented("unknown_bandit", "unknown_placement", "changed_since"))
+async def delete_placement(name: str, expected: Expected, replica: ThisReplica, bandit: NamedBandit) -> Deleted:
     """Delete a saved placement. Requests may go on naming it, and what was learned of it stays."""
-    await replica.sql.write(placements.delete, bandit.state.id, check_text(name, "name"))
+    await replica.sql.write(placements.delete, bandit.state.id, check_text(name, "name"), expected)
     await replica.on_every_worker(replica.adopt_placements, bandit.state.name)
     return Deleted(deleted=1)
 
@@ -75,5 +95,7 @@ def checked_placement(body: PlacementBody, bandit: ServedBandit, config: Config)
     check_k(body.k or 1, config)
     checked = checked_choosing(body, "any user", bandit.state.settings.learning.weights_by_type, config)
     cleaned = {field: getattr(checked, field) for field in ("only", "exclude", "categories")}
+    check_half_life(body.half_life_seconds, check_strategy(body.strategy))
+    cleaned["return_attributes"] = check_return_attributes(body.return_attributes, config.limits)
     cleaned |= checked.rules.as_json() if checked.rules else {}
     return {key: value for key, value in (body.model_dump() | cleaned).items() if value is not None}

@@ -48,7 +48,8 @@ def write_mailing(client: Client, mailing: Mailing, users: Iterable[str | BadRow
         recipients.load(users)
         _check_recipients(recipients, mailing.skip_bad_rows)
         # A mistake in the options would otherwise fail once for every user.
-        client.recommend(**mailing.request, user_id=next(iter(recipients)), preview=True)
+        for warning in client.recommend(**mailing.request, user_id=next(iter(recipients)), preview=True).warnings:
+            say(f"Warning: {warning}", problem=True)
         if not mailing.dry_run:
             say(f"Mailing {mailing.name}, for {counted(recipients.count, 'user')}.")
         tally: Counter[str] = Counter()

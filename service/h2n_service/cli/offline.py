@@ -29,7 +29,18 @@ from h2n_service.files.rows import counted
 from h2n_service.files.variants import ItemRow
 
 T = TypeVar("T")
-_REQUEST_FIELDS = ("k", "only", "exclude", "categories", "seed_items", "relation", "base_scores", "placement")
+_REQUEST_FIELDS = (
+    "k",
+    "only",
+    "exclude",
+    "categories",
+    "seed_items",
+    "relation",
+    "base_scores",
+    "placement",
+    "earlier",
+    "strategy",
+)
 
 
 def good_rows(path: Path, entries: Iterable[T | BadRow], skip_bad_rows: bool) -> Iterator[T]:

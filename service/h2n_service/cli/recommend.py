@@ -1,5 +1,6 @@
 """`h2n recommend`: its options. The work is in `mailing`."""
 
+import json
 import math
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +9,8 @@ from uuid import uuid4
 import typer
 
 from h2n.errors import H2NError
+from h2n.schema.pages import STRATEGIES, check_strategy
+from h2n.schema.rules import check_rules
 from h2n_service.cli.remote import DEFAULT_URL, AdminKey, BanditName, Url
 
 ENDINGS = (".csv", ".jsonl", ".csv.gz", ".jsonl.gz")
@@ -30,6 +33,8 @@ def recommend(
             help="Leave out what a user was `offered`, or has an event such as `purchase` for. May be repeated.",
         ),
     ] = None,
+    where: Annotated[str | None, typer.Option(metavar="JSON", help='A filter, such as {"price": {"$lt": 20}}.')] = None,
+    strategy: Annotated[str | None, typer.Option(help=f"One of {', '.join(STRATEGIES)}.")] = None,
     name: Annotated[
         str | None, typer.Option(help="Names this mailing. Run again under its name, it opens no second rounds.")
     ] = None,
@@ -53,11 +58,25 @@ def recommend(
         raise typer.BadParameter(f"give 1 to {MOST_NAME_CHARACTERS} printable characters", param_hint="--name")
     if out.exists() and not force:
         raise H2NError(f"{out} would be replaced. Choose another name with --out, or pass --force.")
-    request = {"k": k, "placement": placement, "exclude_history": list(map(_rule, exclude_history or ())) or None}
+    request: dict[str, Any] = {
+        "k": k,
+        "placement": placement,
+        "exclude_history": list(map(_rule, exclude_history or ())) or None,
+    }
+    request |= {"where": where and _filter(where), "strategy": strategy and check_strategy(strategy)}
     mailing = Mailing(name or f"mail-{uuid4().hex[:10]}", request, out, dry_run, skip_bad_rows)
     listed = None if users is None else read_users(users, user)
     with connect(url, bandit, admin_key) as client:
         write_mailing(client, mailing, (each.id for each in client.users()) if listed is None else listed)
+
+
+def _filter(text: str) -> Any:
+    try:
+        where = json.loads(text)
+    except ValueError as error:
+        raise typer.BadParameter(f"give JSON, in single quotes for the shell ({error})", param_hint="--where") from None
+    check_rules(where)
+    return where
 
 
 def _rule(text: str) -> dict[str, Any]:

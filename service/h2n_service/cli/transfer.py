@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from h2n.errors import H2NError
 from h2n.schema.items import DESCRIPTIVE_FIELDS
@@ -54,11 +55,26 @@ def import_items(plan: ImportPlan, reader: ItemReader, *, sync: bool, force: boo
             return
         with _resumable():
             cleared = DESCRIPTIVE_FIELDS if replace else reader.covered
+            client.patch(_make_way_for_aliases(client, staged))
             reactivated = client.merge_items(tracked("Sending", staged, staged.count), cleared)
             client.remove(gone)
         done = f"Imported {items} into {shown(plan.bandit)}{f' and removed {removed}' if sync else ''}."
         back = f" Reactivated {counted(reactivated, 'item')}." if reactivated else ""
         say(f"{done}{back}{skipped(staged)}")
+
+
+def _make_way_for_aliases(client: Client, staged: StagedItems) -> list[dict[str, Any]]:
+    """The changes that free the aliases which the file gives to another item. A stored item's own id stays its own."""
+    changes, kept = [], []
+    for item in client.items() if staged.has_aliases else ():
+        if staged.drop_alias(item.id):
+            kept.append(item.id)
+        staying = [each for each in item.aliases or () if staged.owner(each) in (None, item.id)]
+        if len(staying) < len(item.aliases or ()):
+            changes.append({"id": item.id, "aliases": staying})
+    if kept:
+        say(f"Note: {counted(len(kept), 'id')}, such as {shown(kept[0])}, cannot be aliases while items have them.")
+    return changes
 
 
 def _unlisted(client: Client, staged: StagedItems, force: bool) -> list[str]:
@@ -158,7 +174,7 @@ def _say_imported(plan: ImportPlan, staged: Staged, noun: str, new: int, known: 
 
 def _warn_of_unknown_items(client: Client, staged: StagedInteractions, noun: str, consequence: str) -> None:
     """Ids that were spelled another way in the catalogue would otherwise train nothing that is ever recommended."""
-    unknown, example = staged.rows_outside(item.id for item in client.items())
+    unknown, example = staged.rows_outside(each for item in client.items() for each in (item.id, *(item.aliases or ())))
     if unknown:
         say(
             f"Note: The items of {counted(unknown, noun)}, such as {shown(example)}, are not in the catalogue, so "

@@ -121,6 +121,9 @@ class Client:
         pinned_items: Iterable[Mapping[str, Any]] | None = None,
         baseline: Iterable[Id] | None = None,
         return_attributes: Iterable[str] | bool | None = None,
+        strategy: str | None = None,
+        half_life_seconds: float | None = None,
+        after: Recommendation | str | None = None,
         explain: bool = False,
         defer: bool = False,
         round_id: str | None = None,
@@ -151,6 +154,9 @@ class Client:
             "pinned_items": pinned_items,
             "baseline": baseline,
             "return_attributes": return_attributes,
+            "strategy": strategy,
+            "half_life_seconds": half_life_seconds,
+            "after": None if after is None else _round_id(after, "after"),
             "explain": explain or None,
             "defer": defer or None,
             "round_id": round_id,
@@ -170,27 +176,32 @@ class Client:
             response = self._send("POST", "/recommend", encode(body), idempotent=False)
         return _read(Recommendation, response)
 
-    def recommend_batch(self, requests: Iterable[Mapping[str, Any]]) -> list[Recommendation | Refused]:
+    def recommend_batch(
+        self, requests: Iterable[Mapping[str, Any]], *, distinct: bool = False
+    ) -> list[Recommendation | Refused]:
         """Answer any number of requests, each a dict of `recommend`'s arguments, in order.
 
-        One that the server refuses has its `Refused` in its place, and does not stop the others.
+        One that the server refuses has its `Refused` in its place, and does not stop the others. With `distinct`, up to
+        100 requests get no item twice, and earlier ones choose first.
         """
         answers: list[Recommendation | Refused] = []
         bodies = map(_batch_request, records_of(requests, "requests", "{'user_id': 'u7', 'k': 10}"))
-        while waiting := dict(enumerate(islice(bodies, BATCH_REQUESTS))):
+        while waiting := dict(enumerate(islice(bodies, None if distinct else BATCH_REQUESTS))):
             batch: dict[int, Recommendation | Refused] = {}
-            self._transport.until(partial(self._settle, waiting, batch))
+            self._transport.until(partial(self._settle, waiting, batch, distinct))
             answers += batch.values()
         return answers
 
-    def _settle(self, waiting: dict[int, Any], batch: dict[int, Recommendation | Refused]) -> bool:
+    def _settle(self, waiting: dict[int, Any], batch: dict[int, Recommendation | Refused], distinct: bool) -> bool:
         """Sends the requests that have no final answer in `batch`, and says whether all have one now."""
-        places = [place for place in waiting if place not in batch or _is_passing(batch[place])]
-        batch.update(zip(places, self._decide(map(waiting.__getitem__, places)), strict=True))
+        places = [place for place in waiting if distinct or place not in batch or _is_passing(batch[place])]
+        batch.update(zip(places, self._decide(list(map(waiting.__getitem__, places)), distinct), strict=True))
         return not any(map(_is_passing, batch.values()))
 
-    def _decide(self, requests: Iterable[Mapping[str, Any]]) -> Iterator[Recommendation | Refused]:
-        for body in batched_bodies("requests", requests):
+    def _decide(self, requests: list[Mapping[str, Any]], distinct: bool) -> Iterator[Recommendation | Refused]:
+        for body in (
+            [encode({"requests": requests, "distinct": True})] if distinct else batched_bodies("requests", requests)
+        ):
             response = self._send("POST", "/recommend/batch", body)
             try:
                 for result in response.json()["results"]:
@@ -329,18 +340,18 @@ class Client:
 
     # Saved placements
 
-    def save_placement(self, name: str, **defaults: Any) -> Placement:
-        """Replace what is saved under `name`: `k`, `relation`, filters, rules and `reward_window_seconds`."""
-        return _read(Placement, self._send("PUT", f"/placements/{segment(name)}", encode(defaults)))
+    def save_placement(self, name: str, *, if_match: str | None = None, **defaults: Any) -> Placement:
+        """Replace what is saved under `name`. With an `etag` as `if_match`, only if nobody has changed it since."""
+        return _placement(self._send("PUT", f"/placements/{segment(name)}", encode(defaults), if_match=if_match))
 
     def placement(self, name: str) -> Placement:
-        return _read(Placement, self._send("GET", f"/placements/{segment(name)}"))
+        return _placement(self._send("GET", f"/placements/{segment(name)}"))
 
     def placements(self) -> list[Placement]:
         return list(self._pages(Placement, "/placements", "placements", None))
 
-    def delete_placement(self, name: str) -> None:
-        self._delete(f"/placements/{segment(name)}")
+    def delete_placement(self, name: str, *, if_match: str | None = None) -> None:
+        self._delete(f"/placements/{segment(name)}", if_match)
 
     # The log
 
@@ -404,14 +415,19 @@ class Client:
         *,
         idempotent: bool = True,
         final_code: str = "",
+        if_match: str | None = None,
     ) -> httpx.Response:
         # The routes under /bandits name theirs in the path, and it may not exist yet.
         query = {"bandit": None if path.startswith("/bandits") else self.bandit, **(params or {})}
-        return self._transport.send(method, path, body, query, idempotent=idempotent, final_code=final_code)
+        # Sent again, a conditional write would be refused for the change that it had made itself.
+        idempotent &= if_match is None
+        return self._transport.send(
+            method, path, body, query, idempotent=idempotent, final_code=final_code, if_match=if_match
+        )
 
-    def _delete(self, path: str) -> None:
+    def _delete(self, path: str, if_match: str | None = None) -> None:
         try:
-            self._send("DELETE", path)
+            self._send("DELETE", path, if_match=if_match)
         except Refused as refused:
             # A retry finds nothing to delete when the attempt whose answer was lost did the work.
             if not (refused.status == 404 and refused.maybe_applied):
@@ -451,13 +467,19 @@ def _not_understood(response: httpx.Response) -> NoAnswer:
 
 def _item(stored: StoredItem) -> Item:
     fields = stored.features, stored.active, stored.expires_at, stored.vector, stored.attributes, stored.blocked
-    return Item(stored.id, tuple(stored.categories), *fields)
+    return Item(stored.id, tuple(stored.categories), *fields, stored.aliases)
 
 
-def _round_id(source: Recommendation | str) -> str:
+def _placement(response: httpx.Response) -> Placement:
+    placement = _read(Placement, response)
+    placement._etag = response.headers.get("ETag")
+    return placement
+
+
+def _round_id(source: Recommendation | str, field: str = "round_id") -> str:
     round_id = source.round_id if isinstance(source, Recommendation) else source
     if round_id is None:
-        raise InvalidInput("round_id", "is missing: a preview opens no round")
+        raise InvalidInput(field, "is missing: a preview opens no round")
     return round_id
 
 
@@ -485,6 +507,8 @@ def _with_text_keys(scores: Any) -> Any:
 
 def _batch_request(request: Mapping[str, Any]) -> dict[str, Any]:
     body = {name: _reusable(value) for name, value in request.items()}
+    if isinstance(after := body.get("after"), Recommendation):
+        body["after"] = _round_id(after, "after")
     named = {} if request.get("preview") else {"round_id": uuid4().hex}
     return named | given(body | {"base_scores": _with_text_keys(request.get("base_scores"))})
 

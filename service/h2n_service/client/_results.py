@@ -46,6 +46,8 @@ class Recommendation(Result):
     model_version: int
     variant: str
     history_items: int
+    warnings: list[str] = []
+    """On each category, key or pin that could have no effect."""
     debug: dict[str, Any] | None = None
 
     @property
@@ -130,6 +132,7 @@ class StoredItem(Result):
     blocked: bool
     vector: list[float] | None = None
     attributes: dict[str, Any] | None = None
+    aliases: tuple[str, ...] | None = None
 
 
 class ItemsMerged(Result):
@@ -141,6 +144,8 @@ class Ruled(Result):
     boost: list[dict[str, Any]] | None = None
     max_per: dict[str, int] | None = None
     pinned_items: list[dict[str, Any]] | None = None
+    strategy: str | None = None
+    half_life_seconds: float | None = None
 
 
 class Placement(Ruled):
@@ -152,6 +157,20 @@ class Placement(Ruled):
     categories: list[str] | None = None
     exclude_history: dict[str, Any] | list[dict[str, Any]] | None = None
     reward_window_seconds: float | None = None
+    return_attributes: list[str] | bool | None = None
+    _etag: str | None = None
+
+    def __eq__(self, other: object) -> bool:
+        """With or without its `etag`."""
+        return isinstance(other, Placement) and self.model_dump() == other.model_dump()
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    @property
+    def etag(self) -> str | None:
+        """For `if_match`. A placement that was listed has none."""
+        return self._etag
 
 
 class RoundItem(Result):
@@ -191,6 +210,7 @@ class Round(Ruled):
     relation: str | None = None
     base_scores: dict[str, float] | None = None
     baseline: list[str] | None = None
+    after: str | None = None
 
 
 class Lift(Result):

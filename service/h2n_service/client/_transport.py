@@ -51,6 +51,7 @@ class Transport:
         *,
         idempotent: bool = True,
         final_code: str = "",
+        if_match: str | None = None,
     ) -> httpx.Response:
         """The successful response. A refusal whose code is `final_code` is not retried if nothing was applied."""
         maybe_applied = False
@@ -66,7 +67,7 @@ class Transport:
                 return False
             return idempotent or not maybe_applied
 
-        return self._retrying(retry=retry_if_exception(may_pass))(self._attempt, method, path, body, params)
+        return self._retrying(retry=retry_if_exception(may_pass))(self._attempt, method, path, body, params, if_match)
 
     def until(self, is_done: Callable[[], bool]) -> None:
         """Repeats a call that was answered, but refused in part, while there are tries left."""
@@ -79,8 +80,10 @@ class Transport:
         """`max_wait` bounds the pauses alone, so that a call which timed out is still tried again."""
         return state.attempt_number > self._retries or state.idle_for + state.upcoming_sleep > self._max_wait
 
-    def _attempt(self, method: str, path: str, body: bytes | None, params: Mapping[str, Any] | None) -> httpx.Response:
-        headers = None if body is None else {"Content-Type": "application/json"}
+    def _attempt(
+        self, method: str, path: str, body: bytes | None, params: Mapping[str, Any] | None, if_match: str | None
+    ) -> httpx.Response:
+        headers = given({"Content-Type": None if body is None else "application/json", "If-Match": if_match})
         try:
             response = self.http.request(method, path, content=body, params=given(params or {}), headers=headers)
         except httpx.RequestError as error:

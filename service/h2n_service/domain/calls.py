@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from h2n.encoding.item_table import ItemTable
 from h2n.schema.history_rules import HistoryRule
 from h2n.schema.items import Item
+from h2n.schema.pages import PERSONAL
 from h2n.schema.records import Decision, Request
 from h2n_service.codec import digest, dumps
 from h2n_service.domain.bandits import BanditState
@@ -27,6 +28,7 @@ class RecommendCall:
     started: float  # by perf_counter
     baseline: Sequence[str] | None = None
     given: Collection[str] = ()  # the fields that the caller set, and that a saved placement therefore does not
+    after: str | None = None
     window_seconds: float | None = None
 
 
@@ -106,6 +108,8 @@ def _record(request: Request, serving: Serving, decision: Decision) -> dict[str,
     # Only a round that the client named can be asked for again.
     if serving.fingerprint is not None and decision.debug is not None:
         record["debug"] = decision.debug
+    if serving.fingerprint is not None and decision.warnings:
+        record["warnings"] = decision.warnings
     if serving.fingerprint is not None and request.explain:
         record["because"] = [choice.because for choice in choices]
     if serving.fingerprint is not None and request.return_attributes:
@@ -128,6 +132,10 @@ def _filters(call: RecommendCall) -> dict[str, Any]:
         "exclude_history": rules[0] if len(rules) == 1 else rules or None,
         "base_scores": request.base_scores,
         "baseline": call.baseline,
+        "after": call.after,
+        "earlier": request.earlier or None,
+        "strategy": None if request.strategy == PERSONAL else request.strategy,
+        "half_life_seconds": request.half_life_seconds,
         **({} if request.rules is None else request.rules.as_json()),
     }
     return {name: value for name, value in named.items() if value is not None}

@@ -51,10 +51,11 @@ class FeedbackBatch:
         rewards: RewardsByRound,
         claims: dict[str, RewardRow],
         merged_into: Callable[[str], Mapping[str, float]],
+        owner: Callable[[str], str | None],
         now: float,
     ) -> None:
         self.rounds, self._rewards, self._claims, self._now = rounds, rewards, claims, now
-        self._merged_into = merged_into
+        self._merged_into, self._owner = merged_into, owner
         self.entries: list[EventRow] = []  # of histories
         self.new_rewards: list[RewardRow] = []
         self.seen: list[tuple[str, float, list[int], bool]] = []  # the entries of a SEEN task
@@ -78,7 +79,7 @@ class FeedbackBatch:
             detail = 'All items of this round already count as seen. Send "defer": true with /recommend.'
             raise Problem("not_deferred", detail, "round_id")
         item_ids = loads(row.item_ids)
-        slots = {slot_of(item_ids, item_id, f"item_ids[{i}]") for i, item_id in enumerate(impression.item_ids)}
+        slots = {self._slot(item_ids, item_id, f"item_ids[{i}]") for i, item_id in enumerate(impression.item_ids)}
         if slots.issubset(loads(row.seen)):
             return DUPLICATE
         if row.is_late(self._now):
@@ -87,7 +88,7 @@ class FeedbackBatch:
         return RECORDED
 
     def _reward(self, reward: Reward, row: RoundRow) -> str:
-        slot = slot_of(loads(row.item_ids), reward.item_id)
+        slot = self._slot(loads(row.item_ids), reward.item_id, "item_id")
         if reward.user_id is not None and not self._may_reward(reward.user_id, row):
             raise InvalidInput("user_id", "is not the user of this round; leave it out when round_id is given")
         stored = {earlier.event: earlier for earlier in self._rewards[row.id] if earlier.slot == slot}
@@ -119,6 +120,11 @@ class FeedbackBatch:
         self._see(row, {slot})
         return RECORDED
 
+    def _slot(self, shown: list[str], item_id: str | None, field: str) -> int:
+        if item_id is not None and item_id not in shown and (owner := self._owner(item_id)) in shown:
+            item_id = owner
+        return slot_of(shown, item_id, field)
+
     def _may_reward(self, user_id: str, row: RoundRow) -> bool:
         """A former id speaks for what was shown until the sign-in. After that the device may be someone else's."""
         return row.user_id in (None, user_id) or row.logged_at <= self._merged_into(user_id).get(row.user_id or "", 0)
@@ -148,9 +154,9 @@ def slot_of(item_ids: list[str], item_id: str | None, field: str = "item_id") ->
     return item_ids.index(item_id)
 
 
-def unknown_round(round_id: str) -> Problem:
+def unknown_round(round_id: str, field: str = "round_id") -> Problem:
     detail = f"This bandit has no round {round_id!r}. Check ?bandit=; the round may also be erased or past retention."
-    return Problem("unknown_round", detail, "round_id")
+    return Problem("unknown_round", detail, field)
 
 
 def _event(reward: Reward, row: RoundRow) -> str:

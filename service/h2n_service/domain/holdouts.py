@@ -10,6 +10,7 @@ from typing import NamedTuple
 from h2n.history.events import tastes_of
 from h2n.model.history import HistoryModel
 from h2n.runtime.arrays import Array
+from h2n.schema.pages import ORDERS, PERSONAL, TRENDING
 from h2n.schema.records import Request
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.calls import RecommendCall
@@ -28,7 +29,8 @@ class Side(NamedTuple):
 
 def side_of(state: BanditState, call: RecommendCall, round_id: str) -> Side:
     policy, fraction = state.settings.holdout_policy, state.settings.holdout_fraction
-    if not fraction or (policy == CALLER and call.baseline is None):
+    # A row in an order of its own is the same on both sides, so it has nothing to compare.
+    if not fraction or call.request.strategy in ORDERS or (policy == CALLER and call.baseline is None):
         return Side()
     return Side(f"{policy}:{fraction:g}", policy if state.holds_out(call.request.user_id or round_id) else None)
 
@@ -38,6 +40,8 @@ def as_held_out(
 ) -> Request:
     if policy == CALLER:
         return replace(request, baseline=call.baseline)
+    if policy == TRENDING and request.strategy == PERSONAL:
+        return replace(request, strategy=TRENDING)
     if policy == BUY_AGAIN and history is not None:
         return replace(request, fixed_order=[*most_taken(history.events), *bestsellers])
     return replace(request, fixed_order=bestsellers)

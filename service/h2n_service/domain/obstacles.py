@@ -11,6 +11,7 @@ import torch
 from h2n.catalog import Catalog
 from h2n.schema.items import Item
 from h2n.schema.settings import Settings
+from h2n_service import clock
 from h2n_service.domain.placements import stored_rules
 
 
@@ -40,7 +41,7 @@ class ItemUnderRules:
 
     def _meets(self, where: Mapping[str, Any]) -> bool:
         rules = stored_rules({"where": where})
-        return rules is None or rules.where is None or self._matcher.matching(rules.where).count > 0
+        return rules is None or rules.where is None or self._matcher.matching(rules.where, clock.now()).count > 0
 
 
 def _conditions(where: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

@@ -9,18 +9,19 @@ from typing import Any, Self
 
 from h2n.schema.checks import Limits
 from h2n.schema.history_rules import HistoryRule
+from h2n.schema.pages import TRENDING
 from h2n.schema.rules import Rules, check_rules
 from h2n_service.domain.calls import RecommendCall
 
 RULE_FIELDS = "where", "boost", "max_per", "pinned_items"
+_DEFAULTS = "k", "relation", "return_attributes", "strategy", "half_life_seconds"
 # What is stored has passed the limits in force then, and must not fail on those of today.
-_WIDEST = Limits(id_length=512, characters=sys.maxsize, path_levels=sys.maxsize)
+_WIDEST = Limits(id_length=512, characters=sys.maxsize, path_levels=sys.maxsize, refuses_bad_times=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Placement:
-    k: int | None
-    relation: str | None
+    defaults: Mapping[str, Any]  # for the fields of a request that its call leaves out
     reward_window_seconds: float | None
     only: frozenset[str] | None
     exclude: Sequence[str]
@@ -33,8 +34,7 @@ class Placement:
         """They were checked when they were saved."""
         only, history = fields.get("only"), fields.get("exclude_history") or []
         return cls(
-            fields.get("k"),
-            fields.get("relation"),
+            {name: fields[name] for name in _DEFAULTS if name in fields},
             fields.get("reward_window_seconds"),
             None if only is None else frozenset(only),
             fields.get("exclude") or (),
@@ -53,10 +53,12 @@ class Placement:
         elif self.categories is not None:
             # An item may meet the two lists by different paths, so they cannot be made one.
             rules = _narrowed(check_rules({"$category": {"$in": list(self.categories)}}, limits=_WIDEST), rules)
+        defaults = {name: value for name, value in self.defaults.items() if name not in call.given}
+        if defaults.get("strategy", request.strategy) != TRENDING:
+            defaults.pop("half_life_seconds", None)
         joined = replace(
             request,
-            k=request.k if "k" in call.given else self.k or request.k,
-            relation=request.relation if "relation" in call.given else self.relation or request.relation,
+            **defaults,
             only=only,
             exclude=[*self.exclude, *(request.exclude or ())] if self.exclude else request.exclude,
             categories=categories,

@@ -32,8 +32,8 @@ class RoundRow(NamedTuple):
 
     `record` is JSON: `context`, `k`, `model_version`, `catalog_version`, `selected_categories`, `eligible` and
     `items`, each [categories, features, probability, explored, expected reward]. These appear only when set: `split`
-    (the holdout's stage), `implicit`, `debug`, `history_items`, `known_as` (the user's id for the models), `placement`,
-    `seed_items` and `relation`, and with an entry for each item, `scores`, `vectors`, `because` and `attributes`.
+    (the holdout's stage), `implicit`, `debug`, `warnings`, `history_items`, `known_as` (the user's id for the models),
+    `placement`, `seed_items` and `relation`, and for each item, `scores`, `vectors`, `because` and `attributes`.
     `evidence` is a float16 row for each item: what was known of it when it was chosen.
     """
 
@@ -164,7 +164,12 @@ class StoredRound:
         ]
         record = self.record
         head = choices, record["selected_categories"], record["model_version"], 0, record["eligible"]
-        return Decision(*head, record.get("debug"), history_items=record.get("history_items", 0))
+        return Decision(
+            *head,
+            record.get("debug"),
+            history_items=record.get("history_items", 0),
+            warnings=record.get("warnings", []),
+        )
 
     def reward(self, slot: int, rewards: Sequence[RewardRow], reward_range: tuple[float, float]) -> float | None:
         values = [reward.reward for reward in rewards if reward.slot == slot and not reward.late]
@@ -234,6 +239,12 @@ def pack_pool(filters: dict[str, Any], candidates: Sequence[Item] | None) -> byt
                 described[index] += (rarer,)
     vectors = table.embeddings if all(has_vector) else table.embeddings[has_vector]
     return zlib.compress(dumps([filters, described, len(vectors)]), 1) + vectors.astype("<f4", copy=False).tobytes()
+
+
+def chain_until(item_ids: str, pool: bytes | None) -> list[str]:
+    """The items of a round and of those that it came after. Each round logs them all, so one read finds them."""
+    filters = {} if pool is None else loads(zlib.decompressobj().decompress(pool))[0]
+    return [*filters.get("earlier", ()), *loads(item_ids)]
 
 
 def unpack_pool(pool: bytes | None) -> tuple[dict[str, Any], list[dict[str, Any]] | None]:

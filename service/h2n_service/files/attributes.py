@@ -8,8 +8,9 @@ from typing import Any
 from h2n.errors import InvalidInput
 from h2n.schema.checks import check_attributes
 from h2n.schema.column_names import TITLE_NAMES
+from h2n_service.files import times
 from h2n_service.files.availability import COUNT_NAMES
-from h2n_service.files.columns import Columns, Field
+from h2n_service.files.columns import Columns, Field, Read
 from h2n_service.files.kinds import Kinds, read_label, read_structure, share, structure_in
 from h2n_service.files.rows import BadValue, Batch
 
@@ -23,6 +24,8 @@ USUAL = {
     "stock": COUNT_NAMES,
     "brand": "brand brands brandname vendor manufacturer marke hersteller marque marca",
     "image": IMAGE_NAMES,
+    "published_at": "publishedat publishdate publisheddate publicationdate datepublished pubdate postdate publishedon "
+    "publishtime published",
 }
 
 
@@ -71,9 +74,24 @@ class Attributes:
         if is_a_feature and (column in self._kinds.numeric or not is_number):
             return
         read = self._columns.lenient_numbers(column) if is_number else _first_image if key == "image" else _text
+        if key == "published_at":
+            read = self._lenient_times(column)
         if read and share(self._columns.sample[column], lambda value: read(value) is not None) > 0.5:
             self._fields[key] = Field(column, read)
             self._columns.also(column, f"attribute {key}")
+
+    def _lenient_times(self, column: str) -> Read | None:
+        """`published` is as often a flag as a time."""
+        if share(self._columns.sample[column], times.looks_like_date) <= 0.5:
+            return None
+        spelling = self._columns.time_format(column)
+
+        def read(value: Any) -> float | None:
+            with suppress(BadValue):
+                return spelling.read(value)
+            return None
+
+        return read
 
     def of(self, batch: Batch) -> Sequence[dict[str, Any] | None]:
         """An empty cell gives a null, which removes the stored key."""

@@ -13,9 +13,19 @@ from h2n_service.client import Event, Round
 from h2n_service.files.spreadsheet import protect
 from h2n_service.files.times import iso_time
 
-ITEM_COLUMNS = ("id", "categories", "features", "active", "expires_at", "vector", "attributes", "blocked")
+ITEM_COLUMNS = ("id", "categories", "features", "active", "expires_at", "vector", "attributes", "blocked", "aliases")
 _VECTORS = {"features": "item", "vector": "item", "context": "context", "context_vector": "context"}
-_ASKED = ("k", "eligible", "candidates", "placement", "seed_items", "relation", "base_scores", "history_items")
+_ASKED = (
+    "k",
+    "eligible",
+    "candidates",
+    "placement",
+    "seed_items",
+    "relation",
+    "base_scores",
+    "history_items",
+    "strategy",
+)
 
 
 def item_rows(items: Iterable[Item]) -> Iterator[dict[str, Any]]:

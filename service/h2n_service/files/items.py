@@ -8,6 +8,7 @@ from typing import Any
 from h2n.schema.checks import check_item
 from h2n.schema.column_names import ITEM_NAMES
 from h2n.schema.items import Item
+from h2n_service.files.aliases import Aliases, Found
 from h2n_service.files.attributes import Attributes
 from h2n_service.files.availability import ACTIVE_NAMES, COUNT_NAMES, Availability, Verdict
 from h2n_service.files.categories import LEVEL_NAMES, LIST_NAMES, Categories
@@ -70,6 +71,7 @@ class ItemReader(Reader):
         kinds = Kinds(columns, stated.text, stated.number)
         attributes = columns.resolve_all(stated.attributes, "--attributes")
         self._blocked = _detect_blocked(columns, {*kinds.text, *kinds.number, *attributes, *only})
+        self._aliases = Aliases(columns, columns.free)
         rest = columns.free
         # Whoever makes a count an attribute means to filter by it, and to change it without another import.
         plain = {
@@ -83,6 +85,7 @@ class ItemReader(Reader):
         self._features = Features(columns, kinds, "features", FEATURES_NAMES, only)
         self._attributes.add_usual(rest, self._features.fields)
         self._availability.describe()
+        self._aliases.describe()
         self.variants = Variants(columns, rest, self._id)
 
     @property
@@ -92,6 +95,7 @@ class ItemReader(Reader):
             "categories": self._categories.are_read,
             "expires_at": self._expiry.column,
             "vector": self._vector.are_read,
+            "aliases": self._aliases.columns,
         }
         return [*filter(fields.get, fields), *self._features.covered, *self._attributes.covered]
 
@@ -105,19 +109,27 @@ class ItemReader(Reader):
         fields = read(batch, self._expiry), self._vector.of(batch, features), self._attributes.of(batch)
         blocked = read(batch, self._blocked)
         verdicts, variants = self._availability.of(batch), self.variants.keys(batch)
-        return batch.map(_row, batch.lines, ids, parents, variants, verdicts, categories, features, *fields, blocked)
+        names = ids, parents, variants, self._aliases.of(batch)
+        return batch.map(_row, batch.lines, *names, verdicts, categories, features, *fields, blocked)
 
 
 def _row(
-    line: int, item_id: str, parent: str | None, variant: str, verdicts: tuple[Verdict, Verdict], *fields: Any
+    line: int,
+    item_id: str,
+    parent: str | None,
+    variant: str,
+    aliases: Found,
+    verdicts: tuple[Verdict, Verdict],
+    *fields: Any,
 ) -> ItemRow:
     listed, stocked = verdicts
     if parent:
+        aliases += (("the variations' ids", item_id),) if item_id else ()
         # A variation is marked as visible even if its product is not.
         item_id, listed, variant = parent, None, f"{item_id}{variant}"
     categories, features, *rest = fields
     item = check_item(Item(item_id, categories, features, is_active(listed, stocked), *rest), "item")
-    return ItemRow(line, item, listed, stocked, (variant,), bool(parent))
+    return ItemRow(line, item, listed, stocked, (variant,), bool(parent), aliases)
 
 
 def _detect_id(columns: Columns) -> str:

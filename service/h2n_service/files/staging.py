@@ -7,6 +7,7 @@ import marshal
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any, Self
 
@@ -34,6 +35,8 @@ class Staged:
             PRAGMA cache_size = -32000;
             CREATE TABLE bad (line INTEGER, problem TEXT, unit TEXT);
             CREATE TABLE items (id TEXT UNIQUE, body BLOB, inactive TEXT, expiry REAL);
+            CREATE TABLE aliases (item_id TEXT, alias TEXT, source TEXT, PRIMARY KEY (item_id, alias));
+            CREATE INDEX aliases_by_alias ON aliases (alias);
         """)
         self.count = 0
         self.bad_count = 0
@@ -70,7 +73,10 @@ class StagedItems(Staged):
         repeats = joined = 0
         unit = reader.table.unit
         for row in self._good(reader, advance):
-            item_id, body = row.item.id, _packed(row)
+            item_id, aliases, row = row.item.id, row.aliases, row._replace(aliases=())
+            others = [(item_id, alias, source) for source, alias in aliases if alias != item_id]
+            self._db.executemany("INSERT OR IGNORE INTO aliases VALUES (?, ?, ?)", others)
+            body = _packed(row)
             if self._db.execute("INSERT OR IGNORE INTO items VALUES (?, ?, ?, ?)", (item_id, *body)).rowcount:
                 self.count += 1
                 continue
@@ -90,7 +96,35 @@ class StagedItems(Staged):
             self.notes.append(f"Exact repeats of an earlier row are imported once: {counted(repeats, 'row')}.")
         if joined:
             self.notes.append(f"Joined to their item, as its variants or categories: {counted(joined, 'row')}.")
+        self._drop_doubtful_aliases()
         self._note_inactive()
+
+    def _drop_doubtful_aliases(self) -> None:
+        """An id belongs to one item. A column that has other items' ids counts in the same numbers as they do."""
+        query = "SELECT source, min(alias) FROM aliases JOIN items ON id = alias GROUP BY 1"
+        for source, example in self._db.execute(query).fetchall():
+            self._db.execute("DELETE FROM aliases WHERE source = ?", (source,))
+            self.notes.append(
+                f"{shown(source)} gives no aliases, as it has other items' ids, such as {shown(example)}."
+            )
+        shared = "SELECT alias FROM aliases GROUP BY 1 HAVING count(*) > 1"
+        count, example = self._db.execute(f"SELECT count(*), min(alias) FROM ({shared})").fetchone()
+        if count:
+            self._db.execute(f"DELETE FROM aliases WHERE alias IN ({shared})")
+            self.notes.append(
+                f"Shared by several items, and so no alias: {counted(count, 'id')}, such as {shown(example)}."
+            )
+
+    @property
+    def has_aliases(self) -> bool:
+        return self._db.execute("SELECT 1 FROM aliases").fetchone() is not None
+
+    def owner(self, alias: str) -> str | None:
+        found: str | None = self._db.execute("SELECT min(item_id) FROM aliases WHERE alias = ?", (alias,)).fetchone()[0]
+        return found
+
+    def drop_alias(self, alias: str) -> int:
+        return self._db.execute("DELETE FROM aliases WHERE alias = ?", (alias,)).rowcount
 
     def _note_inactive(self) -> None:
         query = "SELECT inactive, count(*) FROM items WHERE inactive NOT NULL GROUP BY 1 ORDER BY 2 DESC"
@@ -103,7 +137,10 @@ class StagedItems(Staged):
             self.notes.append(f"Already expired, and so never recommended: {counted(expired, 'item')}.")
 
     def __iter__(self) -> Iterator[Item]:
-        return (_unpacked(*row).item for row in self._db.execute("SELECT id, body FROM items ORDER BY rowid"))
+        for item_id, body in self._db.execute("SELECT id, body FROM items ORDER BY rowid"):
+            rows = self._db.execute("SELECT alias FROM aliases WHERE item_id = ? ORDER BY rowid", (item_id,))
+            item, aliases = _unpacked(item_id, body).item, tuple(alias for (alias,) in rows)
+            yield replace(item, aliases=aliases) if aliases else item
 
     def __contains__(self, item_id: str) -> bool:
         return self._db.execute("SELECT 1 FROM items WHERE id = ?", (item_id,)).fetchone() is not None

@@ -8,6 +8,7 @@ from h2n.errors import InvalidInput
 from h2n.schema.checks import check_item
 from h2n.schema.column_names import TITLE_NAMES, fold
 from h2n.schema.items import Item
+from h2n_service.files.aliases import Found
 from h2n_service.files.attributes import IMAGE_NAMES
 from h2n_service.files.availability import Verdict
 from h2n_service.files.columns import Columns, Field
@@ -26,6 +27,7 @@ class ItemRow(NamedTuple):
     """What tells apart the variants that the row holds. The first is its own."""
     is_child: bool = False
     """It names a parent's row, which has the say wherever that stands in the file."""
+    aliases: Found = ()
 
 
 def is_active(listed: Verdict, stocked: Verdict) -> bool | None:

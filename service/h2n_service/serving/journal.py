@@ -14,7 +14,7 @@ from h2n.errors import H2NError, InvalidInput
 from h2n_service import clock, metrics
 from h2n_service.codec import loads
 from h2n_service.config import Config
-from h2n_service.domain.feedback import RECORDED, Impression, Receipt, Reward, slot_of
+from h2n_service.domain.feedback import RECORDED, Impression, Receipt, Reward, slot_of, unknown_round
 from h2n_service.domain.history import EventCall, Recorded, UserKey
 from h2n_service.domain.rounds import RoundRow, Served, generated_at, is_marked_as_backlog
 from h2n_service.errors import ConstraintViolated, DatabaseUnavailable, Problem
@@ -76,6 +76,16 @@ class Journal:
             if problem.code == "unknown_round" and self._may_be_in_a_backlog(event.round_id or ""):
                 raise DatabaseUnavailable from None
             raise
+
+    async def read_chain(self, bandit_id: int, round_id: str) -> list[str]:
+        """The items that a request leaves out which comes after this round."""
+        try:
+            if (ids := await self._sql.read(round_log.read_chain, bandit_id, round_id)) is None:
+                raise DatabaseUnavailable if self._may_be_in_a_backlog(round_id) else unknown_round(round_id, "after")
+        except DatabaseUnavailable as error:
+            error.applied = False
+            raise
+        return ids
 
     async def add_events(self, call: EventCall) -> Recorded:
         self._sql.require_up()

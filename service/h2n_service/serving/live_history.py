@@ -20,6 +20,7 @@ from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.feed import Entry, Notice
 from h2n_service.domain.history import Weighing
 from h2n_service.serving.background import in_background
+from h2n_service.serving.served_catalog import ServedCatalog
 from h2n_service.serving.sql import Sql
 from h2n_service.serving.worker import ModelWorker
 from h2n_service.storage import erasures, history, neighbours
@@ -35,7 +36,8 @@ _BETWEEN_BATCHES = 500
 class LiveHistory:
     """Once it has caught up, only the model worker touches `model`."""
 
-    def __init__(self, model: HistoryModel, state: BanditState, worker: ModelWorker) -> None:
+    def __init__(self, model: HistoryModel, state: BanditState, catalog: ServedCatalog, worker: ModelWorker) -> None:
+        self.catalog = catalog
         self.model, self.bandit_id, self._state, self._worker = model, state.id, state, worker
         self._weigh = lru_cache(maxsize=4096)(Weighing.of(state).weight)
         self._until = state.pinned_at or math.inf
@@ -105,7 +107,8 @@ class LiveHistory:
                 np.array(weights, np.float32),
                 np.array(times, float),
             )
-            self.model.activity.add(Log(*columns, 0 * tokens), clock.now())
+            aliases = self.catalog.copy.catalog.store.aliases
+            self.model.activity.add(Log(*columns, 0 * tokens).resolved(aliases), clock.now())
 
     def _weight(self, entry: Entry) -> float:
         moments = entry.time, entry.stored_at

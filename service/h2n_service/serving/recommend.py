@@ -12,6 +12,7 @@ from h2n.encoding.item_table import ItemTable
 from h2n.schema.checks import check_context_length, check_item_length
 from h2n.schema.history_rules import HistoryRule
 from h2n.schema.items import embedding_of
+from h2n.schema.pages import check_earlier, check_half_life
 from h2n.schema.records import Choice, Decision, Request
 from h2n_service import clock
 from h2n_service.domain.bandits import BanditState
@@ -21,7 +22,7 @@ from h2n_service.domain.known_user import KnownUser
 from h2n_service.domain.placements import Placement
 from h2n_service.domain.rounds import BACKLOG_MARK, BANDIT, HOLDOUT, Served, StoredRound, new_round_id
 from h2n_service.domain.settings import CALLER
-from h2n_service.errors import DatabaseUnavailable, Problem
+from h2n_service.errors import DatabaseUnavailable, Overloaded, Problem
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
 from h2n_service.storage import bandits, exclusions, log
@@ -30,12 +31,17 @@ from h2n_service.storage import bandits, exclusions, log
 _AT_ONCE = 32
 
 
-async def recommend(replica: Replica, bandit: ServedBandit, call: RecommendCall) -> dict[str, Any]:
+async def recommend(
+    replica: Replica, bandit: ServedBandit, call: RecommendCall, taken: Sequence[str] = ()
+) -> dict[str, Any]:
+    """`taken` are the items of a distinct batch's earlier answers."""
     named = call.round_id
     # Of the call as it was sent, so that a retry is recognised after its placement has changed.
     fingerprint = None if named is None else fingerprint_of(call)
     if saved := bandit.placements.get(call.request.placement or ""):
         call = saved.apply(call)
+    if taken:
+        call.request = replace(call.request, exclude=[*taken, *(call.request.exclude or ())])
     state, request = bandit.state, call.request
     round_id = named or new_round_id(clock.now()) + ("" if replica.sql.up else BACKLOG_MARK)
     side, lengths = side_of(state, call, round_id), _vector_lengths(request, state)
@@ -96,10 +102,37 @@ async def recommend_each(
     return results
 
 
+async def recommend_distinct(
+    replica: Replica, bandit: ServedBandit, calls: Iterable[RecommendCall | Exception]
+) -> list[dict[str, Any] | BaseException]:
+    """As `recommend_each`, one at a time. A failure that may pass ends the rest too, as its retry must choose first."""
+    results: list[dict[str, Any] | BaseException] = []
+    taken, passing = list[str](), None
+    for call in calls:
+        try:
+            if isinstance(call, Exception):
+                raise call
+            if passing:
+                raise passing
+            results.append(answer := await recommend(replica, bandit, call, taken))
+            taken += (item["id"] for item in answer["items"])
+        except (DatabaseUnavailable, Overloaded) as error:
+            results.append(passing := error)
+        except Exception as error:
+            results.append(error)
+            await asyncio.sleep(0)  # one that was refused has waited for nothing
+    return results
+
+
 async def _for_policy(
     replica: Replica, bandit: ServedBandit, state: BanditState, call: RecommendCall, side: Side
 ) -> Request:
-    """With the user's history and side. What the history excludes also enters the call, and so the log."""
+    """With the user's history and side. What that and earlier pages exclude also enters the call, and so the log."""
+    check_half_life(call.request.half_life_seconds, call.request.strategy)
+    if call.after is not None:
+        call.request = replace(
+            call.request, earlier=check_earlier(await replica.journal.read_chain(state.id, call.after))
+        )
     request, history = call.request, None
     if (user_id := request.user_id) is not None:
         # First, as it tells which erasure the exclusions are from after.
@@ -115,7 +148,7 @@ def _independent(calls: Iterable[RecommendCall | Exception]) -> Iterator[list[Re
     """Runs of calls that may be served together. A user's later call must see what the earlier one offered."""
     group, taken = list[RecommendCall | Exception](), set[str | None]()
     for call in calls:
-        names = set() if isinstance(call, Exception) else {call.request.user_id, call.round_id} - {None}
+        names = set() if isinstance(call, Exception) else {call.request.user_id, call.round_id, call.after} - {None}
         if len(group) == _AT_ONCE or not taken.isdisjoint(names):
             yield group
             group, taken = [], set()
@@ -170,6 +203,8 @@ def _answer(round_id: str | None, variant: str, decision: Decision) -> dict[str,
         "history_items": decision.history_items,
         "items": list(map(_item, decision.items)),
     }
+    if decision.warnings:
+        answer["warnings"] = decision.warnings
     return answer if decision.debug is None else answer | {"debug": decision.debug}
 
 

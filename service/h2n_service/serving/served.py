@@ -179,37 +179,49 @@ class ServedBandit:
     async def _follow(self, state: BanditState) -> None:
         inputs = self._history_inputs(state)
         snapshot, published_at, neighbours_version = await asyncio.to_thread(self._choose_snapshot, state)
-        live = await self._live_history(state, snapshot, neighbours_version, inputs)
-        snapshot, refresh = (snapshot.with_history(live.model), live.count_own) if live else (snapshot, lambda: None)
         settings = state.settings.for_model(snapshot.settings)
+        keeps_copy = self.loaded and self.copy.is_usable(state, settings)
+        catalog = self.catalog if keeps_copy else await self._load_catalog(state, settings)
+        live = await self._live_history(state, snapshot, catalog, neighbours_version, inputs)
+        snapshot, refresh = (snapshot.with_history(live.model), live.count_own) if live else (snapshot, lambda: None)
         warm = partial(_decide_once, snapshot, settings)
-        if self.loaded and self.copy.is_usable(state, settings):
+        if keeps_copy:
             if snapshot.history is not self.model.snapshot.history:
-                await self.catalog.warm_up(warm)
-            self.model = ServedModel(self.model.policy, self.catalog.view, snapshot, settings, refresh)
+                await catalog.warm_up(warm)
+            self.model = ServedModel(self.model.policy, catalog.view, snapshot, settings, refresh)
         else:
-            # Built aside, on another thread, while the old copy serves and goes on following changes.
-            copy, sql = CatalogCopy(state, settings, self._resources.device), self._resources.sql
-            await in_background(copy.catch_up, sql.database, PACED_ITEMS if TRAFFIC.is_recent else None)
-            catalog = ServedCatalog(copy, sql, self._resources.worker)
             async with self._catalog_lock:
                 await catalog.catch_up(warm)
                 await catalog.make_ready(warm)
                 policy = Policy(settings, settings.seed)
                 self.catalog, self.model = catalog, ServedModel(policy, catalog.view, snapshot, settings, refresh)
-                self._synced_version = copy.version
+                self._synced_version = catalog.copy.version
         self.loaded, self.published_at = True, published_at
         self.live, self._live_inputs, self._neighbours_version = live, inputs, neighbours_version
 
+    async def _load_catalog(self, state: BanditState, settings: Settings) -> ServedCatalog:
+        """Aside, on another thread, while the old copy serves and goes on following changes."""
+        copy, sql = CatalogCopy(state, settings, self._resources.device), self._resources.sql
+        await in_background(copy.catch_up, sql.database, PACED_ITEMS if TRAFFIC.is_recent else None)
+        return ServedCatalog(copy, sql, self._resources.worker)
+
     async def _live_history(
-        self, state: BanditState, snapshot: Snapshot, version: int | None, inputs: tuple[object, ...]
+        self,
+        state: BanditState,
+        snapshot: Snapshot,
+        catalog: ServedCatalog,
+        version: int | None,
+        inputs: tuple[object, ...],
     ) -> LiveHistory | None:
         if snapshot.history is None or version is None:
             return None
         if self.live and (version, inputs) == (self._neighbours_version, self._live_inputs):
+            self.live.catalog = catalog
             return self.live
         model = await asyncio.to_thread(self._resources.loader.neighbours_to_change, state, version)
-        await self._resources.follower.follow(live := LiveHistory(model, state, self._resources.worker), version)
+        await self._resources.follower.follow(
+            live := LiveHistory(model, state, catalog, self._resources.worker), version
+        )
         return live
 
     def _history_inputs(self, state: BanditState) -> tuple[object, ...]:

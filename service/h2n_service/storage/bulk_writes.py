@@ -12,7 +12,7 @@ from h2n.schema.items import Item
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.history import EventCall, EventRow, UserKey
 from h2n_service.domain.imports import Events, Interactions
-from h2n_service.storage import bandits, catalog, events, imports, merges, staged, users
+from h2n_service.storage import aliases, bandits, catalog, events, imports, merges, staged, users
 from h2n_service.storage.cache import RoundKey
 
 Columns = Sequence[Sequence[Any]]
@@ -102,6 +102,7 @@ def begin_items(
         return None
     if (current := catalog.redraft(connection, draft, state)) is not draft:
         pieces = pieces and cut(current.columns)
+    aliases.check(connection, state.id, current.claims)
     bandits.fix_lengths(connection, state.id, 0, current.item_length, check_size)
     return current, begin(connection, state.id, staged.ITEMS, current.columns, pieces)
 

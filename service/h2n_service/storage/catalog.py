@@ -11,14 +11,16 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select, text
 
+from h2n.catalog.store import TIME_APART
 from h2n.runtime.pacing import paced
+from h2n.schema.aliases import Claim
 from h2n.schema.checks import check_item_length
 from h2n.schema.items import Item, embedding_of, state_of
 from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.bandits import BanditState
 from h2n_service.errors import Problem
-from h2n_service.storage import bandits
+from h2n_service.storage import aliases, bandits
 from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import items
 
@@ -43,14 +45,17 @@ _CHANGES = (
 )
 
 
-# An item, and when it first became active, if learning had begun by then.
-_Body = tuple[Item, float | None]
+class _Body(NamedTuple):
+    item: Item
+    arrived_at: float | None  # when it first became active, if learning had begun by then
+    added_at: float  # 0 if that is not known
 
 
 @dataclass(frozen=True, slots=True)
 class Changes:
     stored: list[Item]
     arrivals: dict[str, float]  # those of the stored that came after learning had begun, and when
+    added: dict[str, float]
     deleted: list[str]
     after: int
     version: int
@@ -58,11 +63,12 @@ class Changes:
 
     def parts(self, size: int) -> Iterator[Changes]:
         """Only the last moves the version on."""
-        arrivals, nothing = self.arrivals, Changes([], {}, [], self.after, self.after, False)
+        arrivals, nothing = self.arrivals, Changes([], {}, {}, [], self.after, self.after, False)
         parts = [replace(nothing, deleted=list(some)) for some in chunks(self.deleted, size)]
         for some in chunks(self.stored, size):
             times = {each.id: arrivals[each.id] for each in some if each.id in arrivals}
-            parts.append(replace(nothing, stored=list(some), arrivals=times))
+            added = {each.id: self.added[each.id] for each in some}
+            parts.append(replace(nothing, stored=list(some), arrivals=times, added=added))
         *others, last = parts or [nothing]
         return iter([*others, replace(last, version=self.version, complete=self.complete)])
 
@@ -70,6 +76,7 @@ class Changes:
 class _Change(NamedTuple):
     body: str  # empty for a tombstone, from which the replicas learn of a deletion
     growth: int  # of the catalogue
+    aliases: Sequence[str] | None  # if they change
     reactivates: bool = False
 
 
@@ -88,7 +95,22 @@ class Draft:
         """As `store` takes them."""
         changes = list(filter(None, self.changes))
         ids = [item_id for item_id, change in zip(self.ids, self.changes, strict=True) if change]
-        return [ids, [change.body for change in changes], [change.growth for change in changes]]
+        return [
+            ids,
+            [change.body for change in changes],
+            [change.growth for change in changes],
+            [change.aliases for change in changes],
+        ]
+
+    @property
+    def claims(self) -> list[Claim]:
+        """Of the items that are new or have other aliases."""
+        changes = enumerate(zip(self.ids, self.changes, strict=True))
+        return [
+            (at, name, own.aliases)
+            for at, (name, own) in changes
+            if own and (own.growth > 0 or own.aliases is not None)
+        ]
 
     def count(self, growth: int) -> int:
         return self.columns[2].count(growth)
@@ -116,18 +138,25 @@ def redraft(connection: Connection, old: Draft, state: BanditState) -> Draft:
 
 
 def store(
-    connection: Connection, bandit_id: int, ids: Sequence[str], bodies: Sequence[str], growths: Sequence[int]
+    connection: Connection,
+    bandit_id: int,
+    ids: Sequence[str],
+    bodies: Sequence[str],
+    growths: Sequence[int],
+    new_aliases: Sequence[Sequence[str] | None] = (),
 ) -> None:
     if ids:
         state, now = bandits.read(connection, bandit_id, lock=True), clock.now()
         changes = enumerate(zip(ids, bodies, strict=True), state.catalog_version + 1)
         rows = [(bandit_id, name, version, None if body else now, body.encode()) for version, (name, body) in changes]
         insert_rows(connection, items, rows, _REPLACE)
+        changed = {name: own for name, own in zip(ids, new_aliases, strict=False) if own is not None}
+        aliases.replace(connection, bandit_id, changed)
         bandits.change(connection, bandit_id, catalog_version=rows[-1][2], item_count=state.item_count + sum(growths))
 
 
 def read_many(connection: Connection, bandit_id: int, ids: Sequence[str]) -> dict[str, Item]:
-    return {item_id: item for item_id, (item, _) in _read_bodies(connection, bandit_id, ids).items()}
+    return {item_id: body.item for item_id, body in _read_bodies(connection, bandit_id, ids).items()}
 
 
 def read_page(connection: Connection, bandit_id: int, after: str, limit: int, budget: int) -> tuple[list[Item], bool]:
@@ -159,13 +188,13 @@ def described(body: bytes) -> tuple[Sequence[str], Any, dict[str, Any] | None]:
 
 def read_changes(connection: Connection, bandit_id: int, after: int, limit: int) -> Changes:
     rows = connection.execute(_CHANGES, {"bandit": bandit_id, "after": after, "limit": limit}).all()
-    changes = Changes([], {}, [], after, rows[-1].version if rows else after, len(rows) < limit)
+    changes = Changes([], {}, {}, [], after, rows[-1].version if rows else after, len(rows) < limit)
     for some in paced(chunks(rows, _BETWEEN_PAUSES)):
         for item_id, body, _ in some:
             if not body:
                 changes.deleted.append(item_id)
                 continue
-            item, arrived_at = _decode(item_id, body)
+            item, arrived_at, changes.added[item_id] = _decode(item_id, body)
             changes.stored.append(item)
             if arrived_at:
                 changes.arrivals[item_id] = arrived_at
@@ -181,9 +210,9 @@ def _revised(connection: Connection, old: Draft, places: Sequence[int]) -> Draft
     for some in chunks(places, _READ_AT_ONCE):
         stored = _read_bodies(connection, old.state.id, [old.ids[place] for place in some])
         for place in paced(some):
-            before, arrived_at = stored.get(old.ids[place]) or (None, None)
+            before, arrived_at, added_at = stored.get(old.ids[place]) or (None, None, now + TIME_APART * place)
             if (item := old.revise(place, before)) is None:
-                changes[place] = None if before is None else _Change("", -1)
+                changes[place] = None if before is None else _Change("", -1, () if before.aliases else None)
                 continue
             if item.active is None:
                 item = replace(item, active=before is None or before.active)
@@ -191,16 +220,20 @@ def _revised(connection: Connection, old: Draft, places: Sequence[int]) -> Draft
                 item = replace(item, blocked=True)
             if item.attributes is None and before is not None:
                 item = replace(item, attributes=before.attributes)
+            had = before.aliases if before else ()
+            if item.aliases is None and had:
+                item = replace(item, aliases=had)
             # A stored vector may be from before `vector_lengths` changed, and must not bar a change to another field.
             if before is None or embedding_of(item) != embedding_of(before):
                 length = check_item_length(item, length, f"items[{place}]")
             if old.state.model_version and item.active and not (before and before.active):
                 arrived_at = arrived_at or now
-            body = _encode(item, arrived_at)
+            body = _encode(item, arrived_at, added_at)
             # A nightly sync mostly repeats what is stored, which then costs the replicas nothing.
-            is_same = before is not None and body == _encode(before, arrived_at)
+            is_same = before is not None and body == _encode(before, arrived_at, added_at)
             reactivates = before is not None and state_of(before, now) != "active" and state_of(item, now) == "active"
-            changes[place] = None if is_same else _Change(body.decode(), int(before is None), reactivates)
+            renamed = None if (item.aliases or ()) == had else item.aliases
+            changes[place] = None if is_same else _Change(body.decode(), int(before is None), renamed, reactivates)
     return replace(old, changes=changes, item_length=length)
 
 
@@ -216,9 +249,10 @@ def _read_encoded(connection: Connection, bandit_id: int, ids: Sequence[str]) ->
     return list(map(bodies.get, ids))
 
 
-def _encode(item: Item, arrived_at: float | None) -> bytes:
+def _encode(item: Item, arrived_at: float | None, added_at: float) -> bytes:
     """The fields that every item has, and then an object of the rarer ones if it has any."""
     optional = {"vector": item.vector, "arrived_at": arrived_at, "attributes": item.attributes, "blocked": item.blocked}
+    optional |= {"aliases": item.aliases, "added_at": added_at}
     rarer = {name: value for name, value in optional.items() if value}
     return dumps([item.categories, item.features, item.active, item.expires_at, *([rarer] if rarer else [])])
 
@@ -228,5 +262,15 @@ def _decode(item_id: str, body: bytes) -> _Body:
     rarer = rest[0] if rest else {}
     # Empty or false, and not None, which would let a copy keep what it has.
     vector, attributes, blocked = rarer.get("vector"), rarer.get("attributes", {}), rarer.get("blocked", False)
-    item = Item(item_id, tuple(categories), features, active, expires_at, vector, attributes, blocked)
-    return item, rarer.get("arrived_at")
+    item = Item(
+        item_id,
+        tuple(categories),
+        features,
+        active,
+        expires_at,
+        vector,
+        attributes,
+        blocked,
+        tuple(rarer.get("aliases", ())),
+    )
+    return _Body(item, rarer.get("arrived_at"), rarer.get("added_at", 0.0))

@@ -47,6 +47,7 @@ class CatalogCopy:
         for part in paced(changes.parts(at_once or _LOAD_PAGE)):
             self.catalog.remove(part.deleted)
             self.catalog.upsert(list(map(self._fitted, part.stored)))
+            self.catalog.note_added(part.added)
             self.catalog.mark_arrivals(part.arrivals)
         self.version = changes.version
 

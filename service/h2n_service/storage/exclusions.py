@@ -13,7 +13,7 @@ from h2n_service import clock
 from h2n_service.codec import loads
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.rounds import NOT_STARTED
-from h2n_service.storage import history
+from h2n_service.storage import aliases, history
 from h2n_service.storage.tables import events, past_rounds, rounds
 
 # A rule looks at this many of a user's latest entries or rounds, since one id may stand for all of a site's guests.
@@ -25,6 +25,9 @@ def read(connection: Connection, state: BanditState, user_id: str, rules: Sequen
     for rule in rules:
         since = -NOT_STARTED if rule.within_seconds is None else clock.now() - rule.within_seconds
         counts = Counter(_items(connection, state, user_id, rule.event, since))
+        if rule.at_least > 1:  # an item's variants count together
+            for alias, item_id in aliases.owners(connection, state.id, counts).items():
+                counts[item_id] += counts.pop(alias)
         excluded.update(item_id for item_id, count in counts.items() if count >= rule.at_least)
     return excluded
 

@@ -14,7 +14,7 @@ from h2n_service.domain.feedback import ONLY_REWARD, FeedbackBatch, Impression, 
 from h2n_service.domain.history import UserKey
 from h2n_service.domain.rounds import RewardRow
 from h2n_service.domain.tasks import Kind
-from h2n_service.storage import history, log, merges, tasks
+from h2n_service.storage import aliases, history, log, merges, tasks
 from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import rewards, rounds
 
@@ -73,7 +73,8 @@ def _apply(connection: Connection, bandit_id: int, events: Sequence[Reward | Imp
     ids = sorted({round_id for round_id in targets if round_id is not None})
     locked = log.read_rounds(connection, bandit_id, ids, log.TERMS, lock=True)
     merged_into = partial(merges.merged_into, connection, bandit_id)
-    batch = FeedbackBatch(locked, log.read_rewards(connection, bandit_id, ids), claims, merged_into, clock.now())
+    owner = partial(_owner, connection, bandit_id)
+    batch = FeedbackBatch(locked, log.read_rewards(connection, bandit_id, ids), claims, merged_into, owner, clock.now())
     results = [batch.add(event, round_id) for event, round_id in zip(events, targets, strict=True)]
     insert_rows(connection, rewards, sorted(batch.new_rewards, key=lambda row: row[:4]))
     if changed := [batch.rounds[round_id] for round_id in sorted({entry[0] for entry in batch.seen})]:
@@ -104,12 +105,21 @@ def _find_rounds(
     if len(searched) > 1:
         searched = log.may_have_open_rounds(connection, bandit_id, sorted(searched), or_merged=True)
     targets = [event.round_id for event in events]
+    owners = aliases.owners(
+        connection, bandit_id, {each.item_id or "" for each in unnamed.values() if each.user_id in searched}
+    )
     for at, reward in unnamed.items():
         if earlier := claims.get(claimed.get(at, "")):
             targets[at] = earlier.round_id
         elif reward.user_id in searched:
-            targets[at] = _find_open_round(connection, bandit_id, reward.user_id or "", reward.item_id or "")
+            find, item_id = partial(_find_open_round, connection, bandit_id, reward.user_id or ""), reward.item_id or ""
+            # An inline candidate may have been shown under an id that the catalogue has as an alias.
+            targets[at] = (find(owners[item_id]) if item_id in owners else None) or find(item_id)
     return claims, targets
+
+
+def _owner(connection: Connection, bandit_id: int, item_id: str) -> str | None:
+    return aliases.owners(connection, bandit_id, [item_id]).get(item_id)
 
 
 def _find_open_round(connection: Connection, bandit_id: int, user_id: str, item_id: str) -> str | None:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from h2n.schema.items import Item
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.history import serial_of
-from h2n_service.storage import bulk, catalog
+from h2n_service.storage import aliases, bulk, catalog
 from h2n_service.storage.database import insert_rows
 from h2n_service.storage.tables import imported_items, items
 
@@ -25,6 +25,7 @@ def keep(
 
     The caller holds the bandit's lock, so the catalogue stands still.
     """
+    ids = list(map(aliases.owners(connection, bandit_id, set(ids)).get, ids, ids))
     named = {item_id for item_id, item in zip(ids, given, strict=True) if item is None}
     is_live = items.c.bandit_id == bandit_id, items.c.body != b""
     versions: dict[str, int] = bulk.look_up(connection, items.c.version, items.c.id, sorted(named), *is_live)

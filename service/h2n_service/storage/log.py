@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Select, bindparam, select, tuple_, union_all
 from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.history import NO_USER
-from h2n_service.domain.rounds import NOT_STARTED, RewardRow, RewardsByRound, RoundRow, Served
+from h2n_service.domain.rounds import NOT_STARTED, RewardRow, RewardsByRound, RoundRow, Served, chain_until
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import erasures, tasks
 from h2n_service.storage.database import chunks, insert_rows
@@ -28,6 +28,7 @@ _SCANNED_ROUNDS = 50_000
 _OF_BANDIT = rounds.c.bandit_id == bindparam("bandit")
 _PLACE = rounds.c.logged_at, rounds.c.id
 _OF_USER = _OF_BANDIT & (rounds.c.user_id == bindparam("user"))
+_CHAIN = select(rounds.c.item_ids, rounds.c.pool).where(_OF_BANDIT, rounds.c.id == bindparam("round"))
 _REWARDS = select(rewards).where(
     rewards.c.bandit_id == bindparam("bandit"), rewards.c.round_id.in_(bindparam("ids", expanding=True))
 )
@@ -80,6 +81,11 @@ def read_rounds(
     query = _rounds_query(columns, lock)
     pages = (connection.execute(query, {"bandit": bandit_id, "ids": chunk}).all() for chunk in chunks(ids))
     return {row[1]: RoundRow(*row) for page in pages for row in page}
+
+
+def read_chain(connection: Connection, bandit_id: int, round_id: str) -> list[str] | None:
+    row = connection.execute(_CHAIN, {"bandit": bandit_id, "round": round_id}).first()
+    return row and chain_until(*row)
 
 
 def read_rewards(connection: Connection, bandit_id: int, ids: Sequence[str]) -> RewardsByRound:

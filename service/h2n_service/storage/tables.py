@@ -156,6 +156,16 @@ items = Table(
     _partial_index("items_deleted", "bandit_id", "deleted_at"),
 )
 
+# An index of the aliases in the items' bodies.
+aliases = Table(
+    "aliases",
+    metadata,
+    _key("bandit_id", BigInteger),
+    _key("alias", Key),
+    _required("item_id", Key),
+    _ordering_index("aliases_by_item", "bandit_id", "item_id"),
+)
+
 placements = Table(
     "placements", metadata, _key("bandit_id", BigInteger), _key("name", Key), _required("body", LargeBinary)
 )
@@ -451,6 +461,7 @@ OWNED = (
     staged_writes,
     staged_pieces,
     items,
+    aliases,
     placements,
     rounds,
     tasks,

@@ -51,10 +51,13 @@ class Rules:
         return json
 
     @property
+    def filters(self) -> list[Where]:
+        return ([] if self.where is None else [self.where]) + [boost.where for boost in self.boost or ()]
+
+    @property
     def keys(self) -> set[str]:
         """Those that are looked up in items' attributes and features."""
-        filters = [boost.where for boost in self.boost or ()] + ([] if self.where is None else [self.where])
-        return (set(self.max_per or ()) - {FIRST_PATH}).union(*(where.keys for where in filters)) - {ID, CATEGORY}
+        return (set(self.max_per or ()) - {FIRST_PATH}).union(*(where.keys for where in self.filters)) - {ID, CATEGORY}
 
     def narrowed(self, other: "Rules | None") -> "Rules":
         """Both filters hold, and otherwise this side wins. Raises `InvalidInput` if the two pass a filter's limits."""

@@ -16,7 +16,7 @@ from h2n.schema.checks import (
     kind_of,
 )
 from h2n.schema.rules.attributes import CATEGORY, ID, check_key
-from h2n.schema.rules.times import comparable
+from h2n.schema.rules.times import FromNow, as_bound, comparable, refuse_bad_time
 
 JUNCTIONS = ("$and", "$or")
 ORDERINGS = ("$lt", "$lte", "$gt", "$gte")
@@ -27,7 +27,7 @@ MOST_VALUES = 10_000
 
 
 class Condition(NamedTuple):
-    """A time in the operand is in Unix seconds."""
+    """A time in the operand is in Unix seconds, or `FromNow`."""
 
     key: str
     operator: str
@@ -49,10 +49,11 @@ class Where(NamedTuple):
     depth: int
     conditions: int
     values: int
+    is_relative: bool  # to the time of the request
 
     @property
     def keys(self) -> set[str]:
-        return set(_keys(self.tree))
+        return {each.key for each in conditions_of(self.tree)}
 
     def joined(self, other: "Where") -> "Where":
         """Both hold. The limits are for the two together, so that the result can be read back."""
@@ -64,6 +65,7 @@ class Where(NamedTuple):
             max(self.depth, other.depth) + 1,
             self.conditions + other.conditions,
             self.values + other.values,
+            self.is_relative or other.is_relative,
         )
         if both.depth > MOST_DEPTH or both.conditions > MOST_CONDITIONS or both.values > MOST_VALUES:
             most = f"{MOST_DEPTH} levels, {MOST_CONDITIONS} conditions and {MOST_VALUES} listed values"
@@ -81,7 +83,8 @@ class WhereReader:
 
     def read(self, value: object, field: str) -> Where:
         json, tree = self._filter(value, field, depth=0)
-        return Where(json, tree, self._depth, self._conditions, self._values)
+        is_relative = any(type(each.operand) is FromNow for each in conditions_of(tree))
+        return Where(json, tree, self._depth, self._conditions, self._values, is_relative)
 
     def _filter(self, value: object, field: str, depth: int) -> tuple[dict[str, Any], Junction]:
         if not isinstance(value, Mapping):
@@ -132,7 +135,10 @@ class WhereReader:
                 raise InvalidInput(field, f"must be true or false, not {kind_of(value)}")
             return value
         if operator in ORDERINGS:
-            return check_scalar(value, field, self._limits)
+            bound = check_scalar(value, field, self._limits)
+            if self._limits.refuses_bad_times and key not in (ID, CATEGORY):
+                refuse_bad_time(bound, field)
+            return bound
         if operator in ("$eq", "$ne"):
             return self._value(key, value, field)
         members = self._listed(value, field)
@@ -162,12 +168,14 @@ class WhereReader:
 
 def _condition(key: str, operator: str, operand: Any) -> Condition:
     """An id or a category is a name, even if it looks like a date."""
-    return Condition(key, operator, operand if key in (ID, CATEGORY) else comparable(operand))
+    if key in (ID, CATEGORY):
+        return Condition(key, operator, operand)
+    return Condition(key, operator, as_bound(operand) if operator in ORDERINGS else comparable(operand))
 
 
-def _keys(part: Condition | Junction) -> Iterator[str]:
+def conditions_of(part: Condition | Junction) -> Iterator[Condition]:
     if isinstance(part, Condition):
-        yield part.key
+        yield part
     else:
         for each in part.parts:
-            yield from _keys(each)
+            yield from conditions_of(each)

@@ -6,7 +6,7 @@ import numpy as np
 
 from h2n.features.affinity import prior_weights
 from h2n.features.matrix import NAMES
-from h2n.history.activity import Activity
+from h2n.history.activity import HALF_LIVES, Activity
 from h2n.history.links import Links
 from h2n.model.parameters import nothing_counted, with_other_inputs
 from h2n.model.signals import Signals
@@ -59,6 +59,7 @@ def upgraded_history(document: dict[str, Any], arrays: dict[str, Array]) -> Part
         "typical_affinity": 0.02,
         "repeats_up_to": float(repeats),
         "built_at": None,
+        "half_life": HALF_LIVES["30d"],  # the shortest of which it has counts
     }, arrays
 
 
@@ -74,7 +75,15 @@ def upgraded_bandit(document: dict[str, Any], arrays: dict[str, Array]) -> Parts
     """One with histories builds from them again, at its first request."""
     if document["format"] == FORMAT:
         return document, arrays
-    absent: dict[str, Any] = {"attributes": {}, "blocked": [], "encounters": {}, "uncounted": {}, "has_events": False}
+    absent: dict[str, Any] = {
+        "attributes": {},
+        "blocked": [],
+        "aliases": {},
+        "added": {},
+        "encounters": {},
+        "uncounted": {},
+        "has_events": False,
+    }
     document = absent | {"given_item_length": 0, "silence": [[], 0, 0, []], "users": None} | document
     document["recording"] = document.get("recording", [False])[0], (0, 0)
     document["arrivals"] = dict.fromkeys(document["newcomers"], 0.0)

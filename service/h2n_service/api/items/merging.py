@@ -38,6 +38,7 @@ class Merge:
             vector=vector,
             attributes=self._attributes(stored, given, field),
             expires_at=stored.expires_at if given.expires_at is None else given.expires_at,
+            aliases=stored.aliases or () if given.aliases is None else given.aliases,
         )
 
     def _features_and_vector(self, stored: Item, given: Item, field: str) -> tuple[Any, Any]:

@@ -37,7 +37,7 @@ _OF_ITEM = documented("unknown_bandit", "unknown_item")
 
 @router.put("/items")
 async def put_items(body: ItemsBody, replica: ThisReplica, bandit: NamedBandit) -> ItemsWritten:
-    """Add or replace items, all or nothing. `active`, `blocked` and `attributes` are kept if left out."""
+    """Add or replace items, all or nothing. `active`, `blocked`, `attributes` and `aliases` are kept if left out."""
     items = await in_background(checked_items, body.items, "items", replica.config)
     return ItemsWritten(**_counts(await _write(replica, bandit, items, lambda index, _: items[index])))
 
@@ -76,6 +76,7 @@ async def patch_items(body: ItemsBody, replica: ThisReplica, bandit: NamedBandit
             check_vector_beside(features, (patch if "vector" in given else stored).vector, f"{at}.vector", limits),
             check_attributes(attributes, f"{at}.attributes", limits),
             patch.blocked,
+            patch.aliases or () if "aliases" in given else None,
         )
 
     return ItemsWritten(**_counts(await _write(replica, bandit, patches, revise)))
@@ -153,4 +154,4 @@ def _merge(stored: Any, patch: Any) -> Any:
 
 def _view(item: Item) -> dict[str, Any]:
     fields = {name: getattr(item, name) for name in StoredItem.model_fields}
-    return {name: value for name, value in fields.items() if value or name not in ("vector", "attributes")}
+    return {name: value for name, value in fields.items() if value or name not in ("vector", "attributes", "aliases")}

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from h2n.errors import InvalidInput
 from h2n.runtime.pacing import paced
-from h2n.schema.checks import Limits, check_features, check_item, check_vector_beside
+from h2n.schema.checks import Limits, check_aliases, check_features, check_item, check_vector_beside
 from h2n.schema.items import Item
 from h2n.schema.rules import check_attributes
 from h2n_service.api.fields import Body, Features, Id, Many, Time, Vector, check_count, checked_ids, example
@@ -29,6 +29,7 @@ class ItemBody(Body):
     active: bool | None = Field(None, description="Left out, it keeps its stored value. A new item is active.")
     expires_at: Time | None = None
     blocked: bool | None = Field(None, description="Keeps it out, whatever `active` says. Left out, it is kept.")
+    aliases: Many[Id] | None = Field(None, description="Its other ids, such as its variants'. Left out, they are kept.")
 
 
 class ItemsBody(Body):
@@ -50,7 +51,7 @@ class MergeBody(ItemsBody):
     clear: Many[str] = Field(
         [],
         description="What an item loses if it leaves it out: `categories`, `features`, `vector`, `attributes`, "
-        "`expires_at`, or one key as `features.KEY` or `attributes.KEY`.",
+        "`expires_at`, `aliases`, or one key as `features.KEY` or `attributes.KEY`.",
     )
 
 
@@ -69,6 +70,7 @@ class StoredItem(BaseModel):
     active: bool
     expires_at: float | None
     blocked: bool
+    aliases: list[str] | None = Field(None, description="Only if it has any.")
 
 
 class ItemPage(BaseModel):
@@ -88,7 +90,8 @@ class ItemsMerged(ItemsWritten):
 
 def checked_item(body: ItemBody, field: str, limits: Limits) -> Item:
     fields = body.categories or (), body.features, body.active, body.expires_at, body.vector, body.attributes
-    return check_item(Item(str(body.id), *fields, blocked=body.blocked), field, limits)
+    aliases = None if body.aliases is None else list(map(str, body.aliases))
+    return check_item(Item(str(body.id), *fields, body.blocked, aliases), field, limits)
 
 
 def checked_items(bodies: Sequence[ItemBody], field: str, config: Config) -> list[Item]:
@@ -129,6 +132,7 @@ def _checked_in_bulk(bodies: Sequence[ItemBody], config: Config) -> list[Item]:
             check_vector_beside(checked, body.vector, "", limits),
             check_attributes(body.attributes, "", limits),
             body.blocked,
+            check_aliases(body.aliases, item_id, "", limits),
         )
         for item_id, listed, checked, body in zip(ids, given, features, paced(bodies), strict=True)
     ]

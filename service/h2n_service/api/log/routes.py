@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from h2n.schema.checks import check_text
 from h2n.schema.contexts import split_context
+from h2n.schema.pages import PERSONAL
 from h2n_service import clock, metrics
 from h2n_service.api.fields import Time
 from h2n_service.api.log import checks, schemas
@@ -106,10 +107,15 @@ def _view(round_: StoredRound, rewards: list[RewardRow], reward_range: tuple[flo
         "context": context,
         "context_vector": context_vector,
         **{name: record.get(name) for name in ("placement", "seed_items", "relation")},
-        **{name: filters.get(name) for name in ("base_scores", "baseline", *RULE_FIELDS)},
+        **{name: filters.get(name) for name in ("base_scores", "baseline", "after", "half_life_seconds", *RULE_FIELDS)},
+        "strategy": filters.get("strategy", PERSONAL),
         "user_id": row.user_id,
         "k": record.get("k", 1),
-        "filters": {name: filters.get(name) for name in schemas.RoundFilters.model_fields},
+        "filters": {
+            name: filters.get(name)
+            for name in schemas.RoundFilters.model_fields
+            if name != "earlier" or name in filters
+        },
         "candidates": candidates,
         "variant": row.variant,
         "model_version": record.get("model_version"),

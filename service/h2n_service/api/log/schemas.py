@@ -38,7 +38,8 @@ class RoundItem(LoggedItem):
 
 class RoundFilters(BaseModel):
     only: list[str] | None = None
-    exclude: list[str] | None = Field(None, description="Includes what `exclude_history` found.")
+    exclude: list[str] | None = Field(None, description="Includes what `exclude_history` and `distinct` left out.")
+    earlier: list[str] | None = Field(None, description="Only with `after`: the items that it left out.")
     categories: list[str] | None = None
     exclude_history: HistoryFilter | list[HistoryFilter] | None = None
 
@@ -53,6 +54,9 @@ class Round(BaseModel):
     relation: str | None
     base_scores: dict[str, float] | None
     baseline: list[str] | None
+    after: str | None
+    strategy: str
+    half_life_seconds: float | None
     where: Where
     boost: Boost
     max_per: MaxPer

@@ -57,7 +57,7 @@ def _check_amounts(given: list[dict[str, Any]], config: Config) -> None:
 def _as_table(given: Any, config: Config) -> ItemTable:
     _require(type(given) is list and len(given) <= config.max_items and _types(given) == {dict})
     names, limits = set[str]().union(*given), config.limits
-    _require(names <= ItemBody.model_fields.keys())
+    _require(names <= ItemBody.model_fields.keys() - {"aliases"})
 
     def column(name: str, *types: type) -> list[Any]:
         if name not in names:

@@ -13,6 +13,7 @@ from h2n.encoding.block import with_tokens
 from h2n.encoding.item_table import ItemTable
 from h2n.errors import InvalidInput
 from h2n.schema.checks import check_reward, check_text
+from h2n.schema.pages import check_distinct
 from h2n_service.api.fields import checked_ids, optional_id
 from h2n_service.api.gate import HotRoute
 from h2n_service.api.loop.amounts import light_runs
@@ -41,7 +42,7 @@ router = APIRouter(tags=["Serving"], route_class=ParsedRoute)
 @router.post(
     "/recommend",
     response_model=Recommendation,
-    responses=documented("unknown_bandit", "empty_catalog", "round_conflict"),
+    responses=documented("unknown_bandit", "unknown_round", "empty_catalog", "round_conflict"),
 )
 async def recommend(body: RecommendBody, replica: ThisReplica, bandit: NamedBandit) -> dict[str, Any]:
     """Choose items and open a round. Every field is optional."""
@@ -71,12 +72,14 @@ async def recommend_batch(body: BatchBody, replica: ThisReplica, bandit: NamedBa
         except (InvalidInput, ValidationError) as error:
             return error
 
+    if body.distinct:
+        check_distinct(len(body.requests))
+    answer = serving.recommend_distinct if body.distinct else serving.recommend_each
     results = []
-    for run in light_runs(body.requests):
-        answers = await serving.recommend_each(replica, bandit, map(checked, run))
-        results += [each if isinstance(each, dict) else problem_document(each) for each in answers]
+    for run in [body.requests] if body.distinct else light_runs(body.requests):
+        results += await answer(replica, bandit, map(checked, run))
         await asyncio.sleep(0)  # a run that was refused whole has waited for nothing
-    return json_response({"results": results})
+    return json_response({"results": [each if isinstance(each, dict) else problem_document(each) for each in results]})
 
 
 @router.post(

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, SkipValidation, WithJsonSchema
+from pydantic import BaseModel, Field, SkipValidation
 
 from h2n.errors import InvalidInput
 from h2n.schema.checks import (
@@ -17,6 +17,7 @@ from h2n.schema.checks import (
     check_relation,
     check_seed_items,
 )
+from h2n.schema.pages import check_strategy
 from h2n.schema.records import Request
 from h2n.schema.rules import check_return_attributes
 from h2n.schema.settings import Settings
@@ -39,19 +40,6 @@ from h2n_service.config import Config
 from h2n_service.domain.calls import RecommendCall
 
 MOST_REQUESTS = 1000
-ReturnAttributes = Annotated[
-    Any,
-    WithJsonSchema(
-        {
-            "anyOf": [
-                {"type": "array", "items": {"type": ["string", "integer"]}},
-                {"type": "boolean"},
-                {"type": "null"},
-            ],
-            "description": "These keys, or true for all. Each item then has `attributes`.",
-        }
-    ),
-]
 
 
 class RecommendBody(ChoosingBody):
@@ -69,7 +57,9 @@ class RecommendBody(ChoosingBody):
     base_scores: dict[str, Number] | None = Field(None, description="From your own ranker. Only these are eligible.")
     placement: str | None = Field(None, description="A name such as `home` or `cart`.")
     baseline: Many[Id] | None = Field(None, description="What your present system would show, for its holdout.")
-    return_attributes: ReturnAttributes = None
+    after: Id | None = Field(
+        None, description="The round of the page before. Its items and earlier pages' are left out."
+    )
     explain: bool = Field(False, description="Gives each item `because`.")
     defer: bool = Field(False, description="Learn only from items reported seen, or rewarded.")
     round_id: Id | None = Field(None, description="Makes the call idempotent.")
@@ -100,6 +90,7 @@ class Recommendation(BaseModel):
     selected_categories: list[str]
     history_items: int = Field(description="How many items the user's history had; 0 for a stranger.")
     items: list[RecommendedItem]
+    warnings: list[str] | None = Field(None, description="Only if a category, a key or a pin could have no effect.")
     debug: dict[str, Any] | None = Field(None, description="Only when asked for. Its shape may change.")
 
 
@@ -108,6 +99,7 @@ class BatchBody(Body):
 
     # Each is checked by itself, so that a bad one fails alone.
     requests: Annotated[list[SkipValidation[RecommendBody]], Field(max_length=MOST_REQUESTS)]
+    distinct: bool = Field(False, description="No item is in two answers. Earlier requests choose first.")
 
 
 class BatchResults(BaseModel):
@@ -157,10 +149,13 @@ def checked_call(body: RecommendBody, settings: Settings, config: Config) -> Rec
         explain=body.explain,
         rules=rules,
         return_attributes=check_return_attributes(body.return_attributes, limits),
+        strategy=check_strategy(body.strategy),
+        half_life_seconds=body.half_life_seconds,
     )
     round_id = optional_id(body.round_id, "round_id", limits)
-    given = body.model_fields_set - {"relation"} if body.relation is None else body.model_fields_set
-    return RecommendCall(request, round_id, history, body.defer, body.preview, started, baseline, given)
+    given = {name for name in body.model_fields_set if getattr(body, name) is not None}
+    after = optional_id(body.after, "after", limits)
+    return RecommendCall(request, round_id, history, body.defer, body.preview, started, baseline, given, after)
 
 
 def _checked_baseline(given: Sequence[str | int], config: Config) -> list[str]:
