@@ -39,8 +39,8 @@ def serve_visit(client: Client, shop: Shop, visit: Visit, rng: random.Random, ta
     # Clicks and orders are events. They need not name the carousel: the setting event_rewards credits it.
     clicked = [sku for sku in seen if rng.random() < shop.click_chance(visit, sku)]
     bought = [sku for sku in clicked if rng.random() < shop.purchase_chance(visit, sku)]
-    done = [("click", sku) for sku in clicked] + [("purchase", sku) for sku in bought]
-    client.record({"user_id": visit.user_id, "item_id": sku, "type": kind} for kind, sku in done)
+    done = [("click", sku, None) for sku in clicked] + [("purchase", sku, shop.products[sku].price) for sku in bought]
+    client.record({"user_id": visit.user_id, "item_id": sku, "type": kind, "value": value} for kind, sku, value in done)
 
     for event, count in {"visits": 1, "seen": len(seen), "clicks": len(clicked), "purchases": len(bought)}.items():
         tally[f"{carousel.variant} {event}"] += count

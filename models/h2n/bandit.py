@@ -30,6 +30,7 @@ from h2n.schema.checks import (
 )
 from h2n.schema.history_rules import check_history_rules
 from h2n.schema.items import Item
+from h2n.schema.objectives import REWARD, check_objective
 from h2n.schema.pages import PERSONAL, check_distinct, check_earlier, check_half_life, check_strategy
 from h2n.schema.records import Decision, Request, Shown
 from h2n.schema.rules import check_return_attributes, check_rules
@@ -144,6 +145,7 @@ class Bandit:
         return_attributes: Iterable[str] | bool | None = None,
         strategy: str = PERSONAL,
         half_life_seconds: float | None = None,
+        objective: str | Mapping[str, str] = REWARD,
         after: Decision | None = None,
         time: float | datetime | str | None = None,
         explain: bool = False,
@@ -171,7 +173,7 @@ class Bandit:
         rules, returned = check_rules(where, boost, max_per, pinned_items), check_return_attributes(return_attributes)
         seeds, relation = check_seed_items(seed_items), check_relation(relation)
         base_scores, placement = check_base_scores(base_scores), check_placement(placement)
-        strategy = check_strategy(strategy)
+        strategy, aim = check_strategy(strategy), check_objective(objective)
         half_life_seconds, earlier = check_half_life(half_life_seconds, strategy), _earlier(after)
         if explain not in (True, False):
             raise InvalidInput("explain", "must be true or false")
@@ -214,6 +216,7 @@ class Bandit:
             strategy=strategy,
             half_life_seconds=half_life_seconds,
             earlier=earlier,
+            objective=aim,
         )
         decision = state.policy.decide(state.snapshot, state.catalog.view(now), [request])[0]
         items = [choice.item for choice in decision.items]
@@ -262,8 +265,8 @@ class Bandit:
     def record(self, events: Any) -> None:
         """Add what users did to their histories: dicts or a data frame, all or nothing.
 
-        An event has `user_id`, `item_id` and `type`, and may have `time`, `event_id` and `basket_id`. It counts from
-        that user's next request on. One whose `event_id` is known with the same user, item and type is skipped.
+        An event has `user_id`, `item_id` and `type`, and may have `time`, `event_id`, `basket_id` and `value`. It
+        counts from the next request on. One whose `event_id` is known with the same user, item and type is skipped.
         """
         self._state.record(read_events(events, self._state.settings.weights_by_type, clock.time()))
 

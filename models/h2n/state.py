@@ -120,7 +120,7 @@ class State:
                 if label.user_id in self.uncounted:  # this undoes the showings that the model has counted too
                     self.uncounted[label.user_id][label.item.id] = -MOST_SHOWINGS
         if self.keeps_histories:
-            self._add_events(self._as_events(labels, self.snapshot.totals.mean_reward))
+            self._add_events(self._as_events(labels, self.snapshot.totals.mean_reward, are_live=True))
             self.refresh_neighbours()
 
     def record(self, events: Sequence[Event]) -> None:
@@ -148,7 +148,7 @@ class State:
                 mean = (fmean(each.reward for each in labels) - low) / (high - low)
                 for label in labels:
                     label.is_rating = are_ratings((low, high), mean)
-                self._add_events(self._as_events(labels, mean))
+                self._add_events(self._as_events(labels, mean, are_live=False))
                 self._build_neighbours()
             self.learner.fit(labels, self.catalog.view())
             self._publish(self.snapshot.version + 1)
@@ -158,12 +158,12 @@ class State:
         if (new := self.histories.add(events)) and self.learner.history is not None:
             self.learner.history.activity.add(Log.of(new).resolved(self.catalog.store.aliases), time.time())
 
-    def _as_events(self, labels: Sequence[Label], mean_reward: float) -> Iterator[Event]:
+    def _as_events(self, labels: Sequence[Label], mean_reward: float, *, are_live: bool) -> Iterator[Event]:
         settings = self.settings
         for label, when in zip(labels, _times_of(labels), strict=True):
             weight = reward_weight(label.reward, settings.reward_range, mean_reward)
             if weight and label.user_id is not None and label.reward != settings.default_reward:
-                yield Event(label.user_id, label.item.id, weight, when)
+                yield Event(label.user_id, label.item.id, weight, when, is_reward=are_live)
 
     def _build_neighbours(self) -> bool:
         """Builds them when a share of the events is new, so that an event costs the same on average at any size."""

@@ -16,6 +16,7 @@ PROBLEMS: dict[str, tuple[int, str]] = {
     "unknown_item": (404, "No such item"),
     "unknown_user": (404, "No such user"),
     "unknown_placement": (404, "No such saved placement"),
+    "unknown_experiment": (404, "No such experiment"),
     "unknown_model": (404, "No such model version"),
     "method_not_allowed": (405, "The route does not take this method"),
     "request_timeout": (408, "The request arrived too slowly"),

@@ -36,6 +36,7 @@ STAGE_SECONDS = Histogram("h2n_stage_seconds", "Time in one stage, per batch.", 
 BATCH_SIZE = Histogram("h2n_batch_size", "Requests handled together.", ["queue"], buckets=SIZES)
 ARMS_SCORED = Histogram("h2n_arms_scored", "Items scored for one decision.", ["bandit"], buckets=ARMS)
 ROUNDS = Counter("h2n_rounds_total", "Rounds opened.", ["bandit", "variant"])
+EXPERIMENT_ROUNDS = Counter("h2n_experiment_rounds_total", "Rounds opened in one.", ["bandit", "experiment", "variant"])
 REWARDS = Counter("h2n_rewards_total", "Feedback, by the status it was answered with.", ["bandit", "status"])
 EVENTS = Counter("h2n_events_total", "Events: recorded, duplicates, and credited.", ["bandit", "status"])
 HISTORY_UNAVAILABLE = Counter("h2n_unavailable_histories_total", "Decisions made without the user's history.")
@@ -90,6 +91,12 @@ TRAINER_SECONDS = Histogram(
     "h2n_trainer_step_seconds", "Time for one step.", ["step"], buckets=(*SECONDS[3:], 60, 600), registry=TRAINER
 )
 TRAINER_LABELS = Counter("h2n_trainer_labels_total", "Labels learned and committed.", ["bandit"], registry=TRAINER)
+TRAINER_VALUE = Counter(
+    "h2n_trainer_value_total",
+    "The value of purchases and of returns.",
+    ["bandit", "type", "attributed"],
+    registry=TRAINER,
+)
 TRAINER_ERRORS = Counter(
     "h2n_trainer_errors_total",
     "Steps given up: fenced, damaged, database, neighbours or other.",

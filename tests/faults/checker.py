@@ -45,6 +45,7 @@ def find_violations(cluster, ledger):
             violations += _check_counts(cluster.api(bandit), visitors)
             violations += _check_served_histories(cluster, bandit, visitors)
             if bandit != IMPORTING:
+                violations += _check_experiment(cluster.api(bandit), rows)
                 violations += _check_pulses(cluster, bandit, rows)
                 violations += _check_learning(cluster.api(bandit), rows, visitors, learned)
     for kind, example in violations:
@@ -120,9 +121,25 @@ def _check_counts(api, visitors):
     told["events"] = imported + len(_listed(visitors, EVENTS, "events"))
     if api.name == IMPORTING:
         told["learned"] = imported
+    signs = {"view": 0, "purchase": 1, "return": -1}
+    told["revenue"] = round(sum(signs[each["type"]] * each["value"] for each in _listed(visitors, EVENTS, "events")), 2)
+    stats["revenue"] = round(stats["revenue"]["total"], 2)
     for name, count in told.items():
         if stats[name] != count:
             yield f"{name} miscounted", f"{api.name}: /stats says {stats[name]}, clients were told {count}"
+
+
+def _check_experiment(api, rows):
+    """Its users are the ids that the stored rounds were served to, and its sums those of its participants."""
+    (users,) = rows(f"SELECT count(DISTINCT coalesce(origin, user_id)) FROM rounds WHERE {OF_BANDIT}")[0]
+    (revenue,) = rows(f"SELECT sum(revenue) FROM participants WHERE {OF_BANDIT} AND revenue > 0")[0]
+    results = api.call("GET", "/experiments/test")["results"].values()
+    found = (
+        sum(each["users"] for each in results),
+        sum(each["users"] * (each["revenue_per_user"] or 0) for each in results),
+    )
+    if found[0] != users or abs(found[1] - (revenue or 0)) > 0.005:
+        yield "experiment miscounted", f"{api.name}: {found}, and not {(users, revenue)}"
 
 
 def _check_served_histories(cluster, bandit, visitors):

@@ -78,6 +78,8 @@ def running_cluster(folder, postgres=None, redis=None):
         for name, bandit_settings in BANDITS.items():
             cluster.api(name).configure(**bandit_settings)
             cluster.api(name).put_items(cluster.shop.items())
+            variants = {"a": {"share": 0.5}, "b": {"share": 0.5, "objective": "revenue"}}
+            cluster.api(name).call("PUT", "/experiments/test", {"placement": "home", "variants": variants})
         previews = [(replica.api(name), {"preview": True}) for replica in replicas for name in BANDITS]
         wait_for(lambda: all(api.request("POST", "/recommend", body).is_success for api, body in previews), "items")
         yield cluster

@@ -42,10 +42,10 @@ class Visitor:
                 body = {"rows": [row | {"user_id": self.user, "reward": 1} for row in rows]}
                 self.writes.append(self._write(IMPORT, body, "events", rows[-1]["key"]))
             else:
-                body = {"user_id": self.user, "context": shop.visit(rng).context, "k": SLATE}
+                body = {"user_id": self.user, "context": shop.visit(rng).context, "k": SLATE, "placement": "home"}
                 self.writes.append(Write(ROUND, body, None))
             events = [{"event_id": key, "item_id": item} for key, item in zip(ids, items, strict=True)]
-            body = {"events": [event | {"user_id": self.user, "type": "view"} for event in events]}
+            body = {"events": [event | {"user_id": self.user, **self._deed()} for event in events]}
             self.writes.append(self._write(EVENTS, body, "events", ids[-1]))
             if self.user == self.guest and (is_bulk or rng.random() < MERGED_SHARE):
                 self.user = f"member-{name}"
@@ -70,6 +70,10 @@ class Visitor:
                 reward = round(self._rng.uniform(0.01, 0.49), 4)
                 body = {"round_id": round_id, "item_id": item["id"], "reward": reward, "event_id": f"slot-{slot}"}
                 self.writes.insert(place, self._write(REWARD, body, "rewards", f"{round_id} {slot}"))
+
+    def _deed(self):
+        kind = self._rng.choices(["view", "purchase", "return"], [6, 3, 1])[0]
+        return {"type": kind, "value": self._rng.randrange(1, 100_000) / 100}
 
     def _write(self, route, body, table, key):
         return Write(route, body, Sighting(self.bandit, table, key), 1 + (self._rng.random() < REPEATED_SHARE))

@@ -101,15 +101,17 @@ def test_the_publishers_guide_fills_a_front_page_that_scrolls_with_no_settings(f
     assert min(mailed) >= 240
 
 
-def test_the_rollout_goes_from_shadowing_to_a_measured_lift_to_full_traffic(follow, embedded_server):
+def test_the_rollout_goes_from_shadowing_to_a_measured_lift_to_full_traffic(follow, embedded_server, tmp_path):
     script = "".join(blocks("rollout.md", "bash"))
-    script = re.sub(r"--visits 1000(?= --seed [14])", "--visits 30", script)
+    script = re.sub(r"--visits 1000(?= --seed [145])", "--visits 30", script)
     output = follow(script.replace("--visits 10000", "--visits 3000").replace("--visits 1000", "--visits 300"))
     assert_shown("rollout.md", output)
     served = list(map(int, re.findall(r"^H2N +(\d+)", output, re.MULTILINE)))
     assert (served[0], served[3]) == (0, 30)
     assert 0 < served[1] < served[2] < 300
     assert float(re.findall(r"interval ([-+]\d+)%", output)[-1]) > 0
+    finished = json.loads((tmp_path / "finished.json").read_text())
+    assert (finished["status"], list(finished["results"])) == ("finished", ["now", "money"])
     last = embedded_server.api("rollout").call("GET", "/log", limit=10_000)["rounds"][-1]
     assert last["max_per"] == {"brand": 2}
     assert max(item["features"]["price"] for item in last["items"]) < 200

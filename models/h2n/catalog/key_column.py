@@ -113,6 +113,12 @@ class KeyColumn:
         if len(self._code_of) > 2 * (len(self._own.codes.host) + self._member_count) + _TOLERATED_WASTE:
             self._forget_unused_strings()
 
+    def numbers(self, count: int) -> Array:
+        """Of the first so many rows, and NaN where a value is none."""
+        own = self._own
+        found = np.where(own.codes.host[:count] == _ABSENT, np.nan, own.numbers.host[:count])
+        return np.pad(found, (0, count - len(found)), constant_values=np.nan)
+
     def present(self, room: int) -> RowSet:
         return self._cached((room,), lambda: RowSet.of_mask(self._own.codes.host[:room] != _ABSENT, room))
 

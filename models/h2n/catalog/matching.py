@@ -5,6 +5,8 @@ from functools import cached_property, reduce
 from operator import and_, or_
 from typing import Any
 
+import numpy as np
+
 from h2n.catalog.attributes import Attributes, Fields, with_features
 from h2n.catalog.key_column import KeyColumn, cache_key, identity, is_any_of
 from h2n.catalog.row_set import RowSet, room_for
@@ -42,6 +44,11 @@ class Matcher:
             found = self._match(where.tree, second)
             found = self._remember(asked, found if under is None else found & self.under(under))
         return found
+
+    def numbers(self, key: str) -> Array:
+        """By row, and NaN where an item has no number under that key."""
+        column, count = self.columns([key]).get(key), len(self._items.ids)
+        return np.full(count, np.nan) if column is None else column.numbers(count)
 
     def under(self, paths: Sequence[str]) -> RowSet:
         return self._among(CATEGORY, paths)

@@ -7,6 +7,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+_USUAL_EFFECT = 0.2
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -28,6 +30,19 @@ def mean_interval(values: Sequence[float]) -> Interval:
         return Interval(mean, None, None)
     margin = t_quantile(len(values) - 1) * statistics.stdev(values) / math.sqrt(len(values))
     return Interval(mean, mean - margin, mean + margin)
+
+
+def anytime_margin(error: float, freedom: float, alpha: float = 0.05) -> float:
+    """Half of an interval that holds at all looks together, for the log of a ratio with this standard error.
+
+    It inverts a t-test whose likelihood ratio is averaged over effects of about `_USUAL_EFFECT`. Such a ratio passes
+    1 / alpha with a chance of at most alpha, however long one waits. With few degrees of freedom there is no bound.
+    """
+    if not error:
+        return 0.0
+    information = 1 + max(1, (_USUAL_EFFECT / error) ** 2)
+    bar = (math.sqrt(information) / alpha) ** (2 / (freedom + 1))
+    return error * math.sqrt(freedom * (bar - 1) / (1 - bar / information)) if bar < information else math.inf
 
 
 def t_quantile(freedom: float) -> float:

@@ -2,7 +2,7 @@
 
 One user's rewards are not independent, so intervals over rounds would be too narrow. Users are hashed into
 buckets, which are independent, and the interval is a jackknife over buckets. That holds whether the arms split the
-users (a holdout) or share them (uniform draws).
+users (a holdout) or share them (uniform draws). It is a confidence sequence, so it may be looked at again and again.
 """
 
 from __future__ import annotations
@@ -12,10 +12,11 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from h2n.evaluation.intervals import t_quantile
+from h2n.evaluation.intervals import anytime_margin
 
 BUCKETS = 64  # stored sums are keyed by bucket, so neither this nor the hash may change
 MIN_REWARDED_BUCKETS = 10
+_WIDEST_MARGIN = 10
 
 Sums = Mapping[int, tuple[float, float]]  # bucket -> (number of labels, sum of their rewards)
 
@@ -57,10 +58,16 @@ def estimate_lift(treated: Sums, control: Sums, floor: float = 0.0) -> Lift:
     if sum(squares) > 1e-24:
         # When a few heavy users carry the variance it is itself uncertain: Satterthwaite's degrees of freedom.
         freedom = min(size - 1, 3 * sum(squares) ** 2 / sum(square**2 for square in squares))
-        margin = t_quantile(freedom) * math.sqrt(sum(squares) * (size - 1) / size)
-    log_ratio = arms[0].log_mean() - arms[1].log_mean()
-    low, high = math.expm1(log_ratio - margin), math.expm1(log_ratio + margin)
-    return Lift(True, math.expm1(log_ratio), low, high, *observed, None)
+        margin = anytime_margin(math.sqrt(sum(squares) * (size - 1) / size), freedom)
+    return lift_of(arms[0].log_mean() - arms[1].log_mean(), margin, observed)
+
+
+def lift_of(log_ratio: float, margin: float, observed: tuple[float | None, float | None, int, int]) -> Lift:
+    if margin > _WIDEST_MARGIN:
+        return Lift(False, None, None, None, *observed, "Too little data: a few users still make up most of it.")
+    return Lift(
+        True, math.expm1(log_ratio), math.expm1(log_ratio - margin), math.expm1(log_ratio + margin), *observed, None
+    )
 
 
 def estimate_lift_in_stages(stages: Sequence[tuple[Sums, Sums]], floor: float = 0.0) -> Lift:

@@ -14,6 +14,8 @@ def rules_flaw(logged: LoggedRound, catalog: CatalogView) -> str | None:
     request = logged.request
     if request.strategy != PERSONAL:
         return "with a strategy, whose items depend on what had happened by then"
+    if request.objective is not None:
+        return "with an objective, since the estimates are of reward"
     if request.rules is None or request.candidates is not None:  # candidates are logged with their attributes
         return None
     if not all(map(catalog.has_key, request.rules.keys)):

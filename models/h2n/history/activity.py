@@ -54,6 +54,8 @@ BEFORE = AFTER + STEPS_AFTER
 WEIGHT_BITS, IN_VISIT, ITEM_SHIFT = 63, 64, 7
 MOST_ITEMS = 2 ** (31 - ITEM_SHIFT)
 FEWEST_KEPT, MOST_KEPT, SLOTS_PER_EVENT = 2**10, 2**20, 4
+# The policy chose to show a rewarded item. Counted as strong, its own choices would look like what everyone takes.
+_MOST_FOR_A_REWARD = 0.3
 # An item's chain has a user only once among this many events, so no account can fill it or raise a pulse alone.
 _LOOKED_BACK = 32
 # An event is recognised if it comes again within so many of its user's, so it may be delivered more than once.
@@ -144,7 +146,8 @@ class Activity:
             items = self.numbers(log.tokens)
         times = np.minimum(log.times, now)
         shown = self.clock.advance(times, log.users) if len(times) else (times, times)
-        return Stamped(items, log.users, np.ascontiguousarray(log.weights), np.column_stack([times, *shown]))
+        weights = np.where(log.are_rewards, np.minimum(log.weights, _MOST_FOR_A_REWARD), log.weights)
+        return Stamped(items, log.users, weights, np.column_stack([times, *shown]))
 
     def count(self, events: Stamped, start: int = 0, end: int | None = None) -> None:
         count_events(self.held, *(column[start:end] for column in events))

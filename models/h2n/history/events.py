@@ -8,6 +8,7 @@ import numpy as np
 from h2n.encoding.tokens import id_token
 from h2n.errors import InvalidInput
 from h2n.runtime.arrays import Array
+from h2n.schema.checks import check_number
 
 # Older events are forgotten, which bounds what one account can cost.
 MOST_EVENTS = 1000
@@ -16,7 +17,7 @@ STRONG_WEIGHT = 0.5
 # A visit ends at a pause this long, as in web analytics.
 VISIT_PAUSE_SECONDS = 1800
 # `key` and `basket` are hashes of the event's id and its basket's, or 0. `tie` orders the events of one moment.
-# `type` is a `type_code`.
+# `type` is a `type_code`. `value` is what a purchase was worth, or 0.
 EVENT = np.dtype(
     [
         ("id", "O"),
@@ -27,9 +28,13 @@ EVENT = np.dtype(
         ("basket", "i8"),
         ("tie", "i8"),
         ("type", "i4"),
+        ("value", "f4"),
+        ("is_reward", "?"),
     ]
 )
 NO_EVENTS = np.zeros(0, EVENT)
+PURCHASE, RETURN = "purchase", "return"
+LARGEST_VALUE = 1e15
 _RATINGS_ABOVE = 0.55
 _LEAST_WEIGHT = 0.3
 _MOST_SECONDS_AHEAD = 86_400
@@ -46,6 +51,8 @@ class Event(NamedTuple):
     basket_id: str | None = None
     # None for a reward or an imported row.
     type: str | None = None
+    value: float | None = None
+    is_reward: bool = False  # of a round
 
 
 def check_type(kind: str, field: str, weights: Mapping[str, float]) -> str:
@@ -53,6 +60,23 @@ def check_type(kind: str, field: str, weights: Mapping[str, float]) -> str:
         problem = f"{kind!r} is not among {', '.join(weights)}; give it a weight in the setting event_weights"
         raise InvalidInput(field, problem)
     return kind
+
+
+def check_event_value(value: object, kind: str, field: str) -> float | None:
+    """A return's may have either sign, as accounts write it both ways."""
+    if value is None:
+        return None
+    number = check_number(value, field)
+    if number < 0 and kind != RETURN:
+        raise InvalidInput(field, f"is negative, which only that of a {RETURN} may be")
+    if abs(number) > LARGEST_VALUE:
+        raise InvalidInput(field, f"is {number:g}; the limit is {LARGEST_VALUE:g}")
+    return abs(number)
+
+
+def paid(kind: str | None, value: float | None) -> float:
+    """For a history. A cart's value is no money yet."""
+    return value if value and kind == PURCHASE else 0.0
 
 
 def type_code(kind: str | None) -> int:
@@ -89,10 +113,11 @@ def new_events(
     weights: Sequence[float],
     times: Sequence[float],
     basket_ids: Sequence[str | None],
+    values: Sequence[float] | float = 0.0,
 ) -> Array:
     """One user's events as they are given, without their keys."""
     events = np.zeros(len(item_ids), EVENT)
-    events["id"], events["weight"], events["time"] = item_ids, weights, times
+    events["id"], events["weight"], events["time"], events["value"] = item_ids, weights, times, values
     events["token"] = list(map(id_token, item_ids))
     if any(basket_ids):
         events["basket"] = [0 if name is None else id_token(name) for name in basket_ids]

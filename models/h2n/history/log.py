@@ -27,12 +27,14 @@ class Log(NamedTuple):
     weights: Array
     times: Array
     baskets: Array
+    values: Array
+    are_rewards: Array
 
     @classmethod
     def of(cls, histories: Mapping[str, Array]) -> Self:
         parts = [NO_EVENTS, *histories.values()]
         users = np.fromiter(map(id_token, histories), np.int64).repeat(list(map(len, histories.values())))
-        names = "id", "token", "weight", "time", "basket"
+        names = "id", "token", "weight", "time", "basket", "value", "is_reward"
         log = cls(users, *(np.concatenate([part[name] for part in parts]) for name in names))
         return log if log.weights.all() else log.take(log.weights != 0)
 

@@ -58,7 +58,7 @@ def build_neighbours(log: Log, catalog: CatalogView | None = None) -> Neighbours
 
     if not len(log.users):
         return NO_NEIGHBOURS
-    users, (_, ids, tokens, weights, times, baskets) = log.user_numbers().astype(np.int32), log
+    users, (_, ids, tokens, weights, times, baskets, *_) = log.user_numbers().astype(np.int32), log
     distinct, first, owners = np.unique(tokens, return_index=True, return_inverse=True)
     before, tastes, is_last = log.tastes()
     count, last = len(distinct), np.flatnonzero(is_last)

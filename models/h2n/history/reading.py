@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from h2n.errors import InvalidInput
-from h2n.history.events import Event, check_not_ahead, check_type
+from h2n.history.events import Event, check_event_value, check_not_ahead, check_type
 from h2n.schema.checks import check_features, check_id, check_reward, check_time
 from h2n.schema.column_names import PROBABILITY_NAMES, REWARD_NAMES, TIME_NAMES, USER_NAMES, fold
 from h2n.schema.items import Item
@@ -71,13 +71,14 @@ def read_events(events: Any, weights: Mapping[str, float], now: float) -> list[E
     checked = []
     for index, record in enumerate(event_records(events)):
         at = f"events[{index}]"
-        user_id, item_id, kind, time, event_id, basket_id = map(record.get, EVENT_FIELDS)
+        user_id, item_id, kind, time, event_id, basket_id, value = map(record.get, EVENT_FIELDS)
         user_id, item_id = _check_id(user_id, f"{at}.user_id"), _check_id(item_id, f"{at}.item_id")
         kind = check_type(_check_id(kind, f"{at}.type"), f"{at}.type", weights)
         time = now if time is None else check_not_ahead(check_time(time, f"{at}.time"), f"{at}.time", now)
         event_id = None if event_id is None else _check_id(event_id, f"{at}.event_id")
         basket_id = None if basket_id is None else _check_id(basket_id, f"{at}.basket_id")
-        checked.append(Event(user_id, item_id, weights[kind], time, event_id, basket_id, kind))
+        value = None if value is None else check_event_value(value, kind, f"{at}.value")
+        checked.append(Event(user_id, item_id, weights[kind], time, event_id, basket_id, kind, value))
     return checked
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from h2n.encoding.tokens import id_token
-from h2n.history.events import EVENT, NO_EVENTS, Event, in_order, latest, new_events, tie_breakers, type_code
+from h2n.history.events import EVENT, NO_EVENTS, Event, in_order, latest, new_events, paid, tie_breakers, type_code
 from h2n.runtime.arrays import Array
 
-_NUMBERS = ("weight", "time", "key", "basket", "tie", "type")
+_NUMBERS = ("weight", "time", "key", "basket", "tie", "type", "value", "is_reward")
 
 
 def split_by_user(events: Array, user_ids: Sequence[str], lengths: Sequence[int]) -> list[Array]:
@@ -36,18 +36,19 @@ class Histories:
     def add(self, events: Iterable[Event]) -> dict[str, Array]:
         """Returns each user's that were new. An event's id is known for as long as the event is held."""
         fresh: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
-        for user_id, item_id, weight, time, event_id, basket_id, kind in events:
+        for user_id, item_id, weight, time, event_id, basket_id, kind, value, is_reward in events:
             key = 0 if event_id is None else id_token(event_id)
             identity = hash((user_id, key, item_id, type_code(kind)))
             if identity not in self._known:
                 if key:
                     self._known.add(identity)
-                fresh[user_id].append((key, type_code(kind), sys.intern(item_id), weight, time, basket_id))
+                marks = key, type_code(kind), is_reward
+                fresh[user_id].append((*marks, sys.intern(item_id), weight, time, basket_id, paid(kind, value)))
         if not fresh:
             return {}
-        keys, types, *columns = zip(*chain.from_iterable(fresh.values()), strict=True)
+        keys, types, are_rewards, *columns = zip(*chain.from_iterable(fresh.values()), strict=True)
         added = new_events("", *columns)
-        added["key"], added["type"] = keys, types
+        added["key"], added["type"], added["is_reward"] = keys, types, are_rewards
         new_by_user = dict(zip(fresh, split_by_user(added, list(fresh), list(map(len, fresh.values()))), strict=True))
         for user_id, new in new_by_user.items():
             held = self.get(user_id)

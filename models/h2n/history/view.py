@@ -8,7 +8,7 @@ import numpy as np
 from h2n.catalog import CatalogView
 from h2n.catalog.terms import category_terms
 from h2n.encoding.tokens import id_token
-from h2n.history.activity import LIVES, PULSES, RATES, REAL_NOW, STALE, Activity, ActivityTables, daily_total
+from h2n.history.activity import DAILY, LIVES, PULSES, RATES, REAL_NOW, STALE, Activity, ActivityTables, daily_total
 from h2n.history.clock import LONGEST_PAUSE
 from h2n.history.likes import read_likes
 from h2n.history.neighbours import Neighbours
@@ -145,6 +145,8 @@ def read_user(
     for pulse in range(PULSES):
         scales[pulse] = 1 / (tables.activity.totals[pulse] * power_of_two(-pause * RATES[pulse % LIVES]) + _FEW_USERS)
     staleness = 1.0 if pause == LONGEST_PAUSE else tables.activity.state[STALE] / (daily_total(tables.activity) + 1e-9)
+    for pulse in range(PULSES):  # the pause may have lasted weeks, and then what was hot on its eve says nothing
+        scales[pulse] *= 1 - staleness * (DAILY - 1 <= pulse % LIVES <= DAILY)
     likes = read_likes(tables, tastes, rows, relation, partners, lifts)
     (neighbours, best), recent = neighbour_sums(tables, tastes, relation), recent_sums(tables, tastes, relation)
     return hold(User(relation, pause, staleness, tastes, neighbours, best, recent, likes, scales)), len(

@@ -1,7 +1,9 @@
 """All that a log has taught. It is built and stored whole, and then its activity follows each new event."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from h2n.history.activity import DAY, Activity
 from h2n.history.neighbours import Neighbours
@@ -28,6 +30,8 @@ class HistoryModel:
     # The log had every event that was stored by then. None if that is not known.
     built_at: float | None = None
     half_life: float = DAY  # of the trending order
+    # What a purchase of each of the neighbours' items is usually worth, or 0. Empty for a log without values.
+    values: Array = field(default_factory=lambda: np.zeros(0, np.float32))
 
     @property
     def affinity_unit(self) -> float:

@@ -25,6 +25,7 @@ from h2n.retrieval.inline import inline_catalog
 from h2n.retrieval.orders import Order, listed, with_last
 from h2n.retrieval.pool import find_pool
 from h2n.retrieval.prior import find_prior
+from h2n.retrieval.worth import find_worth
 from h2n.runtime.arrays import Array
 from h2n.schema.pages import BUY_AGAIN
 from h2n.schema.records import Decision, Request
@@ -147,12 +148,15 @@ class Policy:
 
     def _by_the_model(self, plan: _Plan, query: Query, *, is_served: bool) -> _Plan:
         stages, pool, draw = plan.stages, query.pool, None
+        if worth := find_worth(plan.request, pool.catalog, stages.snapshot.history):
+            query = query._replace(worth=worth)
         if is_served and plan.tally is None and self.random.random() < self.settings.epsilon:
             draw = self.random.randrange(query.k), pool.draw(self.random.random)
         if plan.request.base_scores is not None or not self.settings.tuning.filters(pool.count):
             return plan._replace(queries=[query._replace(rows=pool.rows)], draw=draw)
         rows = pool.keep(stages.shortlist) if pool.scope or pool.matching else stages.shortlist
         rows = rows if query.prior is None else np.append(rows, query.prior.proposals)
+        rows = rows if worth is None else np.append(rows, worth.proposals(pool))
         is_traced = draw is not None or (is_served and self._picks_for_trace(stages))
         query = with_boosted(
             stages, filtered(stages.snapshot, query._replace(rows=rows, is_traced=is_traced)), self._lap

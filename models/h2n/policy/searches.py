@@ -59,6 +59,8 @@ def _within(stages: Stages, query: Query, part: RowSet, k: int) -> Query:
     pool, rows = query.pool.narrowed(part), query.rows[part.holds(query.rows)]
     if query.prior is not None and (prior := find_prior(query.request, pool, stages.history)):
         rows = np.append(rows, prior.proposals)
+    if query.worth is not None:
+        rows = np.append(rows, query.worth.proposals(pool))
     return filtered(stages.snapshot, query._replace(pool=pool, rows=rows))
 
 

@@ -16,7 +16,7 @@ MOST_WARNINGS = 10
 
 def warnings_of(request: Request, pool: Pool, pinned: Collection[int]) -> list[str]:
     """`pool` is as it was before the `pinned` rows left it."""
-    if request.categories is None and request.rules is None:
+    if request.categories is None and request.rules is None and request.objective is None:
         return []
     found = _of_categories(request, pool.catalog), _of_keys(request, pool.catalog), _of_pins(request, pool, pinned)
     return list(islice(chain(*found), MOST_WARNINGS))
@@ -46,7 +46,7 @@ def _is_like(given: str, path: str) -> bool:
 
 
 def _of_keys(request: Request, catalog: CatalogView) -> Iterator[str]:
-    for key in sorted(request.rules.keys) if request.rules and len(catalog.items.ids) > 1 else ():
+    for key in sorted(request.keys) if len(catalog.items.ids) > 1 else ():
         if not catalog.has_key(key):
             yield f"No item has the key {key!r} among its attributes or features, so every item counts as lacking it."
 

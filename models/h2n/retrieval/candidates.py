@@ -6,6 +6,7 @@ from h2n.history.view import Profile
 from h2n.model.snapshot import Snapshot
 from h2n.retrieval.pool import Pool
 from h2n.retrieval.prior import Prior
+from h2n.retrieval.worth import Worth
 from h2n.runtime.arrays import Array
 from h2n.schema.records import Request
 
@@ -33,6 +34,7 @@ class Query(NamedTuple):
     reach: int = 1
     # Rows that the user has had or disliked, and that are here only because the slate would be short without them.
     last: Array | None = None
+    worth: Worth | None = None
 
 
 def filtered(snapshot: Snapshot, query: Query) -> Query:

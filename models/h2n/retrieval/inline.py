@@ -90,5 +90,5 @@ def inline_catalog(snapshot: Snapshot, stored: CatalogView, request: Request) ->
         table,
         snapshot,
         request.now,
-        has_rules=request.rules is not None or bool(request.return_attributes) or request.strategy == NEWEST,
+        has_rules=any((request.rules, request.return_attributes, request.objective, request.strategy == NEWEST)),
     )

@@ -38,6 +38,8 @@ BASKET_NAMES = (
     "invoiceid invoicenumber invoiceno invoice transactionid receiptid",
     "cartid",
 )
+VALUE_NAMES = ("value eventvalue linevalue linetotal lineitemtotal revenue itemrevenue salesvalue netsales sales",)
+UNIT_PRICE_NAMES = ("unitprice lineitemprice itemprice itemcost productprice price einzelpreis preis",)
 QUANTITY_NAMES = ("quantity qty lineitemquantity itemquantity productquantity quantityordered qtyordered units menge",)
 TITLE_NAMES = "title name producttitle productname itemtitle itemname displayname movietitle posttitle titel titre"
 

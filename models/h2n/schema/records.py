@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from h2n.schema.items import Item
+from h2n.schema.objectives import Objective
 from h2n.schema.pages import PERSONAL
 from h2n.schema.rules import Rules
 
@@ -42,6 +43,13 @@ class Request:
     half_life_seconds: float | None = None
     # The items of the pages that it comes after.
     earlier: Sequence[str] = ()
+    objective: Objective | None = None
+
+    @property
+    def keys(self) -> set[str]:
+        """Those of the items' attributes that it names."""
+        named = set() if self.rules is None else self.rules.keys
+        return named | {self.objective.attribute} if self.objective and self.objective.attribute else named
 
     @property
     def now(self) -> float:

@@ -18,6 +18,7 @@ EVENT_FIELDS = {
     "time": TIME_NAMES,
     "event_id": EVENT_ID_NAMES,
     "basket_id": BASKET_NAMES,
+    "value": ("value",),
 }
 _SLICE_ROWS = 10_000
 

@@ -41,7 +41,7 @@ class FinalScores(NamedTuple):
     priors: Array | None = None
     log_ratios: Array | None = None
     normaliser: Normaliser | None = None
-    # For a request with boosts: what they multiplied each score by, and the score before that.
+    # For a request with boosts or an objective: what they multiplied each score by, and the score before that.
     factors: Array | None = None
     unboosted: Array | None = None
 
@@ -50,9 +50,16 @@ def final_scores(scorer: Scorer, query: Query, scores: Scores) -> FinalScores:
     final = (
         _from_model(scorer, query, scores) if query.prior is None else _from_prior(scorer, query, query.prior, scores)
     )
+    factors = boost_factors(query.pool.catalog, query.request, scores.rows)
     if query.last is not None:
-        final = final._replace(score=_below_the_others(final.score, np.isin(scores.rows, query.last), query))
-    if (factors := boost_factors(query.pool.catalog, query.request, scores.rows)) is None:
+        final = final._replace(score=_below_the_others(final.score, is_last := np.isin(scores.rows, query.last), query))
+    if query.worth is not None:
+        worth = query.worth.of(scores.rows)
+        worth = worth if query.last is None else np.where(is_last, worth.min(), worth)
+        if final.priors is not None:  # what the prior knows nothing for must not rise by its price alone
+            worth = worth * (1 - _LEAST_STRENGTH / final.priors**2).clip(_TIE_BREAK)
+        factors = worth if factors is None else factors * worth
+    if factors is None:
         return final
     return final._replace(score=boosted(final.score, factors), factors=factors, unboosted=final.score)
 
@@ -76,7 +83,13 @@ def _below_the_others(scores: Array, is_last: Array, query: Query) -> Array:
 
 
 def _from_model(scorer: Scorer, query: Query, scores: Scores) -> FinalScores:
-    score = scores.expected + scores.bonus if scorer.settings.tuning.exploit else scores.bonus
+    score, history = (
+        scores.expected + scores.bonus if scorer.settings.tuning.exploit else scores.bonus,
+        scorer.snapshot.history,
+    )
+    if query.worth is not None and history is not None and history.is_fitted:
+        # A log shows that most items have next to no chance. Their bonus alone would put the dearest of them first.
+        score = scores.expected.clip(_NEARLY_NOTHING) * (1 + scores.bonus)
     if query.request.user_id is not None:
         score = faded(score, scores.matrix[:, -1])
     return FinalScores(scores.expected, scores.bonus, score)

@@ -70,6 +70,7 @@ def model_of(parts: Parts, device: torch.device, history: HistoryModel | None) -
 def history_bytes(history: HistoryModel) -> bytes:
     neighbours, activity, clock = history.neighbours, history.activity, history.activity.clock
     arrays = {name: getattr(neighbours, name) for name in _ARRAYS} | nest("network", history.weights)
+    arrays["values"] = history.values
     for name in _LINKS:
         arrays |= nest(name, getattr(neighbours, name)._asdict())
     used = activity.tables.events[: int(activity.tables.state[EVENTS]) + 1]
@@ -110,6 +111,7 @@ def read_history(data: bytes | mmap) -> HistoryModel:
         unnest("network", arrays),
         document["inputs"],
         **{name: document[name] for name in _FIGURES},
+        values=arrays["values"],
     )
     affinity_of(history)  # which refuses the features of a later release
     return history

@@ -10,6 +10,7 @@ from h2n.features.matrix import FEATURES, NAMES, describe
 from h2n.history.activity import Activity
 from h2n.history.log import Log
 from h2n.history.neighbours import build_neighbours
+from h2n.history.values import item_values
 from h2n.history.view import HistoryView
 from h2n.model.history import FEWEST_HITS, HistoryModel
 from h2n.retrieval.gather import proposals
@@ -52,7 +53,8 @@ def fit_history(
     activity = Activity.of_items(neighbours.ids, neighbours.tokens, len(log.users))
     activity.add(log if senders is None else log._replace(users=senders), now)
     typical = _typical_affinity(log, HistoryView(neighbours, activity, catalog), catalog, affinity, repeats_up_to)
-    return HistoryModel(neighbours, activity, weights, NAMES, hits, typical, repeats_up_to, now, suited_half_life(log))
+    half_life, values = suited_half_life(log), item_values(log, activity, catalog)
+    return HistoryModel(neighbours, activity, weights, NAMES, hits, typical, repeats_up_to, now, half_life, values)
 
 
 class Network(nn.Module):

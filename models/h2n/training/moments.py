@@ -21,7 +21,8 @@ REPLAYED_STEPS, REPLAYED_SHARES = 6000, (0.12, 0.4)
 MOST_MOMENTS = 10_000
 # A visitor with no strong event, or with one event, may be a crawler. They count only while the others are too few.
 DOUBTFUL_WEIGHT, ENOUGH_STEPS = 0.1, 3000
-# Of the moments, so many are also put as if by a newcomer, after a long pause, and with seeds of each kind.
+# Of the moments, so many are also put as if by a newcomer, after a long pause, and with seeds of each kind
+# or part of their basket.
 NEWCOMER_SHARE, PAUSED_SHARE, SEEDED_SHARE = 0.1, 0.35, 0.2
 # In this share of those pauses, nothing happened that the log has missed.
 IDLE_SHARE = 0.25
@@ -102,6 +103,8 @@ class _Moments(NamedTuple):
                 yield question._replace(position=latest - int(random.integers(replayed)))
             else:
                 yield question._replace(now=now + LONGEST_PAUSE)
+        if end - start > USUAL_SEEDS and random.random() < SEEDED_SHARE:
+            yield self._resumed(question)  # a log of orders never shows a user in the middle of one
         if len(past) and random.random() < NEWCOMER_SHARE:
             yield question._replace(given=past[len(past) - random.integers(min(len(past), USUAL_SEEDS)) :])
         if len(past) and random.random() < SEEDED_SHARE:

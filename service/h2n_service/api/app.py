@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 
 from h2n.errors import H2NError
 from h2n_service import dashboard
-from h2n_service.api import bandits, console, docs, models, placements, stats
+from h2n_service.api import bandits, console, docs, experiments, models, placements, stats
 from h2n_service.api.fields import ProblemDocument, Status
 from h2n_service.api.gate import Gate
 from h2n_service.api.items import routes as items
@@ -85,6 +85,7 @@ def create_app(replica: Replica) -> ASGIApp:
         items.router,
         users.router,
         placements.router,
+        experiments.router,
         log.router,
         stats.router,
         bandits.router,

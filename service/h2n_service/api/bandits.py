@@ -66,6 +66,9 @@ class SettingsBody(Body):
     history_days: Annotated[Number, Field(gt=0, le=36_500)] | None = None
     event_weights: dict[str, Number] | None = Field(None, description="By type, from -1 to 1; merged over the usual.")
     event_rewards: dict[str, Number] | None = Field(None, description="Types of event that are also rewards.")
+    attribution_seconds: Annotated[Number, Field(gt=0, le=LONGEST_WINDOW)] | None = Field(
+        None, description="How long after a showing or a click a purchase is owed to it."
+    )
     vector_lengths: VectorLengths | None = None
     seed: int | None = None
     advanced: dict[str, Any] | None = Field(None, description="Covariance, network shape and rates. May change.")
@@ -90,6 +93,7 @@ class BanditInfo(BaseModel):
     history_days: float
     event_weights: dict[str, float] = Field(description="Of every type, the usual ones included.")
     event_rewards: dict[str, float]
+    attribution_seconds: float
     vector_lengths: VectorLengths
     seed: int | None
     advanced: dict[str, Any]

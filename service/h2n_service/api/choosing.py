@@ -58,6 +58,13 @@ PinnedItems = Annotated[
 ]
 
 
+Objective = Annotated[
+    Any,
+    _documented(
+        {"anyOf": [{"enum": ["reward", "revenue"]}, _objects(attribute={"type": "string"})["items"]]},
+        "What multiplies the score: nothing (`reward`, the default), a purchase's likely value, or an attribute.",
+    ),
+]
 ReturnAttributes = Annotated[
     Any,
     _documented(
@@ -81,6 +88,7 @@ class ChoosingBody(Body):
     strategy: Literal["personal", "trending", "newest", "buy_again"] | None = Field(
         None, description="Default: `personal`."
     )
+    objective: Objective = None
     half_life_seconds: Annotated[Number, Field(ge=1, le=LONGEST_HALF_LIFE)] | None = Field(
         None, description="For `trending`. Default: the one that suits the log."
     )

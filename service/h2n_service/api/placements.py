@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Header, Response
 from pydantic import BaseModel, Field
 
 from h2n.schema.checks import check_id, check_text
+from h2n.schema.objectives import check_objective
 from h2n.schema.pages import check_half_life, check_strategy
 from h2n.schema.rules import check_return_attributes
 from h2n_service.api.choosing import ChoosingBody, check_k, checked_choosing
@@ -96,6 +97,7 @@ def checked_placement(body: PlacementBody, bandit: ServedBandit, config: Config)
     checked = checked_choosing(body, "any user", bandit.state.settings.learning.weights_by_type, config)
     cleaned = {field: getattr(checked, field) for field in ("only", "exclude", "categories")}
     check_half_life(body.half_life_seconds, check_strategy(body.strategy))
+    check_objective(body.objective, config.limits)
     cleaned["return_attributes"] = check_return_attributes(body.return_attributes, config.limits)
     cleaned |= checked.rules.as_json() if checked.rules else {}
     return {key: value for key, value in (body.model_dump() | cleaned).items() if value is not None}

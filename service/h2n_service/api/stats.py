@@ -31,6 +31,22 @@ class Lift(BaseModel):
     note: str | None
 
 
+class LiftPerUser(Lift):
+    """The counts are users. The means are as they were, and the lift is of amounts that are capped and adjusted."""
+
+    cap: float | None = Field(description="The most that one user counts for in the lift.")
+
+
+class Revenue(BaseModel):
+    """Purchases less returns. Without `window_seconds`, of the bandit's lifetime."""
+
+    total: float
+    attributed: float = Field(description="Of items that the buyer had been recommended.")
+    by_placement: dict[str, float] = Field(description="The part of that which has a placement.")
+    per_user: dict[str, float | None] = Field(description="Of all their purchases: `bandit` and `holdout`.")
+    lift_vs_holdout: LiftPerUser
+
+
 class Period(BaseModel):
     time: float = Field(description="The start, in Unix seconds.")
     rounds: int
@@ -107,6 +123,7 @@ class Stats(BaseModel):
     mean_reward: float | None
     lift_vs_random: Lift
     lift_vs_holdout: Lift
+    revenue: Revenue
     latency: Latency
     bucket_seconds: int
     timeline: list[Period]

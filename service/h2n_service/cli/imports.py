@@ -140,6 +140,7 @@ def events(
     ] = None,
     type_map: TypeMap = None,
     basket: Annotated[str | None, _column("The id of the order or basket.")] = None,
+    value: Annotated[str | None, _column("What the line was worth.")] = None,
     key: KeyColumn = None,
     ignore: Ignore = None,
     encoding: Encoding = None,
@@ -160,7 +161,7 @@ def events(
     from h2n_service.files.log import open_log
 
     renamed = read_type_map(type_map)
-    stated = EventColumns(item, user, time, key, basket, event_type, renamed, ignore or ())
+    stated = EventColumns(item, user, time, key, basket, event_type, renamed, ignore or (), value)
     opened = open_log(file, Dialect(encoding, delimiter, header_line, decimal, dates, timezone, names), item)
     plan = transfer.ImportPlan(file, url, bandit, admin_key, dry_run, skip_bad_rows, wait)
     transfer.import_events(plan, opened, stated, source)

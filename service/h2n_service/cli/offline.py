@@ -13,6 +13,7 @@ from h2n.errors import H2NError, InvalidInput
 from h2n.evaluation.offpolicy import LoggedRound, Slot
 from h2n.schema.contexts import join_context
 from h2n.schema.items import Item
+from h2n.schema.objectives import check_objective
 from h2n.schema.records import Request
 from h2n.schema.settings import EVENT_WEIGHTS
 from h2n_service.cli.report import BAD_ROWS_SHOWN, say
@@ -196,4 +197,11 @@ def _request(context: Any, user_id: str | None, asked: Mapping[str, Any]) -> Req
     candidates = None if listed is None else [item_from(item, "candidates") for item in listed]
     fields = {name: asked[name] for name in _REQUEST_FIELDS if asked.get(name) is not None}
     rules = stored_rules(asked)
-    return Request(context, user_id, candidates=candidates, rules=rules, **fields)
+    return Request(
+        context,
+        user_id,
+        candidates=candidates,
+        rules=rules,
+        objective=check_objective(asked.get("objective")),
+        **fields,
+    )

@@ -7,6 +7,7 @@ from h2n_service.client._results import (
     BanditInfo,
     Erased,
     Event,
+    Experiment,
     Feedback,
     HistoryEntry,
     Imported,
@@ -18,11 +19,13 @@ from h2n_service.client._results import (
     Recommendation,
     Recommended,
     Recorded,
+    Revenue,
     Round,
     RoundItem,
     Stats,
     User,
     UserSummary,
+    VariantResults,
 )
 
 __all__ = [
@@ -31,6 +34,7 @@ __all__ = [
     "ClientError",
     "Erased",
     "Event",
+    "Experiment",
     "Feedback",
     "HistoryEntry",
     "Imported",
@@ -45,9 +49,11 @@ __all__ = [
     "Recommended",
     "Recorded",
     "Refused",
+    "Revenue",
     "Round",
     "RoundItem",
     "Stats",
     "User",
     "UserSummary",
+    "VariantResults",
 ]

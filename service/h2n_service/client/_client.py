@@ -20,6 +20,7 @@ from h2n_service.client._results import (
     Erased,
     ErasedByBandit,
     Event,
+    Experiment,
     Feedback,
     Imported,
     Model,
@@ -123,6 +124,7 @@ class Client:
         return_attributes: Iterable[str] | bool | None = None,
         strategy: str | None = None,
         half_life_seconds: float | None = None,
+        objective: str | Mapping[str, str] | None = None,
         after: Recommendation | str | None = None,
         explain: bool = False,
         defer: bool = False,
@@ -156,6 +158,7 @@ class Client:
             "return_attributes": return_attributes,
             "strategy": strategy,
             "half_life_seconds": half_life_seconds,
+            "objective": objective,
             "after": None if after is None else _round_id(after, "after"),
             "explain": explain or None,
             "defer": defer or None,
@@ -266,9 +269,9 @@ class Client:
     def record(self, events: Any, *, credit: bool = True) -> Recorded:
         """Add what users did to their histories: any number of dicts, or a pandas, polars or Arrow table.
 
-        An event has `user_id`, `item_id` and `type`, and may have `time`, `event_id` and `basket_id`. One without an
-        `event_id` gets one that covers this call's retries. The lines of one order may share an id. `credit=False`
-        keeps old events from counting as rewards.
+        An event has `user_id`, `item_id` and `type`, and may have `time`, `event_id`, `basket_id` and `value`. One
+        without an `event_id` gets one that covers this call's retries. The lines of one order may share an id.
+        `credit=False` keeps old events from counting as rewards.
         """
         recorded = duplicates = credited = 0
         named = _with_ids("event_id", event_records(events))
@@ -352,6 +355,26 @@ class Client:
 
     def delete_placement(self, name: str, *, if_match: str | None = None) -> None:
         self._delete(f"/placements/{segment(name)}", if_match)
+
+    # Experiments
+
+    def start_experiment(self, name: str, *, placement: str, variants: Mapping[str, Mapping[str, Any]]) -> Experiment:
+        """Each variant has a `share`, and may override what the placement saves. The first is the control."""
+        body = encode({"placement": placement, "variants": variants})
+        return _read(Experiment, self._send("PUT", f"/experiments/{segment(name)}", body))
+
+    def experiment(self, name: str) -> Experiment:
+        return _read(Experiment, self._send("GET", f"/experiments/{segment(name)}"))
+
+    def experiments(self) -> list[Experiment]:
+        return list(self._pages(Experiment, "/experiments", "experiments", None))
+
+    def finish_experiment(self, name: str, *, adopt: str | None = None) -> Experiment:
+        """End it and keep its results. `adopt` names the variant to save into the placement."""
+        return _read(Experiment, self._send("POST", f"/experiments/{segment(name)}/finish", encode({"adopt": adopt})))
+
+    def delete_experiment(self, name: str) -> None:
+        self._delete(f"/experiments/{segment(name)}")
 
     # The log
 

@@ -48,6 +48,8 @@ class Recommendation(Result):
     history_items: int
     warnings: list[str] = []
     """On each category, key or pin that could have no effect."""
+    experiment: dict[str, str] | None = None
+    """Its `name`, and this user's `variant`."""
     debug: dict[str, Any] | None = None
 
     @property
@@ -79,6 +81,7 @@ class Event(Result):
     time: float
     event_id: str
     basket_id: str | None
+    value: float | None = None
 
 
 class UserSummary(Result):
@@ -99,6 +102,7 @@ class HistoryEntry(Result):
     stored_at: float
     event_id: str | None
     basket_id: str | None
+    value: float | None = None
 
 
 class User(Result):
@@ -146,6 +150,7 @@ class Ruled(Result):
     pinned_items: list[dict[str, Any]] | None = None
     strategy: str | None = None
     half_life_seconds: float | None = None
+    objective: str | dict[str, str] | None = None
 
 
 class Placement(Ruled):
@@ -211,6 +216,7 @@ class Round(Ruled):
     base_scores: dict[str, float] | None = None
     baseline: list[str] | None = None
     after: str | None = None
+    experiment: dict[str, str] | None = None
 
 
 class Lift(Result):
@@ -225,6 +231,38 @@ class Lift(Result):
     treated_count: int
     control_count: int
     note: str | None
+    cap: float | None = None
+    """For an amount per user, the most that one counts for."""
+
+
+class Revenue(Result):
+    total: float
+    attributed: float
+    by_placement: dict[str, float]
+    per_user: dict[str, float | None]
+    """Under `bandit` and `holdout`."""
+    lift_vs_holdout: Lift
+
+
+class VariantResults(Result):
+    users: int
+    reward_per_user: float | None
+    purchases_per_user: float | None
+    revenue_per_user: float | None
+    lifts: dict[str, Lift] | None
+    """Under `reward`, `purchases` and `revenue`. None for the control."""
+
+
+class Experiment(Result):
+    name: str
+    placement: str
+    variants: dict[str, dict[str, Any]]
+    status: str
+    started_at: float
+    finished_at: float | None
+    adopted: str | None
+    results: dict[str, VariantResults]
+    warnings: list[str]
 
 
 class Stats(Result):
@@ -242,6 +280,7 @@ class Stats(Result):
     mean_reward: float | None
     lift_vs_random: Lift
     lift_vs_holdout: Lift
+    revenue: Revenue
     warnings: list[str]
     events: int
     live_lag_seconds: float
@@ -268,6 +307,7 @@ class BanditInfo(Result):
     advanced: dict[str, Any]
     event_weights: dict[str, float]
     event_rewards: dict[str, float]
+    attribution_seconds: float
     history_days: float
     new_items: dict[str, Any]
     vector_lengths: dict[str, int | None]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -42,6 +42,7 @@ class Serving(NamedTuple):
     fingerprint: str | None
     known_as: str | None
     catalog_version: int
+    experiment: Mapping[str, Any]  # what the record says of one
 
 
 def fingerprint_of(call: RecommendCall) -> str:
@@ -97,6 +98,7 @@ def _record(request: Request, serving: Serving, decision: Decision) -> dict[str,
         "items": [(c.item.categories, c.item.features, c.probability, c.explored, c.expected_reward) for c in choices],
         "scores": [choice.score for choice in choices],
         **_place(request),
+        **serving.experiment,
         **record_vectors([choice.item for choice in choices]),
     }
     if serving.stage is not None:
@@ -136,6 +138,7 @@ def _filters(call: RecommendCall) -> dict[str, Any]:
         "earlier": request.earlier or None,
         "strategy": None if request.strategy == PERSONAL else request.strategy,
         "half_life_seconds": request.half_life_seconds,
+        "objective": None if request.objective is None else request.objective.as_json(),
         **({} if request.rules is None else request.rules.as_json()),
     }
     return {name: value for name, value in named.items() if value is not None}

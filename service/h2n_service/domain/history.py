@@ -34,6 +34,7 @@ class EventRow(NamedTuple):
     key_hash: int | None = None
     identity: int | None = None
     origin: str | None = None
+    value: float | None = None
 
     @property
     def source(self) -> str:
@@ -62,9 +63,11 @@ class UserHistory(NamedTuple):
     weights: Sequence[float] = ()
     times: Sequence[float] = ()
     basket_ids: Sequence[str | None] = ()
+    values: Sequence[float] = ()
 
     def events(self, user_id: str) -> Any:
-        return latest(in_order([new_events(user_id, self.item_ids, self.weights, self.times, self.basket_ids)]))
+        columns = self.item_ids, self.weights, self.times, self.basket_ids, self.values or 0.0
+        return latest(in_order([new_events(user_id, *columns)]))
 
 
 @dataclass(frozen=True, slots=True)

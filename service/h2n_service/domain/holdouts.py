@@ -28,11 +28,11 @@ class Side(NamedTuple):
 
 
 def side_of(state: BanditState, call: RecommendCall, round_id: str) -> Side:
-    policy, fraction = state.settings.holdout_policy, state.settings.holdout_fraction
+    policy, stage = state.settings.holdout_policy, state.settings.holdout_stage
     # A row in an order of its own is the same on both sides, so it has nothing to compare.
-    if not fraction or call.request.strategy in ORDERS or (policy == CALLER and call.baseline is None):
+    if not stage or call.request.strategy in ORDERS or (policy == CALLER and call.baseline is None):
         return Side()
-    return Side(f"{policy}:{fraction:g}", policy if state.holds_out(call.request.user_id or round_id) else None)
+    return Side(stage, policy if state.holds_out(call.request.user_id or round_id) else None)
 
 
 def as_held_out(

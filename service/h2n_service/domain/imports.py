@@ -44,6 +44,7 @@ class Events(NamedTuple):
     times: Sequence[float]
     event_ids: Sequence[str]
     basket_ids: Sequence[str | None]
+    values: Sequence[float | None] = ()
 
 
 class Listed(NamedTuple):

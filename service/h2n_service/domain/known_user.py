@@ -14,9 +14,10 @@ from h2n_service.domain.history import UserHistory
 from h2n_service.domain.rounds import known_as
 
 # Part of a copy's stamp, so that releases which share a Redis during an upgrade never misread each other's.
-FORMAT = "3"
+FORMAT = "4"
 _HEAD = struct.Struct("<dI")  # when the user was last erased, or NaN; the number of events
-_FIGURES = np.dtype([("token", "<i8"), ("weight", "<f4"), ("time", "<f8")])
+_FIGURES = np.dtype([("token", "<i8"), ("weight", "<f4"), ("time", "<f8"), ("value", "<f4")])
+_NAMES = list(_FIGURES.names or ())
 
 
 class KnownUser(NamedTuple):
@@ -29,7 +30,8 @@ class KnownUser(NamedTuple):
         events = np.zeros(count, EVENT)
         if count:
             figures = np.frombuffer(packed, _FIGURES, count, _HEAD.size)
-            events["token"], events["weight"], events["time"] = figures["token"], figures["weight"], figures["time"]
+            for name in _NAMES:
+                events[name] = figures[name]
             events["id"] = packed[_HEAD.size + figures.nbytes :].decode().split("\0")
         return cls(known_as(user_id, None if math.isnan(erased_at) else erased_at), events)
 
@@ -37,5 +39,5 @@ class KnownUser(NamedTuple):
 def pack(user_id: str, history: UserHistory) -> bytes:
     events = history.events(user_id)
     head = _HEAD.pack(math.nan if history.erased_at is None else history.erased_at, len(events))
-    figures: bytes = events[["token", "weight", "time"]].astype(_FIGURES).tobytes()
+    figures: bytes = events[_NAMES].astype(_FIGURES).tobytes()
     return head + figures + "\0".join(events["id"].tolist()).encode()

@@ -55,7 +55,7 @@ class TrainingBatch:
         self.corrected: list[Slot] = []  # their stored labels give way to some of `rows`
         self.closing = defaultdict[float, list[tuple[str, float]]](list)
         self.unwindowed: list[str] = []  # rounds that were served, and whose silent slots get no label
-        self.stats = StatsIncrement()
+        self.stats = StatsIncrement(state.settings.learning.silence)
         self._state = state
         self._known: dict[Slot, float] = {}
         self._closed: set[str] = set()
@@ -65,7 +65,7 @@ class TrainingBatch:
 
     @property
     def is_full(self) -> bool:
-        return sum(len(task.entries) for task in self.tasks) >= LIVE_ENTRIES
+        return sum(len(task.entries) + len(task.sales) for task in self.tasks) >= LIVE_ENTRIES
 
     def feeds_after(self, now: float) -> Feeds:
         """A reward counts as it arrives, and not when its window ends."""
@@ -93,6 +93,8 @@ class TrainingBatch:
         """
         self._known, self._closed = known, set(open_to_correction(rounds))
         for task in self.tasks:
+            for sale in task.sales:
+                self.stats.add_sale(sale)
             if task.event_types:
                 self.stats.add_events(task.due_at, task.event_types)
             for round_id, stamp, *entry in () if task.import_stored_at else task.entries:

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from h2n.schema.checks import Limits
 from h2n.schema.history_rules import HistoryRule
+from h2n.schema.objectives import check_objective
 from h2n.schema.pages import TRENDING
 from h2n.schema.rules import Rules, check_rules
 from h2n_service.domain.calls import RecommendCall
@@ -34,7 +35,8 @@ class Placement:
         """They were checked when they were saved."""
         only, history = fields.get("only"), fields.get("exclude_history") or []
         return cls(
-            {name: fields[name] for name in _DEFAULTS if name in fields},
+            {name: fields[name] for name in _DEFAULTS if name in fields}
+            | {"objective": check_objective(fields.get("objective"), _WIDEST)},
             fields.get("reward_window_seconds"),
             None if only is None else frozenset(only),
             fields.get("exclude") or (),

@@ -33,7 +33,8 @@ class RoundRow(NamedTuple):
     `record` is JSON: `context`, `k`, `model_version`, `catalog_version`, `selected_categories`, `eligible` and
     `items`, each [categories, features, probability, explored, expected reward]. These appear only when set: `split`
     (the holdout's stage), `implicit`, `debug`, `warnings`, `history_items`, `known_as` (the user's id for the models),
-    `placement`, `seed_items` and `relation`, and for each item, `scores`, `vectors`, `because` and `attributes`.
+    `placement`, `seed_items`, `relation`, `experiment` and its `trial`, and for each item, `scores`, `vectors`,
+    `because` and `attributes`.
     `evidence` is a float16 row for each item: what was known of it when it was chosen.
     """
 

@@ -23,6 +23,7 @@ _SERVICE_FIELDS = (
     "retention_days",
     "history_days",
     "event_rewards",
+    "attribution_seconds",
 )
 
 
@@ -35,6 +36,7 @@ class BanditSettings:
     retention_days: float = 90.0
     history_days: float = 730.0
     event_rewards: Mapping[str, float] = field(default_factory=dict)
+    attribution_seconds: float = 7.0 * DAY
 
     def __post_init__(self) -> None:
         for kind, reward in self.event_rewards.items():
@@ -58,6 +60,10 @@ class BanditSettings:
     @property
     def holdout_policy(self) -> str | None:
         return str(self.holdout.get("policy", POPULAR)) if self.holdout else None
+
+    @property
+    def holdout_stage(self) -> str | None:
+        return f"{self.holdout_policy}:{self.holdout_fraction:g}" if self.holdout_fraction else None
 
     @property
     def retention_seconds(self) -> float:

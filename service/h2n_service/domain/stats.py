@@ -16,6 +16,8 @@ from h2n_service.domain import neighbours
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.rounds import HOLDOUT, StoredRound
 from h2n_service.domain.settings import DAY
+from h2n_service.domain.tasks import Sale
+from h2n_service.domain.trials import TrialIncrement
 
 Sums = defaultdict[str, float]
 Periods = Mapping[int, Mapping[str, float]]  # by their start
@@ -32,6 +34,7 @@ CHOSEN, RANDOM, TREATED = "chosen", "random", "treated"
 _LATENCY_STEP = 1.2  # the ratio between two bins of the latency histogram
 _POINTS = 60
 _EVENTS = "events "  # and their type
+_REVENUE, _ATTRIBUTED = "revenue", "attributed "  # the second has its placement
 _LAGGING_SECONDS = 30
 
 
@@ -58,10 +61,21 @@ class Increment:
 class StatsIncrement:
     """What one training step adds to the sums: of the whole bandit, and again of each placement."""
 
-    def __init__(self) -> None:
+    def __init__(self, silence: float) -> None:
         self.by_placement = defaultdict[str, Increment](Increment)
+        self.lifetime, self.trials, self._silence = Sums(float), TrialIncrement(), silence
+
+    def add_sale(self, sale: Sale) -> None:
+        sums = {_REVENUE: sale.revenue} | (
+            {} if sale.placement is None else {_ATTRIBUTED + sale.placement: sale.revenue}
+        )
+        merge(self.by_placement[EVERYWHERE].periods[int(sale.time) // FINEST * FINEST], sums)
+        merge(self.lifetime, sums)
+        if sale.user is not None:
+            self.trials.sales[sale.user].append(sale)
 
     def add_round(self, round_: StoredRound, seconds: float) -> None:
+        self.trials.add_round(round_)
         self._add(round_, {"rounds": 1, f"latency {round(math.log(max(seconds, 1e-5), _LATENCY_STEP))}": 1})
 
     def add_reward(self, round_: StoredRound) -> None:
@@ -75,6 +89,7 @@ class StatsIncrement:
 
     def add_label(self, round_: StoredRound, slot: int, reward: float, replaced: float | None) -> None:
         labels, reward = (1, reward) if replaced is None else (0, reward - replaced)
+        self.trials.add_reward(round_, reward - labels * self._silence)
         for count in self._counts(round_, slot):
             count[2] += labels
             count[3] += reward
@@ -168,6 +183,19 @@ def report(
             for row in top[PLACEMENT]
         ],
         "warnings": _warnings(state),
+    }
+
+
+def revenue(periods: Periods, placement: str) -> dict[str, Any]:
+    """To a millionth, which hides the rounding of long sums."""
+    total = _total(periods)
+    parts = {name.removeprefix(_ATTRIBUTED): own for name, own in total.items() if name.startswith(_ATTRIBUTED)}
+    parts = {name: own for name, own in parts.items() if placement in (EVERYWHERE, name)}
+    by_placement = {name: round(own, 6) for name, own in sorted(parts.items(), key=lambda part: -part[1]) if name}
+    return {
+        "total": round(total[_REVENUE], 6),
+        "attributed": round(sum(parts.values()), 6),
+        "by_placement": by_placement,
     }
 
 

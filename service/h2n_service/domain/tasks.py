@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class Kind(StrEnum):
@@ -24,6 +24,18 @@ class Kind(StrEnum):
     # These have a size and no entries: they count changes to histories, which the neighbours follow.
     RECORDED = "recorded"
     REVISED = "revised"
+    SOLD = "sold"  # it has no size, and each entry is a `Sale`
+
+
+class Sale(NamedTuple):
+    """Purchases, or with negative amounts returns."""
+
+    time: float
+    user: str | None  # a digest of the id
+    bought_at: float
+    placement: str | None  # None if it is not attributed
+    purchases: float
+    revenue: float
 
 
 # The lifetime counts, each the sum of the sizes of one kind of task.
@@ -44,6 +56,7 @@ class Task:
     size: int
     entries: list[list[Any]]
     event_types: Sequence[tuple[str, int]] = ()  # with how many of each were recorded
+    sales: Sequence[Sale] = ()
 
     @property
     def import_stored_at(self) -> float | None:

@@ -14,8 +14,9 @@ from h2n_service.files.columns import Columns
 from h2n_service.files.event_types import holds_usual_types, mixed_types, sure_type_columns, type_columns, type_named
 from h2n_service.files.log import LEARNED, OUTCOME_NAMES, LogColumns, Times, detect_item
 from h2n_service.files.reader import Reader
-from h2n_service.files.returns import CANCELLED, Returns, is_shopifys
+from h2n_service.files.returns import CANCELLED, RETURN, Returns, is_shopifys
 from h2n_service.files.rows import BadRow, Batch, UnreadableFile, counted, shown, tally
+from h2n_service.files.values import Values
 
 MOST_SECONDS_AHEAD = 86_400
 
@@ -33,6 +34,7 @@ class EventColumns:
     """The type of every row, or else the column of types."""
     type_map: Mapping[str, str] = field(default_factory=dict)
     ignore: Sequence[str] = ()
+    value: str | None = None
 
 
 class EventRow(NamedTuple):
@@ -43,6 +45,7 @@ class EventRow(NamedTuple):
     time: float | None
     event_id: str | None
     basket_id: str | None
+    value: float | None
 
 
 class EventReader(Reader):
@@ -57,6 +60,7 @@ class EventReader(Reader):
         self._type_named = lru_cache(maxsize=1024)(partial(type_named, types=types, renamed=stated.type_map))
         flags = ("item", "user", "time", "key", "basket")
         item, user, moment, key, basket = (columns.reserve(getattr(stated, name), f"--{name}") for name in flags)
+        value = stated.value and columns.resolve(stated.value, "--value")
         columns.ignore(stated.ignore)
 
         if not (user := user or columns.detect("the user", "--user", USER_NAMES)):
@@ -72,8 +76,9 @@ class EventReader(Reader):
         self.time_column = self._time.column
         self._type_column, self._only_type = self._find_types(stated.type)
         self._type = columns.id_field(self._type_column, "the type of event", "the row has no type")
-        self._returns = Returns(columns)
+        self._returns, self._values = Returns(columns), Values(columns, value, columns.free)
         columns.readings.update(dict.fromkeys(columns.free, "not used") | self._returns.readings)
+        self._values.describe()
         self._words: Counter[str] = Counter()
         self._no_purchases: Counter[tuple[str, str]] = Counter()
 
@@ -151,7 +156,10 @@ class EventReader(Reader):
             self._words.update(filter(None, words))
             kind_of = {word: self._type_named(word) or word if word else self._only_type for word in set(words)}
             kinds = list(map(kind_of.__getitem__, words))
-        columns = users, items, kinds, times, keys, baskets
+        # A purchase with a negative value is a discount, which belongs to no item.
+        pairs = zip(self._values.of(batch), kinds, strict=True)
+        values = [value if value is None or value >= 0 else -value if kind == RETURN else None for value, kind in pairs]
+        columns = users, items, kinds, times, keys, baskets, values
         return Batch(batch.lines, dict(zip(EventRow._fields[1:], columns, strict=True)), batch.problems)
 
     def _kind(self, word: str | None, moment: float | None, undone: tuple[str, str] | None) -> str | None:

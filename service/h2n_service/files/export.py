@@ -25,6 +25,7 @@ _ASKED = (
     "base_scores",
     "history_items",
     "strategy",
+    "objective",
 )
 
 

@@ -13,7 +13,7 @@ from h2n_service.files.rows import counted, shown
 from h2n_service.files.staged_interactions import Columns, StagedInteractions, as_json
 from h2n_service.files.staging import Advance
 
-_HELD = ("event_id", "type", "basket_id")
+_HELD = ("event_id", "type", "basket_id", "value")
 
 
 class StagedEvents(StagedInteractions):

@@ -98,7 +98,7 @@ class LiveHistory:
 
     def _add(self, entries: Sequence[Entry]) -> None:
         if counted := [(*each, weight) for each in entries if (weight := self._weight(each)) > 0]:
-            senders, ids, _, _, times, _, weights = zip(*counted, strict=True)
+            senders, ids, kinds, _, times, _, weights = zip(*counted, strict=True)
             tokens = np.fromiter(map(id_token, ids), np.int64)
             columns = (
                 np.array(senders),
@@ -108,7 +108,10 @@ class LiveHistory:
                 np.array(times, float),
             )
             aliases = self.catalog.copy.catalog.store.aliases
-            self.model.activity.add(Log(*columns, 0 * tokens).resolved(aliases), clock.now())
+            self.model.activity.add(
+                Log(*columns, 0 * tokens, 0 * columns[3], np.array([kind is None for kind in kinds])).resolved(aliases),
+                clock.now(),
+            )
 
     def _weight(self, entry: Entry) -> float:
         moments = entry.time, entry.stored_at

@@ -14,9 +14,10 @@ from h2n.schema.history_rules import HistoryRule
 from h2n.schema.items import embedding_of
 from h2n.schema.pages import check_earlier, check_half_life
 from h2n.schema.records import Choice, Decision, Request
-from h2n_service import clock
+from h2n_service import clock, metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.calls import RecommendCall, Serving, fingerprint_of, round_row
+from h2n_service.domain.experiments import Assignment
 from h2n_service.domain.holdouts import Side, as_held_out, side_of
 from h2n_service.domain.known_user import KnownUser
 from h2n_service.domain.placements import Placement
@@ -38,13 +39,12 @@ async def recommend(
     named = call.round_id
     # Of the call as it was sent, so that a retry is recognised after its placement has changed.
     fingerprint = None if named is None else fingerprint_of(call)
-    if saved := bandit.placements.get(call.request.placement or ""):
-        call = saved.apply(call)
+    state, round_id = bandit.state, named or new_round_id(clock.now()) + ("" if replica.sql.up else BACKLOG_MARK)
+    call, side, assigned = _placed(bandit, call, round_id)
     if taken:
         call.request = replace(call.request, exclude=[*taken, *(call.request.exclude or ())])
-    state, request = bandit.state, call.request
-    round_id = named or new_round_id(clock.now()) + ("" if replica.sql.up else BACKLOG_MARK)
-    side, lengths = side_of(state, call, round_id), _vector_lengths(request, state)
+    request, experiment = call.request, assigned and assigned.names
+    lengths = _vector_lengths(request, state)
     # The caller's own slate needs no catalogue and obeys no filter, so nothing of those may fail it.
     chooses = side.policy != CALLER
     if chooses and request.candidates is None and not len(bandit.copy.catalog) and await _has_no_items(replica, bandit):
@@ -61,10 +61,13 @@ async def recommend(
     variant = BANDIT if side.policy is None else HOLDOUT
     decision = await bandit.decide(request)
     if call.preview:
-        return _answer(None, variant, decision)
+        return _answer(None, variant, decision, experiment)
 
     seconds = time.perf_counter() - call.started
-    serving = Serving(round_id, clock.now(), variant, side.stage, fingerprint, request.user_id, bandit.copy.version)
+    trial = {"experiment": experiment, "trial": assigned.experiment.id} if assigned else {}
+    serving = Serving(
+        round_id, clock.now(), variant, side.stage, fingerprint, request.user_id, bandit.copy.version, trial
+    )
     row = round_row(state, call, serving, decision)
     if not await replica.journal.add_round(Served(row, seconds, request.user_id)):
         if answer := await _first_answer(replica, state, round_id, fingerprint):
@@ -72,7 +75,9 @@ async def recommend(
         raise _conflict(round_id)
     bandit.arms_scored.observe(decision.arms_scored)
     bandit.rounds(variant).inc()
-    return _answer(round_id, variant, decision)
+    if experiment:
+        metrics.EXPERIMENT_ROUNDS.labels(state.name, *experiment.values()).inc()
+    return _answer(round_id, variant, decision, experiment)
 
 
 async def preview(
@@ -122,6 +127,17 @@ async def recommend_distinct(
             results.append(error)
             await asyncio.sleep(0)  # one that was refused has waited for nothing
     return results
+
+
+def _placed(bandit: ServedBandit, call: RecommendCall, round_id: str) -> tuple[RecommendCall, Side, Assignment | None]:
+    """With what its placement has saved, or else its variant of that. Those who are held out are in no experiment."""
+    name = call.request.placement or ""
+    placed = saved.apply(call) if (saved := bandit.placements.get(name)) else call
+    side, running = side_of(bandit.state, placed, round_id), bandit.experiments.get(name)
+    if running is None or side.policy is not None:
+        return placed, side, None
+    assigned = running.assign(call.request.user_id or round_id)
+    return assigned.placement.apply(call), side, assigned
 
 
 async def _for_policy(
@@ -194,8 +210,8 @@ def _with_history(state: BanditState, request: Request, found: KnownUser | None)
     return replace(request, user_id=found.known_as, history=events)
 
 
-def _answer(round_id: str | None, variant: str, decision: Decision) -> dict[str, Any]:
-    answer = {
+def _answer(round_id: str | None, variant: str, decision: Decision, experiment: object = None) -> dict[str, Any]:
+    answer: dict[str, Any] = {
         "round_id": round_id,
         "model_version": decision.model_version,
         "variant": variant,
@@ -203,6 +219,8 @@ def _answer(round_id: str | None, variant: str, decision: Decision) -> dict[str,
         "history_items": decision.history_items,
         "items": list(map(_item, decision.items)),
     }
+    if experiment:
+        answer["experiment"] = experiment
     if decision.warnings:
         answer["warnings"] = decision.warnings
     return answer if decision.debug is None else answer | {"debug": decision.debug}
@@ -231,7 +249,8 @@ async def _first_answer(
         return None
     if row.fingerprint != fingerprint:
         raise _conflict(round_id)
-    return _answer(round_id, row.variant, StoredRound(row).decision())
+    stored = StoredRound(row)
+    return _answer(round_id, row.variant, stored.decision(), stored.record.get("experiment"))
 
 
 def _conflict(round_id: str) -> Problem:

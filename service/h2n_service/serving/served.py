@@ -11,12 +11,14 @@ from functools import cache, partial
 import torch
 
 from h2n.catalog import CatalogView
+from h2n.history.values import PRICE
 from h2n.model.snapshot import Snapshot
 from h2n.policy.decisions import Policy
 from h2n.schema.records import Decision, Request
 from h2n.schema.settings import Settings
 from h2n_service import metrics
 from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.experiments import Running
 from h2n_service.domain.feedback import DUPLICATE, LATE, RECORDED, UNMATCHED
 from h2n_service.domain.holdouts import RANKED, rank_bestsellers
 from h2n_service.domain.placements import Placement
@@ -28,7 +30,7 @@ from h2n_service.serving.live_history import LiveHistory
 from h2n_service.serving.served_catalog import PACED_ITEMS, ServedCatalog, Warm
 from h2n_service.serving.sql import Sql
 from h2n_service.serving.worker import ModelWorker, ServedModel
-from h2n_service.storage import placements, summaries
+from h2n_service.storage import experiments, placements, summaries
 from h2n_service.storage.catalog_copy import CatalogCopy
 from h2n_service.storage.snapshots import SnapshotLoader
 
@@ -59,6 +61,7 @@ class ServedBandit:
         self._neighbours_version: int | None = None
         self.bestsellers: list[str] = []
         self.placements: dict[str, Placement] = {}
+        self.experiments: dict[str, Running] = {}  # by placement
         self.published_at = state.created_at
         self.search, self.answers = ItemSearch(resources.sql, state.id), Answers()
         self._stock: Stock | None = None
@@ -102,7 +105,8 @@ class ServedBandit:
         try:
             if not catalog.is_ready:
                 await catalog.make_ready(self._warm)
-            keys = request.rules.keys if request.rules and request.candidates is None else ()
+            keys = request.keys | {PRICE} if request.objective else request.keys
+            keys = keys if request.candidates is None else set()
             if keys and catalog.copy.catalog.store.attributes.lacks_columns(keys):
                 # That reads every item, and on the model worker all other requests would wait for it.
                 await catalog.warm_up(lambda view: view.matcher.columns(keys))
@@ -149,6 +153,12 @@ class ServedBandit:
             if self.placements_are_behind:
                 polled = self.state.server_start, self.state.placements_version
                 stored = await self._resources.sql.read(placements.read_all, self.state.id)
+                started = await self._resources.sql.read(experiments.read_all, self.state.id)
+                self.experiments = {
+                    each.placement: Running.of(each, stored.get(each.placement, {}))
+                    for each in started
+                    if each.is_running
+                }
                 self.placements = {name: Placement.from_stored(fields) for name, fields in stored.items()}
                 self._placements_version = polled
 

@@ -44,6 +44,7 @@ _STATES = (
 # This locks no row, but a read-only server refuses it. So a process that only polls also leaves a former primary.
 _ON_THE_PRIMARY = ~select(cache_epoch).where(cache_epoch.c.id < 0).with_for_update(read=True).exists()
 _POLL = _STATES.where(_ON_THE_PRIMARY)
+_last_states: dict[int, tuple[tuple[Any, ...], BanditState]] = {}
 
 
 def read_all(connection: Connection) -> list[BanditState]:
@@ -186,9 +187,16 @@ def _refuse_to_forget(connection: Connection, state: BanditState, remedy: str) -
         )
 
 
-@lru_cache(maxsize=2 * MOST_BANDITS)
 def _state(row: Row[Any]) -> BanditState:
-    """Most rows are the same at each poll."""
+    """Most rows are the same at each poll, so each bandit's last is kept."""
+    if (last := _last_states.get(row.id)) is None or last[0] != tuple(row):
+        if len(_last_states) > 2 * MOST_BANDITS:  # many of them were deleted
+            _last_states.clear()
+        last = _last_states[row.id] = tuple(row), _decoded(row)
+    return last[1]
+
+
+def _decoded(row: Row[Any]) -> BanditState:
     values = row._asdict()
     values["excluded"] = [(since, until) for since, until in loads(values["excluded"])]
     values["settings"] = _settings(values["settings"])

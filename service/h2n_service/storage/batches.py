@@ -17,7 +17,7 @@ from h2n_service.domain.rounds import NOT_STARTED, StoredRound
 from h2n_service.domain.settings import PROVISIONAL
 from h2n_service.domain.tasks import COUNTED, Kind, Task, round_ids
 from h2n_service.errors import ConstraintViolated
-from h2n_service.storage import imported_items, imported_rows, leases, log, models, summaries, tables, tasks
+from h2n_service.storage import imported_items, imported_rows, leases, log, models, summaries, tables, tasks, trials
 from h2n_service.storage.database import Database, chunks, insert_rows
 from h2n_service.storage.tables import imports, rounds, training
 
@@ -61,6 +61,7 @@ def commit(connection: Connection, state: BanditState, batch: TrainingBatch, mod
         if model.rebuilt:
             values |= {"rebuilds_done": state.rebuilds_requested, "forgotten": 0}
     leases.advance(connection, state, **values)
+    trials.add(connection, state, batch.stats.trials)  # before any round is locked, as in an erasure
     tasks.remove(connection, batch.tasks)
     if batch.size(Kind.IMPORTED) and not tasks.read_imports(connection, state.id, 1):
         own = update(training).where(training.c.bandit_id == state.id)

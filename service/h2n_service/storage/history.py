@@ -12,7 +12,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Executable, Row, bindparam, func, null, select, tuple_, union_all
 
-from h2n.history.events import MOST_EVENTS, STRONG_WEIGHT
+from h2n.history.events import MOST_EVENTS, STRONG_WEIGHT, paid
 from h2n.runtime.pacing import paced
 from h2n_service import clock
 from h2n_service.codec import digest
@@ -29,7 +29,7 @@ OF_USER = OF_BANDIT & (events.c.user_id == bindparam("user"))
 NEWEST_FIRST = events.c.time.desc(), events.c.serial.desc()
 _PLACE = events.c.user_id, events.c.time, events.c.serial
 IS_IMPORTED = events.c.import_key.is_not(None)
-_READ = events.c.item_id, events.c.type, events.c.reward, IS_IMPORTED, events.c.time, events.c.basket_id
+_READ = events.c.item_id, events.c.type, events.c.reward, IS_IMPORTED, events.c.time, events.c.basket_id, events.c.value
 _PAGE = 20_000
 # A history is chosen from so many of the user's latest entries, since one id may stand for all of a site's guests.
 _SCANNED = 20_000
@@ -182,7 +182,11 @@ def _latest_of_each_kind(
 
 
 def _weighed(rows: Sequence[Row[*tuple[Any, ...]]], weigh: Callable[..., float]) -> UserHistory:
-    entries = [(row[0], weight, row[4], row[5]) for row in rows if (weight := weigh(row[1], row[2], row[3]))]
+    entries = [
+        (row[0], weight, row[4], row[5], paid(row[1], row[6]))
+        for row in rows
+        if (weight := weigh(row[1], row[2], row[3]))
+    ]
     return UserHistory(None, *zip(*entries, strict=True))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from h2n.schema.checks import check_context_length, check_item_length
 from h2n_service import clock
@@ -23,7 +23,7 @@ from h2n_service.domain.imports import (
     times_of_logging,
 )
 from h2n_service.domain.tasks import Kind
-from h2n_service.storage import bandits, bulk, imported_items, imported_rows, log, tasks
+from h2n_service.storage import bandits, bulk, imported_items, imported_rows, log, sales, tasks
 from h2n_service.storage.database import insert_rows
 from h2n_service.storage.tables import events, import_details, imports
 
@@ -99,15 +99,19 @@ def add_events(connection: Connection, bandit_id: int, given: Events) -> int:
         "event_id": given.event_ids,
         "basket_id": given.basket_ids,
         "identity": list(map(identity_of, given.user_ids, given.item_ids, given.types)),
+        "value": given.values or [None] * len(lines),
     }
-    now, types = clock.now(), list(Counter(given.types).items())
+    now = clock.now()
     with bulk.room_for_pages(connection):
-        added = bulk.insert_new(connection, events, _by_user(entries, bandit_id, now)) if types else 0
+        added = bulk.insert_new(connection, events, _by_user(entries, bandit_id, now)) if lines else 0
+    names = sales.Line._fields
+    new: Iterable[Sequence[Any]] = zip(*map(entries.__getitem__, names), strict=True)
     if added < len(given.types):
         own = events.c.bandit_id == bandit_id, events.c.stored_at == now, events.c.key_hash.is_(None)
-        query = select(events.c.type, func.count()).where(*own).group_by(events.c.type)
-        types = [(kind, count) for kind, count in connection.execute(query).all()]
-    tasks.count(connection, bandit_id, Kind.RECORDED, 0, types)
+        new = connection.execute(select(*events.c[names]).where(*own)).all()
+    rows = list(map(sales.Line._make, new))
+    tasks.count(connection, bandit_id, Kind.RECORDED, 0, list(Counter(row.type for row in rows).items()))
+    sales.add(connection, bandit_id, rows)
     return added
 
 

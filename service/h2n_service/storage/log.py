@@ -140,8 +140,7 @@ def find_open_round(
     connection: Connection, bandit_id: int, user_id: str, item_id: str, logged_until: float = NOT_STARTED
 ) -> str | None:
     """The user's latest open round in which the item was seen, or else the latest that offered it."""
-    quoted = dumps(item_id).decode()
-    pattern = quoted.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_")
+    pattern = pattern_of(item_id)
     values = {"bandit": bandit_id, "user": user_id, "now": clock.now(), "pattern": pattern, "until": logged_until}
     offered = None
     for row in connection.execute(_OPEN, values).all():
@@ -151,6 +150,11 @@ def find_open_round(
                 return str(row.id)
             offered = offered or str(row.id)
     return offered
+
+
+def pattern_of(item_id: str) -> str:
+    """For LIKE on a round's `item_ids`."""
+    return dumps(item_id).decode().replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_")
 
 
 def _after(bandit_id: int, place: Sequence[Any], *columns: Any) -> Select[*tuple[Any, ...]]:

@@ -42,7 +42,7 @@ def etag_of(fields: dict[str, Any]) -> str:
 
 
 def write(connection: Connection, bandit_id: int, name: str, fields: dict[str, Any], expected: Expected) -> None:
-    _next_version(connection, bandit_id)
+    next_version(connection, bandit_id)
     _check(connection, bandit_id, name, expected)
     others = select(placements.c.name).where(placements.c.bandit_id == bandit_id, placements.c.name != name)
     if len(connection.execute(others).all()) >= MOST_PLACEMENTS:
@@ -51,7 +51,7 @@ def write(connection: Connection, bandit_id: int, name: str, fields: dict[str, A
 
 
 def delete(connection: Connection, bandit_id: int, name: str, expected: Expected) -> None:
-    _next_version(connection, bandit_id)
+    next_version(connection, bandit_id)
     _check(connection, bandit_id, name, expected)
     named = placements.c.bandit_id == bandit_id, placements.c.name == name
     if not connection.execute(placements.delete().where(*named)).rowcount:
@@ -74,6 +74,6 @@ def _check(connection: Connection, bandit_id: int, name: str, expected: Expected
             )
 
 
-def _next_version(connection: Connection, bandit_id: int) -> None:
+def next_version(connection: Connection, bandit_id: int) -> None:
     state = bandits.read(connection, bandit_id, lock=True)
     bandits.change(connection, bandit_id, placements_version=state.placements_version + 1)

@@ -28,10 +28,13 @@ from h2n_service.domain.stats import (
     merge,
 )
 from h2n_service.domain.tasks import COUNTED
+from h2n_service.domain.trials import holdout_revenue
+from h2n_service.storage import trials
 from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import placements, summaries, tallies, tasks, training
 
 _TOP = 20
+_LIFETIME = 0  # in place of a period's length, for the sums of revenue that retention leaves
 _LONGEST_NAME = 512
 _REPLACE = "ON CONFLICT (bandit_id, placement, seconds, start) DO UPDATE SET sums = excluded.sums"
 _ACCUMULATE = "ON CONFLICT (bandit_id, kind, name) DO UPDATE SET touched_at = excluded.touched_at, " + ", ".join(
@@ -46,6 +49,9 @@ def add(connection: Connection, bandit_id: int, increment: StatsIncrement) -> No
         admitted |= _saved_placements(connection, bandit_id)
         known = [row.name for row in _read_top(connection, bandit_id, PLACEMENT, None)]
         admitted.update([name for name in dict.fromkeys(known + named) if name not in admitted][:MOST_PLACEMENTS])
+    if increment.lifetime:
+        sums = merge(increment.lifetime.copy(), _read_lifetime(connection, bandit_id).get(0, {}))
+        insert_rows(connection, summaries, [(bandit_id, EVERYWHERE, _LIFETIME, 0, dumps(sums))], _REPLACE)
     for placement in admitted.intersection(named):
         own = increment.by_placement[placement]
         _add_periods(connection, bandit_id, placement, own.periods)
@@ -59,6 +65,8 @@ def add(connection: Connection, bandit_id: int, increment: StatsIncrement) -> No
 
 def read_report(connection: Connection, state: BanditState, window: float | None, placement: str) -> dict[str, Any]:
     now = clock.now()
+    sold = read_window(connection, state.id, window, EVERYWHERE) if window else _read_lifetime(connection, state.id)
+    cells = trials.read_cells(connection, state.id, trials.last_stage(connection, state))
     window = window or max(60.0, min(now - state.created_at, state.settings.retention_seconds))
     periods = read_window(connection, state.id, window, placement)
     counts = read_counts(connection, state.id)
@@ -68,6 +76,7 @@ def read_report(connection: Connection, state: BanditState, window: float | None
     top = {kind: _read_top(connection, state.id, _kind_in(kind, placement), _TOP) for kind in (CATEGORY, ITEM)}
     top[PLACEMENT] = read_placements(connection, state.id)
     report = stats.report(state, now, window, periods, top)
+    report["revenue"] = stats.revenue(sold, placement) | holdout_revenue(cells)
     return (
         counts
         | report
@@ -160,6 +169,10 @@ def _read_periods(
 ) -> Periods:
     query = _periods(bandit_id, placement, seconds).where(summaries.c.start > int(since) - seconds)
     return {start: loads(stored) for start, stored in connection.execute(query).all()}
+
+
+def _read_lifetime(connection: Connection, bandit_id: int) -> Periods:
+    return _read_periods(connection, bandit_id, _LIFETIME, -1)
 
 
 def _periods(bandit_id: int, placement: str, seconds: int) -> Any:

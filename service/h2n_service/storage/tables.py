@@ -320,6 +320,7 @@ events = Table(
     Column("key_hash", BigInteger),  # of a row that `imports` lists, which needs no other index
     Column("identity", BigInteger),  # a hash of an event's first user, its item and its type
     Column("origin", Key),  # the first `user_id`, if a merge has changed it
+    Column("value", Double),  # never negative
     _partial_index("events_by_id", "bandit_id", "event_id", "identity", unique=True),
     _partial_index("events_by_key_hash", "key_hash", held="key_hash IS NOT NULL"),
     Index(
@@ -456,6 +457,41 @@ tallies = Table(
     Index("tallies_by_reward", "bandit_id", "kind", "reward"),
 )
 
+# Each change takes the bandit's next version of the placements.
+experiments = Table(
+    "experiments", metadata, _key("bandit_id", BigInteger), _key("name", Key), _required("body", LargeBinary)
+)
+
+# The users of each trial, which is an experiment or a stage of the holdout, with what each has earned since joining it.
+participants = Table(
+    "participants",
+    metadata,
+    _key("bandit_id", BigInteger),
+    _key("digest", Key),  # of the user's id, or of the round's for a stranger
+    _key("trial", Key),
+    _required("variant", Text),
+    _required("joined_at", Double),
+    _required("spent_before", Double),
+    _required("reward", Double),
+    _required("purchases", Double),
+    _required("revenue", Double),
+    _ordering_index("participants_by_trial", "bandit_id", "trial", "joined_at"),
+    sqlite_with_rowid=False,
+)
+
+# Their sums, as evaluation/per_user.py lays them out, so that a result never reads the participants.
+trial_cells = Table(
+    "trial_cells",
+    metadata,
+    _key("bandit_id", BigInteger),
+    _key("trial", Key),
+    _key("variant", Key),
+    _key("measure", Key),
+    _key("y_bin", Integer),
+    _key("x_bin", Integer),
+    *(_required(name, Double) for name in ("n", "y", "x", "yy", "xx", "xy")),
+)
+
 # Parents before children. Rewards and labels are deleted with their rounds.
 OWNED = (
     staged_writes,
@@ -477,6 +513,9 @@ OWNED = (
     erasures,
     summaries,
     tallies,
+    experiments,
+    participants,
+    trial_cells,
 )
 BANDIT_DATA = (*OWNED, rewards, labels)
 

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, select
 
 from h2n_service import clock
 from h2n_service.codec import dumps, loads
-from h2n_service.domain.tasks import Kind, Task
+from h2n_service.domain.tasks import Kind, Sale, Task
 from h2n_service.storage.database import chunks, insert_rows
 from h2n_service.storage.tables import tasks
 
@@ -38,7 +38,7 @@ def read_live(connection: Connection, bandit_id: int, entries: int) -> list[Task
     taken: list[Task] = []
     for row in connection.execute(_due(bandit_id, IS_LIVE).limit(2000)).all():
         taken.append(_task(row))
-        entries -= len(taken[-1].entries)
+        entries -= len(taken[-1].entries) + len(taken[-1].sales)
         if entries <= 0:
             break
     return taken
@@ -74,4 +74,6 @@ def _due(bandit_id: int, kinds: ColumnElement[bool]) -> Select[*tuple[Any, ...]]
 
 def _task(row: Row[*tuple[Any, ...]]) -> Task:
     head, entries = (row.id, row.kind, row.due_at, row.size), loads(row.entries)
+    if row.kind == Kind.SOLD:
+        return Task(*head, [], (), list(map(Sale._make, entries)))
     return Task(*head, [], entries) if row.kind == Kind.RECORDED else Task(*head, entries)

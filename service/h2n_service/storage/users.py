@@ -26,7 +26,7 @@ from sqlalchemy import (
 )
 
 from h2n_service.domain.tasks import Kind
-from h2n_service.storage import erasures, history_cache, imported_rows, log, merges, tasks
+from h2n_service.storage import erasures, history_cache, imported_rows, log, merges, tasks, trials
 from h2n_service.storage.bulk import is_among
 from h2n_service.storage.database import chunks
 from h2n_service.storage.tables import bandits, events, import_details, past_rounds, rounds
@@ -97,6 +97,7 @@ def erase_some(connection: Connection, bandit_id: int, holders: Sequence[Holder]
     erasures.lock(connection, step.user_ids, shared=False)
     # A Redis that restarts from a dump then brings nothing back.
     history_cache.void_all(connection)
+    trials.erase(connection, bandit_id, [name for each in holders for name in each.origins or [each.user_id]])
     for holder in holders:
         if rows >= _PAGE:
             break

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import torch
 
+from h2n.history.events import PURCHASE, RETURN
 from h2n.runtime.pacing import pausing
 from h2n.schema.records import Label
 from h2n_service import clock, metrics
@@ -28,6 +29,7 @@ from h2n_service.storage import (
     neighbours,
     retention,
     staged,
+    trials,
 )
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.database import Database
@@ -121,6 +123,7 @@ class BanditTrainer:
             write(retention.prune_models, state)
             or any(write(prune, state) for prune in growing)
             or write(retention.prune_tombstones, state)
+            or write(trials.prune, state)
         ):
             if time.monotonic() > now + _PRUNING_SECONDS:
                 return True
@@ -135,8 +138,8 @@ class BanditTrainer:
         batch = batches.take(self._database, state, imported, in_doubt)
         if not (imported or batch.shown or batch.labels):
             if batch.tasks:
-                self._database.write(batches.commit, state, batch, None)
-            return _SHORTEST_PAUSE
+                self._commit(state, batch, None)
+            return 0.0 if batch.is_full else _SHORTEST_PAUSE
         paired = paired or self._take_learner(state)
         if batch.shown:
             paired.learner.observe(batch.shown)
@@ -218,11 +221,17 @@ class BanditTrainer:
         head = state.id, version, now, state.learned + batch.learned, min(until, now) if math.isfinite(until) else None
         row = models.ModelRow(*head, rebuilt, 0, paired.neighbours_version)
         model, paired.published = stored_form(snapshot, row, paired.published)
-        self._database.write(batches.commit, state, batch, model)
+        self._commit(state, batch, model)
         self._give_back(paired, state, version)
         if self._cache.is_up():
             self._cache.put_model(state.id, model.created_at, model.data)
         return model.bytes
+
+    def _commit(self, state: BanditState, batch: TrainingBatch, model: models.ModelRow | None) -> None:
+        self._database.write(batches.commit, state, batch, model)
+        for sale in (each for task in batch.tasks for each in task.sales):
+            kind, is_attributed = RETURN if sale.revenue < 0 else PURCHASE, sale.placement is not None
+            metrics.TRAINER_VALUE.labels(state.name, kind, str(is_attributed).lower()).inc(abs(sale.revenue))
 
     def _log_collapses(self, state: BanditState) -> None:
         for warning in set(state.feeds.warnings).difference(self._collapses):

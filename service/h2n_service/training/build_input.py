@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from h2n.encoding.tokens import id_token
-from h2n.history.events import STRONG_WEIGHT
+from h2n.history.events import STRONG_WEIGHT, paid
 from h2n.history.log import Log
 from h2n.runtime.arrays import Array
 from h2n_service.domain.bandits import BanditState
@@ -36,7 +36,9 @@ class BuildInput(NamedTuple):
 def read_input(database: Database, state: BanditState, most: int = MOST_ENTRIES) -> BuildInput:
     weigh, has_events, room = lru_cache(maxsize=4096)(Weighing.of(state).weight), False, _Room(most)
     ids: dict[str, str] = {}  # so that an item's id is held once
-    for users, origins, items, kinds, rewards, are_imported, times, baskets in history.read_everyone(database, state):
+    for users, origins, items, kinds, rewards, are_imported, times, baskets, values in history.read_everyone(
+        database, state
+    ):
         has_events = has_events or any(kinds)
         log = Log(
             _numbers(users, id_token),
@@ -45,6 +47,8 @@ def read_input(database: Database, state: BanditState, most: int = MOST_ENTRIES)
             np.fromiter(map(weigh, kinds, rewards, are_imported), np.float32),
             np.array(times),
             _numbers(baskets, lambda name: 0 if name is None else id_token(name)),
+            np.fromiter(map(paid, kinds, values), np.float32),
+            np.equal(np.array(kinds, object), np.array(None)) & ~np.array(are_imported, np.bool_),
         )
         senders = _numbers([origin or user for origin, user in zip(origins, users, strict=True)], sender_of)
         room.add(log.take(log.weights != 0), senders[log.weights != 0])

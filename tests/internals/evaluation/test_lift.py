@@ -8,6 +8,12 @@ from h2n.evaluation.intervals import t_quantile
 from h2n.evaluation.lift import BUCKETS, bucket_of, estimate_lift, estimate_lift_in_stages
 
 
+@pytest.fixture
+def one_look(monkeypatch):
+    """An interval for a single look shows whether the standard error is right, as its coverage is known."""
+    monkeypatch.setattr("h2n.evaluation.lift.anytime_margin", lambda error, freedom: t_quantile(freedom) * error)
+
+
 def sums(buckets, counts, totals):
     counts, totals = np.bincount(buckets, counts, BUCKETS), np.bincount(buckets, totals, BUCKETS)
     return dict(enumerate(zip(counts.tolist(), totals.tolist(), strict=True)))
@@ -37,7 +43,7 @@ def experiment(random, users, activity_spread, rate, split):
         (4000, 1.0, 0.02, "round"),
     ],
 )
-def test_intervals_cover_the_true_lift_95_times_in_100(users, activity_spread, rate, split):
+def test_intervals_cover_the_true_lift_95_times_in_100(one_look, users, activity_spread, rate, split):
     random = np.random.default_rng(0)
     lifts = [experiment(random, users, activity_spread, rate, split) for _ in range(1000)]
     answered = [lift for lift in lifts if lift.enough_data]
@@ -59,7 +65,7 @@ def rollout(random, fractions, users=2000):
 
 
 @pytest.mark.parametrize("fractions", [(0.1,), (0.9, 0.1), (1, 0.9, 0.5, 0.1), (0.05, 0.5)])
-def test_intervals_still_cover_the_true_lift_when_the_fraction_changes(fractions):
+def test_intervals_still_cover_the_true_lift_when_the_fraction_changes(one_look, fractions):
     random = np.random.default_rng(0)
     lifts = [estimate_lift_in_stages(rollout(random, fractions)) for _ in range(600)]
     coverage = np.mean([lift.low <= 0.25 <= lift.high for lift in lifts])

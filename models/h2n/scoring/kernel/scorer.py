@@ -48,9 +48,9 @@ class KernelScorer(Scorer):
         return Scores(scored, rows, matrix, expected, bonus, steps, None if traced is None else leaders)
 
     def _takes_the_top(self, query: Query) -> bool:
-        """Whether only the model's best `k` matter. Priors, boosts and caps may reach any arm."""
+        """Whether only the model's best `k` matter. Priors, objectives, boosts and caps may reach any arm."""
         rules = query.request.rules
-        is_reordered = query.prior is not None or (rules is not None and bool(rules.boost or rules.max_per))
+        is_reordered = query.prior or query.worth or (rules and (rules.boost or rules.max_per))
         return self.settings.tuning.exploit and not is_reordered
 
     def _steps(self, table: Array) -> list[Step]:

@@ -51,6 +51,7 @@ def upgraded_history(document: dict[str, Any], arrays: dict[str, Array]) -> Part
     arrays = {name: array for name, array in arrays.items() if not name.startswith("network.")}
     arrays["figures"] = np.pad(arrays["figures"].T, ((0, 1), (0, 1))).copy()
     arrays |= nest("network", weights) | nest("activity", activity.tables._asdict())
+    arrays["values"] = np.zeros(0, np.float32)
     arrays |= {"clock.pauses": np.zeros(0), "clock.skipped": np.zeros(0)}
     return document | {
         "inputs": NAMES,
@@ -105,7 +106,9 @@ def upgraded_bandit(document: dict[str, Any], arrays: dict[str, Array]) -> Parts
             arrays |= nest(ring, stored)
     if stored := unnest("events", arrays):
         arrays |= nest(
-            "events", {name: np.zeros(len(stored["items"]), np.int64) for name in ("basket", "type")} | stored
+            "events",
+            {name: np.zeros(len(stored["items"]), np.int64) for name in ("basket", "type", "value", "is_reward")}
+            | stored,
         )
     return document, arrays
 

@@ -46,7 +46,7 @@ def checked_event_columns(body: bytes, state: BanditState, config: Config) -> Ev
         _check_ids(columns, name, config.limits)
     _check(columns, "type", partial(check_type, weights=state.settings.learning.weights_by_type), set)
     _check(columns, "time", partial(check_not_ahead, now=clock.latest()), _extremes)
-    return Events(*(columns[name] for name in ("user_id", "item_id", "type", "time", "event_id", "basket_id")))
+    return Events(*(columns[name] for name in ("user_id", "item_id", "type", "time", "event_id", "basket_id", "value")))
 
 
 def _columns(body: BaseModel, config: Config) -> Columns:

@@ -106,9 +106,10 @@ def _view(round_: StoredRound, rewards: list[RewardRow], reward_range: tuple[flo
         "created_at": row.created_at,
         "context": context,
         "context_vector": context_vector,
-        **{name: record.get(name) for name in ("placement", "seed_items", "relation")},
+        **{name: record.get(name) for name in ("placement", "seed_items", "relation", "experiment")},
         **{name: filters.get(name) for name in ("base_scores", "baseline", "after", "half_life_seconds", *RULE_FIELDS)},
         "strategy": filters.get("strategy", PERSONAL),
+        "objective": filters.get("objective", "reward"),
         "user_id": row.user_id,
         "k": record.get("k", 1),
         "filters": {

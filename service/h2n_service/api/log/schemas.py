@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from h2n_service.api.choosing import Boost, HistoryFilter, MaxPer, PinnedItems, Where
+from h2n.history.events import LARGEST_VALUE
+from h2n_service.api.choosing import Boost, HistoryFilter, MaxPer, Objective, PinnedItems, Where
 from h2n_service.api.fields import LAST_TIME, Body, Features, Id, Many, Number, Time, Vector, example
 from h2n_service.api.items.schemas import ItemBody
 
@@ -57,6 +58,8 @@ class Round(BaseModel):
     after: str | None
     strategy: str
     half_life_seconds: float | None
+    objective: Objective
+    experiment: dict[str, str] | None
     where: Where
     boost: Boost
     max_per: MaxPer
@@ -125,6 +128,7 @@ class EventColumns(Body):
     event_id: Many[str]
     time: Many[Seconds | None] | None = None
     basket_id: Many[str | None] | None = None
+    value: Many[Annotated[Number, Field(ge=0, le=LARGEST_VALUE)] | None] | None = None
 
 
 class LogImported(BaseModel):

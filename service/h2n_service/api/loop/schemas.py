@@ -17,6 +17,7 @@ from h2n.schema.checks import (
     check_relation,
     check_seed_items,
 )
+from h2n.schema.objectives import check_objective
 from h2n.schema.pages import check_strategy
 from h2n.schema.records import Request
 from h2n.schema.rules import check_return_attributes
@@ -90,6 +91,7 @@ class Recommendation(BaseModel):
     selected_categories: list[str]
     history_items: int = Field(description="How many items the user's history had; 0 for a stranger.")
     items: list[RecommendedItem]
+    experiment: dict[str, str] | None = Field(None, description="Only in one: its `name`, and the user's `variant`.")
     warnings: list[str] | None = Field(None, description="Only if a category, a key or a pin could have no effect.")
     debug: dict[str, Any] | None = Field(None, description="Only when asked for. Its shape may change.")
 
@@ -151,6 +153,7 @@ def checked_call(body: RecommendBody, settings: Settings, config: Config) -> Rec
         return_attributes=check_return_attributes(body.return_attributes, limits),
         strategy=check_strategy(body.strategy),
         half_life_seconds=body.half_life_seconds,
+        objective=check_objective(body.objective, limits),
     )
     round_id = optional_id(body.round_id, "round_id", limits)
     given = {name for name in body.model_fields_set if getattr(body, name) is not None}

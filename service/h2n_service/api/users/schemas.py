@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
-from h2n.history.events import check_not_ahead, check_type
+from h2n.history.events import check_event_value, check_not_ahead, check_type
 from h2n.runtime.pacing import paced
 from h2n.schema.checks import check_id
 from h2n_service import clock
-from h2n_service.api.fields import Body, Id, Many, Time, check_count, example, optional_id
+from h2n_service.api.fields import Body, Id, Many, Number, Time, check_count, example, optional_id
 from h2n_service.config import Config
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.history import EVENT, EventRow, identity_of, serial_of
@@ -24,6 +24,7 @@ class EventBody(Body):
     time: Time | None = Field(None, description="Default: now. At most a day ahead.")
     event_id: Id | None = Field(None, description="With the user, the item and the type, it makes a retry count once.")
     basket_id: Id | None = Field(None, description="The same for all that was bought together.")
+    value: Number | None = Field(None, description="What the line was worth. That of a `return` is taken back.")
 
 
 class EventsBody(Body):
@@ -46,6 +47,7 @@ class StoredEvent(BaseModel):
     time: float
     event_id: str
     basket_id: str | None
+    value: float | None
 
 
 class EventPage(BaseModel):
@@ -74,6 +76,7 @@ class HistoryEntry(BaseModel):
     stored_at: float
     event_id: str | None
     basket_id: str | None
+    value: float | None
 
 
 class User(BaseModel):
@@ -139,6 +142,7 @@ def checked_events(events: Sequence[EventBody], state: BanditState, config: Conf
             event_id=event_id,
             basket_id=optional_id(event.basket_id, f"{at}.basket_id", limits),
             identity=identity_of(user_id, item_id, kind),
+            value=None if event.value is None else check_event_value(event.value, kind, f"{at}.value"),
         )
         rows.append(row)
     return rows
