@@ -22,12 +22,12 @@ def ids(path, **flags):
 
 
 def test_the_usual_columns_are_found_and_the_others_are_not_used(tmp_path):
-    content = "Event ID,Order No,Visitor,SKU,Action,Date,Time,Price\ne1,009,u1,007,Add to cart,31.01.2024,14:05,3\n"
+    content = "Event ID,Order No,Visitor,SKU,Action,Date,Time,Aisle\ne1,009,u1,007,Add to cart,31.01.2024,14:05,3\n"
     result = read_events(saved(tmp_path, content), user="visitor")
     assert result.rows == [
         {"user_id": "u1", "item_id": "007", "type": "cart", "time": MOMENT, "event_id": "e1", "basket_id": "009"}
     ]
-    assert result.readings["Price"] == "not used"
+    assert result.readings["Aisle"] == "not used"
     assert "Read 'Add to cart' as cart." in result.notes
 
 

@@ -71,3 +71,12 @@ def test_an_unread_story_goes_by_when_it_was_published(news):
 def test_events_from_after_the_time_that_is_asked_are_not_in_the_history(news):
     news.record([event("u", 1, time=END - DAY), event("u", 2, time=END)])
     assert [news.recommend(user_id="u", time=time).history_items for time in (END - 2 * DAY, END - 1, END)] == [0, 1, 2]
+
+
+def test_the_policys_own_rewards_count_for_less_than_what_users_found_themselves():
+    bandit = Bandit(seed=0, epsilon=0)
+    bandit.upsert(map(Item, ("found", "shown")))
+    bandit.record(event(f"a{n}", "found") for n in range(10))
+    for n in range(20):
+        bandit.learn(bandit.recommend(user_id=f"b{n}", only=["shown"]), 1)
+    assert [round(choice.score) for choice in bandit.recommend(k=2, strategy="trending").items] == [10, 5]

@@ -6,20 +6,20 @@ from random import Random
 import pytest
 
 from h2n import Bandit, InvalidInput, Item
-from tests.library.test_history import event, ids
+from tests.library.test_history import event, ids, purchases
 
 
 def factors(bandit, user=None, objective="revenue"):
-    """By item, what the objective multiplies its score by."""
+    """By item, what the objective multiplies its score by. A negative score is divided."""
     plain, aimed = (
         {choice.id: choice.score for choice in bandit.recommend(user_id=user, k=50, objective=aim).items}
         for aim in ("reward", objective)
     )
-    return {item_id: aimed[item_id] / plain[item_id] for item_id in plain}
+    return {item_id: (aimed[item_id] / score) ** (1 if score > 0 else -1) for item_id, score in plain.items()}
 
 
-def shop(values, prices=None, buyers=8):
-    bandit = Bandit(seed=0, epsilon=0, repeats=True)
+def shop(values, prices=None, buyers=8, **settings):
+    bandit = Bandit(seed=0, epsilon=0, repeats=True, **settings)
     prices = prices or {}
     bandit.upsert(Item(name, attributes={"price": prices.get(name)}) for name in {**values, **prices})
     bandit.record(
@@ -50,7 +50,7 @@ def test_a_users_own_values_count_at_once():
 @pytest.mark.parametrize(("buyers", "lines"), [(0, 1), (1, 1), (8, 1), (8, 40)])
 @pytest.mark.parametrize("absurd", [1e12, 1e-6])
 def test_one_accounts_absurd_values_steer_nobody_else_and_one_value_not_even_them(buyers, lines, absurd):
-    bandit = shop({"b": 20, "c": 30}, {"a": 10, "b": 20, "c": 30})
+    bandit = shop({"b": 20, "c": 30}, {"a": 10, "b": 20, "c": 30}, alpha=0)
     bandit.record(
         [
             *(event(n, "a", value=10) for n in range(buyers)),
@@ -60,6 +60,14 @@ def test_one_accounts_absurd_values_steer_nobody_else_and_one_value_not_even_the
     )
     for user in (None, "odd")[: 1 + (lines == 1)]:
         assert factors(bandit, user) == near({"a": 10, "b": 20, "c": 30})
+
+
+def test_a_price_alone_does_not_lift_what_the_log_gives_no_chance():
+    bandit = Bandit(seed=0, epsilon=0)
+    bandit.upsert(Item(n, attributes={"price": 60 if n % 5 == 1 else 3 if n % 10 == 2 else 1}) for n in range(200))
+    bandit.record(purchases())
+    assert {item % 10 for item in ids(bandit, 2, k=5, objective="revenue")} == {2}
+    assert {item % 10 for item in ids(bandit, None, k=5, seed_items=[7], objective="revenue")} == {2}
 
 
 def test_an_attribute_multiplies_and_items_without_a_positive_one_come_last():

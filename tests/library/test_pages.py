@@ -74,14 +74,14 @@ def test_logged_probabilities_match_frequencies_on_a_later_page(strategy):
     bandit, draws = shop(60), 1500
     user = "fan" if strategy == "buy_again" else None
     request = {"user_id": user, "k": 3, "strategy": strategy, "only": [0, 3, 6, 9, 45, 51, 52, 53, 55], "time": NOW}
-    first, counts, inverses = bandit.recommend(**request), Counter(), Counter()
+    first, inverses, squares = bandit.recommend(**request), Counter(), Counter()
     for _ in range(draws):
         for slot, choice in enumerate(bandit.recommend(**request, after=first).items):
-            counts[slot, choice.id] += 1
+            squares[slot, choice.id] += (1 / choice.probability / draws) ** 2
             inverses[slot, choice.id] += 1 / choice.probability / draws
-    assert {item_id for _, item_id in counts}.isdisjoint(ids(first))
+    assert {item_id for _, item_id in inverses}.isdisjoint(ids(first))
     # The model moves as it counts showings, so this checks the mean of 1 / probability, which is 1 whatever it does.
-    assert all(abs(inverses[key] - 1) <= 4.5 / count**0.5 for key, count in counts.items() if count > 20)
+    assert all(abs(inverses[key] - 1) <= 4.5 * variance**0.5 for key, variance in squares.items())
 
 
 def test_a_chain_ends_at_a_thousand_items():
@@ -117,13 +117,13 @@ def trending(bandit, **more):
 
 def test_trending_goes_by_users_at_the_half_life_that_is_asked_for():
     bandit = bursts(old=(400, 20 * HOUR), morning=(60, 4 * HOUR), fresh=(10, 60))
+    assert trending(bandit, half_life_seconds=30 * DAY, user_id="old3") == ["morning", "fresh", "unread", "old"]
     bandit.record([event("reloads", "unread", "view", time=NOW - n) for n in range(200)])
     assert trending(bandit, half_life_seconds=1800)[0] == "fresh"
     assert trending(bandit, half_life_seconds=3 * HOUR) == ["morning", "fresh", "old", "unread"]
     assert trending(bandit, half_life_seconds=30 * DAY) == ["old", "morning", "fresh", "unread"]
     boost = [{"where": {"name": "fresh"}, "factor": 10}]
     assert trending(bandit, half_life_seconds=30 * DAY, boost=boost)[:2] == ["old", "fresh"]
-    assert trending(bandit, half_life_seconds=30 * DAY, user_id="old3") == ["morning", "fresh", "unread", "old"]
     best = bandit.recommend(strategy="trending", explain=True, time=NOW).items[0]
     assert (best.probability, best.because) == (1, [{"kind": "trending"}])
 

@@ -24,7 +24,7 @@ def test_an_event_counts_once_and_at_once(new_bandit):
     oldest = api.history("u")[-1]
     assert oldest.pop("stored_at") == pytest.approx(time.time(), abs=60)
     stored = {"item_id": "a", "type": "purchase", "time": 5, "event_id": "1", "basket_id": "9"}
-    assert oldest == stored | {"source": "event", "reward": None, "weight": 1}
+    assert oldest == stored | {"source": "event", "reward": None, "weight": 1, "value": None}
     assert api.stats()["events"] == 3
 
 

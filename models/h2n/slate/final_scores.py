@@ -50,14 +50,14 @@ def final_scores(scorer: Scorer, query: Query, scores: Scores) -> FinalScores:
     final = (
         _from_model(scorer, query, scores) if query.prior is None else _from_prior(scorer, query, query.prior, scores)
     )
-    factors = boost_factors(query.pool.catalog, query.request, scores.rows)
+    factors, history = boost_factors(query.pool.catalog, query.request, scores.rows), scorer.snapshot.history
+    if query.worth is not None and history is not None and history.is_fitted and query.request.base_scores is None:
+        final = final._replace(score=_as_chances(final, scores.matrix[:, -1]))
     if query.last is not None:
         final = final._replace(score=_below_the_others(final.score, is_last := np.isin(scores.rows, query.last), query))
     if query.worth is not None:
         worth = query.worth.of(scores.rows)
         worth = worth if query.last is None else np.where(is_last, worth.min(), worth)
-        if final.priors is not None:  # what the prior knows nothing for must not rise by its price alone
-            worth = worth * (1 - _LEAST_STRENGTH / final.priors**2).clip(_TIE_BREAK)
         factors = worth if factors is None else factors * worth
     if factors is None:
         return final
@@ -74,6 +74,14 @@ def level_scores(*parts: FinalScores) -> Array:
     return boosted(np.where(level == 0, _NEARLY_NOTHING, level), np.concatenate(factors))
 
 
+def _as_chances(final: FinalScores, shares_kept: Array) -> Array:
+    """A score leaves every item room to be tried. Times a price, that alone would put the dearest long shots first."""
+    if final.priors is None:
+        return faded(final.expected.clip(_NEARLY_NOTHING) * (1 + final.bonus), shares_kept)
+    by_strength: Array = final.score * (final.priors - _LEAST_STRENGTH / final.priors).clip(_TIE_BREAK)
+    return by_strength
+
+
 def _below_the_others(scores: Array, is_last: Array, query: Query) -> Array:
     best, worst = scores.max(where=is_last, initial=-np.inf), scores.min(where=~is_last, initial=np.inf)
     # By a margin, as scores that are close tie.
@@ -83,13 +91,7 @@ def _below_the_others(scores: Array, is_last: Array, query: Query) -> Array:
 
 
 def _from_model(scorer: Scorer, query: Query, scores: Scores) -> FinalScores:
-    score, history = (
-        scores.expected + scores.bonus if scorer.settings.tuning.exploit else scores.bonus,
-        scorer.snapshot.history,
-    )
-    if query.worth is not None and history is not None and history.is_fitted:
-        # A log shows that most items have next to no chance. Their bonus alone would put the dearest of them first.
-        score = scores.expected.clip(_NEARLY_NOTHING) * (1 + scores.bonus)
+    score = scores.expected + scores.bonus if scorer.settings.tuning.exploit else scores.bonus
     if query.request.user_id is not None:
         score = faded(score, scores.matrix[:, -1])
     return FinalScores(scores.expected, scores.bonus, score)
