@@ -15,7 +15,8 @@ checks.positive_data_acceptance.enabled = false
 
 # Ids may hold any text, so GET rightly reads these paths as ids, such as the item "delete".
 [[operations]]
-include-path = ["/items/delete", "/items/merge", "/rounds/{id}/impressions", "/users/delete", "/users/merge"]
+include-path = ["/items/delete", "/items/merge", "/rounds/{id}/impressions", "/users/delete", "/users/merge",
+  "/experiments/{name}/finish"]
 checks.allow_header_conformance.enabled = false
 checks.unsupported_method.enabled = false
 

@@ -80,6 +80,10 @@ def test_saving_keeps_whatever_the_api_had_saved(page, fresh):
         "max_per": {"maker": 1},
         "relation": "together",
         "reward_window_seconds": 90.5,
+        "strategy": "trending",
+        "half_life_seconds": 600,
+        "objective": {"attribute": "price"},
+        "return_attributes": ["price"],
     }
     fresh.call("PUT", "/placements/odd", fields)
     before = saved(fresh, "odd")

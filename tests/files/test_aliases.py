@@ -63,3 +63,11 @@ def test_an_export_reads_back(bandits, tmp_path, name):
 def test_a_date_of_publication_orders_the_newest(shop, tmp_path):
     load(shop, tmp_path, "id,pubDate\nb,2024-03-01 10:00\na,2024-03-02 09:00\nc,2023-12-31 08:00\n")
     assert shop.client.recommend(k=3, strategy="newest").ids == ["a", "b", "c"]
+
+
+def test_only_a_whole_catalogue_makes_an_alias_an_item(shop, tmp_path):
+    load(shop, tmp_path, "id,sku\nshirt,S1\n")
+    path = saved(tmp_path, "id,stock\nS1,5\n")
+    assert "alias of the item 'shirt'" in shop.h2n("import", "items", path).text
+    assert shop.h2n("import", "items", path, "--sync").status == 0
+    assert aliases(shop) == {"S1": None}

@@ -38,3 +38,13 @@ def test_an_export_reads_back_and_adds_no_revenue_twice(bandits, tmp_path, form)
         assert each.h2n("import", "events", tmp_path / f"events.{form}").status == 0
         assert each.client.stats().revenue.total == 1234.467
     assert values(twin) == values(shop)
+
+
+def test_a_refunded_order_comes_to_nothing_whether_or_not_it_was_imported_before(shop, tmp_path):
+    head, first = "user,sku,order_id,time,price,status\n", "u,hat,1,2024-01-01,10,completed\n"
+    for rows, total in [
+        (first + "u,hat,2,2024-01-02,50,completed\n", 60),
+        (first + "u,hat,2,2024-01-02,50,refunded\nu,hat,3,2024-01-03,70,refunded\n", 10),
+    ]:
+        assert shop.h2n("import", "events", saved(tmp_path, head + rows)).status == 0
+        assert shop.client.stats().revenue.total == total

@@ -123,6 +123,21 @@ def test_a_split_that_is_not_as_set_gets_a_warning(api):
     assert "not the split" in api.call("GET", "/experiments/test")["warnings"][0]
 
 
+def test_a_visitor_who_signs_in_to_buy_or_to_return_counts_once(api):
+    serve(api, ["guest"])
+    api.record([event("guest", "a", value=5)])
+    api.call("POST", "/users/merge", {"from": "guest", "into": "u"})
+    serve(api, ["u"])
+    api.record([event("u", "b", value=30), event("u", "a", "return")])
+    assert sum(each["users"] * (each["revenue_per_user"] or 0) for each in results(api).values()) == 30
+
+
+def test_a_held_out_user_is_in_no_experiment_on_a_trending_row_either(api):
+    api.configure(holdout={"fraction": 1})
+    api.call("PUT", "/placements/home", {"strategy": "trending"})
+    assert "experiment" not in serve(api, ["u"])[0]
+
+
 def test_those_who_are_held_out_are_in_no_experiment(api):
     api.configure(holdout={"fraction": 0.5})
     answers = serve(api, range(40))

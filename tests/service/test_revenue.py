@@ -117,3 +117,29 @@ def test_a_saved_objective_uses_the_values_of_the_log_and_of_the_user(new_bandit
     ]
     assert scores[0]["items"][0]["score"] / scores[1]["items"][0]["score"] == pytest.approx(850)
     invalid(api.request("PUT", "/placements/home", {"objective": "profit"}), "objective")
+
+
+def test_each_return_undoes_its_own_purchase_also_under_another_variant(new_bandit):
+    api = new_bandit([{"id": "shirt", "aliases": ["M", "L"]}])
+    api.record([event("u", "M", value=100, basket_id="1")])
+    api.recommend(user_id="u", placement="home")
+    for item, kind, more, expected in [
+        ("L", "purchase", {"value": 10}, (110, 10)),
+        ("M", "return", {"basket_id": "unknown"}, (110, 10)),
+        ("shirt", "return", {"value": 4}, (106, 6)),
+        ("shirt", "return", {}, (100, 0)),
+        ("L", "purchase", {"value": 30}, (130, 30)),
+        ("M", "return", {}, (30, 30)),
+        ("L", "return", {"value": 35}, (-5, 0)),
+    ]:
+        api.record([event("u", item, kind, **more)])
+        found = revenue(api)
+        assert (found["total"], found["attributed"]) == expected
+        assert found["total"] == stored_total(api)
+
+
+def test_an_order_that_was_sent_under_two_ids_counts_once_when_they_are_merged(new_bandit):
+    api = new_bandit()
+    api.record([event(user, "a", value=30, event_id="o1", time=1e9) for user in ("guest", "u")])
+    api.call("POST", "/users/merge", {"from": "guest", "into": "u"})
+    assert revenue(api)["total"] == stored_total(api) == 30

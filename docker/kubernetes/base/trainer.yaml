@@ -27,7 +27,7 @@ spec:
           # The second core and the third gibibyte are for the process that builds the neighbours.
           resources:
             requests: {cpu: "1", memory: 1Gi}
-            limits: {cpu: "2", memory: 3Gi}
+            limits: {cpu: "2", memory: 4Gi}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

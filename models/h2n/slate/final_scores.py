@@ -77,9 +77,10 @@ def level_scores(*parts: FinalScores) -> Array:
 def _as_chances(final: FinalScores, shares_kept: Array) -> Array:
     """A score leaves every item room to be tried. Times a price, that alone would put the dearest long shots first."""
     if final.priors is None:
-        return faded(final.expected.clip(_NEARLY_NOTHING) * (1 + final.bonus), shares_kept)
-    by_strength: Array = final.score * (final.priors - _LEAST_STRENGTH / final.priors).clip(_TIE_BREAK)
-    return by_strength
+        scores: Array = faded(final.expected.clip(_NEARLY_NOTHING) * (1 + final.bonus), shares_kept)
+    else:
+        scores = final.score * (final.priors - _LEAST_STRENGTH / final.priors).clip(_TIE_BREAK)
+    return scores
 
 
 def _below_the_others(scores: Array, is_last: Array, query: Query) -> Array:

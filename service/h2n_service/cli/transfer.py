@@ -55,7 +55,7 @@ def import_items(plan: ImportPlan, reader: ItemReader, *, sync: bool, force: boo
             return
         with _resumable():
             cleared = DESCRIPTIVE_FIELDS if replace else reader.covered
-            client.patch(_make_way_for_aliases(client, staged))
+            client.patch(_make_way_for_aliases(client, staged, sync))
             reactivated = client.merge_items(tracked("Sending", staged, staged.count), cleared)
             client.remove(gone)
         done = f"Imported {items} into {shown(plan.bandit)}{f' and removed {removed}' if sync else ''}."
@@ -63,13 +63,15 @@ def import_items(plan: ImportPlan, reader: ItemReader, *, sync: bool, force: boo
         say(f"{done}{back}{skipped(staged)}")
 
 
-def _make_way_for_aliases(client: Client, staged: StagedItems) -> list[dict[str, Any]]:
+def _make_way_for_aliases(client: Client, staged: StagedItems, is_whole: bool) -> list[dict[str, Any]]:
     """The changes that free the aliases which the file gives to another item. A stored item's own id stays its own."""
     changes, kept = [], []
-    for item in client.items() if staged.has_aliases else ():
+    for item in client.items() if staged.has_aliases or is_whole else ():
         if staged.drop_alias(item.id):
             kept.append(item.id)
         staying = [each for each in item.aliases or () if staged.owner(each) in (None, item.id)]
+        # In a file of only some items, such a row is more likely a variant's stock than a new item.
+        staying = [each for each in staying if not (is_whole and each in staged)]
         if len(staying) < len(item.aliases or ()):
             changes.append({"id": item.id, "aliases": staying})
     if kept:

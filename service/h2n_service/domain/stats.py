@@ -71,8 +71,8 @@ class StatsIncrement:
         )
         merge(self.by_placement[EVERYWHERE].periods[int(sale.time) // FINEST * FINEST], sums)
         merge(self.lifetime, sums)
-        if sale.user is not None:
-            self.trials.sales[sale.user].append(sale)
+        if sale.ids:
+            self.trials.sales.append(sale)
 
     def add_round(self, round_: StoredRound, seconds: float) -> None:
         self.trials.add_round(round_)

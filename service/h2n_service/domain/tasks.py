@@ -31,7 +31,7 @@ class Sale(NamedTuple):
     """Purchases, or with negative amounts returns."""
 
     time: float
-    user: str | None  # a digest of the id
+    ids: Sequence[str]  # digests of the buyer's, and of their former ones
     bought_at: float
     placement: str | None  # None if it is not attributed
     purchases: float

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import product
 from typing import Any, NamedTuple
 
 from h2n.evaluation.per_user import Cells, cell_of, compare
@@ -50,7 +51,7 @@ class TrialIncrement:
 
     joins: dict[Key, Join] = field(default_factory=dict)
     rewards: defaultdict[Key, float] = field(default_factory=lambda: defaultdict(float))
-    sales: defaultdict[str, list[Sale]] = field(default_factory=lambda: defaultdict(list))
+    sales: list[Sale] = field(default_factory=list)
 
     def add_round(self, round_: StoredRound) -> None:
         row, record, variants = round_.row, round_.record, {}
@@ -67,14 +68,17 @@ class TrialIncrement:
         if reward and "trial" in round_.record:
             self.rewards[_digest_of(round_), round_.record["trial"]] += reward
 
-    def after(self, before: Participant) -> Participant:
-        """A return counts only if its purchase did."""
-        sales = [each for each in self.sales.get(before.digest, ()) if each.bought_at >= before.joined_at]
-        return before._replace(
-            reward=round(before.reward + self.rewards.get((before.digest, before.trial), 0), 9),
-            purchases=before.purchases + sum(each.purchases for each in sales),
-            revenue=round(before.revenue + sum(each.revenue for each in sales), 6),
-        )
+    def after(self, before: Mapping[Key, Participant]) -> dict[Key, Participant]:
+        """In each trial a sale counts once: for the first of its buyer's ids to join, if they had by then."""
+        found, trials = dict(before), {trial for _, trial in before}
+        for key in self.rewards.keys() & found:
+            found[key] = found[key]._replace(reward=round(found[key].reward + self.rewards[key], 9))
+        for sale, trial in product(self.sales, trials):
+            joined = (found[each, trial] for each in sale.ids if (each, trial) in found)
+            if (own := min(joined, key=lambda each: each.joined_at, default=None)) and own.joined_at <= sale.bought_at:
+                revenue = round(own.revenue + sale.revenue, 6)
+                found[own.digest, trial] = own._replace(purchases=own.purchases + sale.purchases, revenue=revenue)
+        return found
 
 
 def _digest_of(round_: StoredRound) -> str:

@@ -156,9 +156,7 @@ class EventReader(Reader):
             self._words.update(filter(None, words))
             kind_of = {word: self._type_named(word) or word if word else self._only_type for word in set(words)}
             kinds = list(map(kind_of.__getitem__, words))
-        # A purchase with a negative value is a discount, which belongs to no item.
-        pairs = zip(self._values.of(batch), kinds, strict=True)
-        values = [value if value is None or value >= 0 else -value if kind == RETURN else None for value, kind in pairs]
+        values = list(map(_value, self._values.of(batch), kinds, undone))
         columns = users, items, kinds, times, keys, baskets, values
         return Batch(batch.lines, dict(zip(EventRow._fields[1:], columns, strict=True)), batch.problems)
 
@@ -174,6 +172,13 @@ class EventReader(Reader):
             return kind
         self._no_purchases[undone] += 1
         return None if undone[0] == CANCELLED else undone[0]
+
+
+def _value(value: float | None, kind: str | None, undone: tuple[str, str] | None) -> float | None:
+    """A purchase's negative value is a discount. A refunded order's is what was paid, which may never have counted."""
+    if value is None or value >= 0:
+        return None if undone and kind == RETURN else value
+    return -value if kind == RETURN else None
 
 
 def events_in_log(columns: Columns, stated: LogColumns) -> EventColumns | None:

@@ -12,7 +12,7 @@ from h2n.encoding.item_table import ItemTable
 from h2n.schema.checks import check_context_length, check_item_length
 from h2n.schema.history_rules import HistoryRule
 from h2n.schema.items import embedding_of
-from h2n.schema.pages import check_earlier, check_half_life
+from h2n.schema.pages import ORDERS, check_earlier, check_half_life
 from h2n.schema.records import Choice, Decision, Request
 from h2n_service import clock, metrics
 from h2n_service.domain.bandits import BanditState
@@ -134,9 +134,10 @@ def _placed(bandit: ServedBandit, call: RecommendCall, round_id: str) -> tuple[R
     name = call.request.placement or ""
     placed = saved.apply(call) if (saved := bandit.placements.get(name)) else call
     side, running = side_of(bandit.state, placed, round_id), bandit.experiments.get(name)
-    if running is None or side.policy is not None:
+    unit = call.request.user_id or round_id
+    if running is None or side.policy or (placed.request.strategy in ORDERS and bandit.state.holds_out(unit)):
         return placed, side, None
-    assigned = running.assign(call.request.user_id or round_id)
+    assigned = running.assign(unit)
     return assigned.placement.apply(call), side, assigned
 
 

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, islice
+from operator import attrgetter
 
 from sqlalchemy import Connection, bindparam, update
 
 from h2n_service.codec import digest
 from h2n_service.domain.feedback import RECORDED, Receipt, Reward
 from h2n_service.domain.history import EventCall, EventRow, Recorded
+from h2n_service.domain.returns import Line
 from h2n_service.storage import feedback, history, sales
 from h2n_service.storage.tables import events
 
+_OF_LINE = attrgetter(*Line._fields)
 _MARK_CREDITED = update(events).where(
     history.OF_USER, events.c.time == bindparam("moment"), events.c.serial == bindparam("number")
 )
@@ -24,11 +27,9 @@ def record(connection: Connection, calls: Sequence[EventCall]) -> list[Recorded]
     new = [
         [row for row, is_new in zip(call.rows, islice(fresh, len(call.rows)), strict=True) if is_new] for call in calls
     ]
-    sold = defaultdict[int, list[sales.Line]](list)
+    sold = defaultdict[int, list[Line]](list)
     for row in chain.from_iterable(new):
-        sold[row.bandit_id].append(
-            sales.Line(row.user_id, row.item_id, row.type or "", row.time, row.serial, row.value)
-        )
+        sold[row.bandit_id].append(Line(*_OF_LINE(row)))
     for bandit_id, lines in sold.items():
         sales.add(connection, bandit_id, lines)
     return [

@@ -22,6 +22,7 @@ from h2n_service.domain.imports import (
     pack_directory,
     times_of_logging,
 )
+from h2n_service.domain.returns import Line
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import bandits, bulk, imported_items, imported_rows, log, sales, tasks
 from h2n_service.storage.database import insert_rows
@@ -104,12 +105,12 @@ def add_events(connection: Connection, bandit_id: int, given: Events) -> int:
     now = clock.now()
     with bulk.room_for_pages(connection):
         added = bulk.insert_new(connection, events, _by_user(entries, bandit_id, now)) if lines else 0
-    names = sales.Line._fields
-    new: Iterable[Sequence[Any]] = zip(*map(entries.__getitem__, names), strict=True)
+    names, no_origins = Line._fields, [None] * len(lines)
+    new: Iterable[Sequence[Any]] = zip(*(entries.get(name, no_origins) for name in names), strict=True)
     if added < len(given.types):
         own = events.c.bandit_id == bandit_id, events.c.stored_at == now, events.c.key_hash.is_(None)
         new = connection.execute(select(*events.c[names]).where(*own)).all()
-    rows = list(map(sales.Line._make, new))
+    rows = list(map(Line._make, new))
     tasks.count(connection, bandit_id, Kind.RECORDED, 0, list(Counter(row.type for row in rows).items()))
     sales.add(connection, bandit_id, rows)
     return added

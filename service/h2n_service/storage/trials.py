@@ -38,7 +38,7 @@ def add(connection: Connection, state: BanditState, increment: TrialIncrement) -
     if not running:
         return
     erased_at = erasures.read_locking(connection, {(state.id, each.user_id) for each in joins.values() if each.user_id})
-    digests = {*increment.sales, *(key[0] for key in (*joins, *increment.rewards))}
+    digests = {key[0] for key in (*joins, *increment.rewards)}.union(*(sale.ids for sale in increment.sales))
     known = {(each.digest, each.trial): each for each in _read(connection, state.id, digests) if each.trial in running}
     joins = {
         key: join
@@ -46,7 +46,7 @@ def add(connection: Connection, state: BanditState, increment: TrialIncrement) -
         if key not in known and erased_at.get((state.id, join.user_id or ""), 0) < join.time
     }
     before = known | _new_participants(connection, state.id, joins)
-    changed = {key: after for key, each in before.items() if (after := increment.after(each)) != known.get(key)}
+    changed = {key: each for key, each in increment.after(before).items() if each != known.get(key)}
     insert_rows(connection, participants, sorted(changed.values()), _REPLACE)
     _move(connection, (known[key] for key in changed if key in known), changed.values())
 

@@ -25,8 +25,9 @@ from sqlalchemy import (
     update,
 )
 
+from h2n_service.domain.returns import Line
 from h2n_service.domain.tasks import Kind
-from h2n_service.storage import erasures, history_cache, imported_rows, log, merges, tasks, trials
+from h2n_service.storage import erasures, history_cache, imported_rows, log, merges, sales, tasks, trials
 from h2n_service.storage.bulk import is_among
 from h2n_service.storage.database import chunks
 from h2n_service.storage.tables import bandits, events, import_details, past_rounds, rounds
@@ -67,7 +68,10 @@ def merge_some(connection: Connection, bandit_id: int, source: str, target: str)
     # An event that was sent under both ids is now one.
     twin = events.alias()
     same = twin.c.bandit_id == bandit_id, twin.c.user_id == target, twin.c.time == events.c.time
-    connection.execute(events.delete().where(*page, exists().where(*same, twin.c.serial == events.c.serial)))
+    copies = events.delete().where(*page, exists().where(*same, twin.c.serial == events.c.serial))
+    sales.take_out_of_total(
+        connection, bandit_id, map(Line._make, connection.execute(copies.returning(*events.c[Line._fields])).all())
+    )
     entries = _changed(connection, moved(events).where(*page))
     page, more_past = _oldest(connection, past_rounds, bandit_id, holder)
     connection.execute(moved(past_rounds).where(*page))

@@ -3,9 +3,12 @@
 import { readFilter, readNumber, Unfinished, writeFilter } from "./filter.js";
 
 const HOUR = 3600;
+// The form has no field for these, and a save must not lose them.
+const KEPT = ["strategy", "half_life_seconds", "objective", "return_attributes"];
 
 export function readPlacement(saved) {
   return {
+    kept: Object.fromEntries(KEPT.map((name) => [name, saved[name] ?? null])),
     k: `${saved.k ?? ""}`,
     relation: saved.relation ?? "",
     window: `${saved.reward_window_seconds ?? ""}`,
@@ -41,6 +44,7 @@ export function writePlacement(draft) {
     at_least: readNumber(times, "A rule's count"),
   }));
   const fields = {
+    ...draft.kept,
     k: optional(draft.k, "The number of items"),
     relation: draft.relation || null,
     reward_window_seconds: optional(draft.window, "The reward window"),
