@@ -14,10 +14,10 @@ import numpy as np
 from benchmarks.revenue import read_lines
 from h2n.evaluation import lift, per_user
 from h2n.evaluation.intervals import t_quantile
-from h2n.evaluation.results import markdown_table
 
 LOOKS, DAYS_BEFORE, SLOTS = 100, 365, 5
 VISITS_A_DAY, CLICK_RATE, ORDERS_A_VISIT = 0.1, 0.05, 0.03
+USERS_FOR_A_GAIN = {"reward per slot": 40_000, "reward per user": 60_000, "revenue": 200_000}
 
 
 def one_look(error, freedom, *_):
@@ -87,26 +87,24 @@ def users_by(share, users):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--runs", type=int, default=1000, help="of equal variants; a tenth as many have a true gain")
+    parser.add_argument(
+        "--runs", type=int, default=1000, help="of equal variants; a twentieth as many have a true gain"
+    )
+    parser.add_argument("--measures", nargs="+", choices=USERS_FOR_A_GAIN, default=list(USERS_FOR_A_GAIN))
     options = parser.parse_args()
     values = read_lines(options.data).groupby(["user_id", "time"]).value.sum()
-    orders, rows = Orders(values.to_numpy(), values.groupby("user_id").size()), []
-    for measure, users in {"reward per slot": 40_000, "reward per user": 60_000, "revenue": 300_000}.items():
+    orders = Orders(values.to_numpy(), values.groupby("user_id").size())
+    for measure in options.measures:
         equal = np.array([signs(orders, measure, 10_000, 0, seed) for seed in range(options.runs)], bool)
-        won = np.array([signs(orders, measure, users, 0.1, seed) for seed in range(options.runs // 10)]) > 0
-        found = np.maximum.accumulate(won[..., 0], axis=1).mean(axis=0), won[..., 1].mean(axis=0)
-        rows.append(
-            [
-                measure,
-                *(f"{each:.1%}" for each in equal.any(axis=1).mean(axis=0)),
-                *(users_by(each, users) for each in found),
-            ]
+        print(
+            "{}: false wins {:.1%}, and for one look {:.1%}".format(measure, *equal.any(axis=1).mean(axis=0)),
+            flush=True,
         )
-    print(
-        markdown_table(
-            ["Measure", "False wins", "For one look", "Users to find 10%, 4 times in 5", "In one look"], rows
-        )
-    )
+        users = USERS_FOR_A_GAIN[measure]
+        won = np.array([signs(orders, measure, users, 0.1, seed) for seed in range(options.runs // 20)]) > 0
+        shares = np.maximum.accumulate(won[..., 0], axis=1).mean(axis=0), won[..., 1].mean(axis=0)
+        anytime, once = (users_by(each, users) for each in shares)
+        print(f"  10% is found 4 times in 5 by {anytime} users, or in one look at {once}", flush=True)
 
 
 if __name__ == "__main__":

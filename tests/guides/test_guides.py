@@ -104,11 +104,11 @@ def test_the_publishers_guide_fills_a_front_page_that_scrolls_with_no_settings(f
 def test_the_rollout_goes_from_shadowing_to_a_measured_lift_to_full_traffic(follow, embedded_server, tmp_path):
     script = "".join(blocks("rollout.md", "bash"))
     script = re.sub(r"--visits 1000(?= --seed [145])", "--visits 30", script)
-    output = follow(script.replace("--visits 10000", "--visits 3000").replace("--visits 1000", "--visits 300"))
+    output = follow(script.replace("--visits 10000", "--visits 3000"))
     assert_shown("rollout.md", output)
     served = list(map(int, re.findall(r"^H2N +(\d+)", output, re.MULTILINE)))
     assert (served[0], served[3]) == (0, 30)
-    assert 0 < served[1] < served[2] < 300
+    assert 0 < served[1] < served[2] < 1000
     assert float(re.findall(r"interval ([-+]\d+)%", output)[-1]) > 0
     finished = json.loads((tmp_path / "finished.json").read_text())
     assert (finished["status"], list(finished["results"])) == ("finished", ["now", "money"])
