@@ -60,14 +60,16 @@ def prometheus(tmp_path_factory, postgres, redis):
     ):
         bandit = api.api()
         bandit.put_items(["a", "b"])
+        variants = {"old": {"share": 0.5}, "new": {"share": 0.5, "objective": "revenue"}}
+        bandit.call("PUT", "/experiments/aim", {"placement": "home", "variants": variants})
 
         def learning_is_seen():
-            bandit.record([event("u", "a")])
+            bandit.record([event("u", "a", value=5)])
             bandit.request("POST", "/events", {"events": [event("u", "a", "unheard of")]})
-            bandit.feedback(bandit.recommend(user_id="u")["round_id"])
+            bandit.feedback(bandit.recommend(user_id="u", placement="home")["round_id"])
             # Twice, because a series that traffic creates has no rate until its second scrape.
-            twice = "changes(h2n_trainer_labels_total[1m]) > 1 and on () changes(h2n_rewards_total[1m]) > 1"
-            return query(client, twice)
+            counters = "trainer_labels", "trainer_value", "rewards"
+            return all(query(client, f"changes(h2n_{name}_total[1m]) > 1") for name in counters)
 
         wait_for(learning_is_seen, "Prometheus to see the trainer learn", interval=0.3)
         yield client
