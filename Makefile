@@ -4,7 +4,7 @@ PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 # Three workers even on two cores, as many tests wait for a server.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: install demo test test-slow test-all lint wheel-check lowest-check bench results
+.PHONY: install demo test test-slow test-all lint js lint-js wheel-check lowest-check bench results
 
 install: .venv/.installed
 
@@ -16,6 +16,10 @@ install: .venv/.installed
 
 .venv/.bench-installed: .venv/.installed
 	$(PIP_INSTALL) --editable '.[bench]'
+	touch $@
+
+js/node_modules/.installed: js/package.json
+	cd js && npm install --silent
 	touch $@
 
 demo: install
@@ -34,6 +38,14 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+# The client's types and /h2n.js are committed, so that only a change to them needs Node.
+js: install js/node_modules/.installed
+	$(BIN)/python js/openapi.py | npm --prefix js --silent run types > js/src/schema.ts
+	npm --prefix js --silent run script > service/h2n_service/api/script/h2n.js
+
+lint-js: js/node_modules/.installed
+	npm --prefix js --silent run lint
 
 wheel-check: install
 	$(BIN)/python .ci/check_install.py

@@ -1,6 +1,7 @@
 """Install the product and the client alone, each from a wheel and from a git URL, and use them outside the checkout."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -95,10 +96,21 @@ def check_product(venv, url):
     call(f"{url}/feedback", {"round_id": answer["round_id"], "item_id": ids[0], "reward": 1})
     wait_for("learn", lambda: json.loads(call(f"{url}/stats"))["learned"] == 1)
     wait_for("serve its dashboard", lambda: b"<html" in call(f"{url}/dashboard"))
+    wait_for("serve its browser script", lambda: b"data-h2n" in call(f"{url}/h2n.js"))
 
 
 def check_client(venv, url):
     run(venv / "bin/python", "-I", ROOT / ".ci/use_client.py", url, folder=venv.parent)
+
+
+def check_archive(folder, url):
+    """The client builds from its source archive, and works from a plain folder, as on AWS Lambda."""
+    run(sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", folder, folder=ROOT / "client")
+    [archive] = folder.glob("h2n_client-*.tar.gz")
+    pip(folder / "backend", "uninstall", "--yes", "h2n-client")
+    install(folder / "backend", "--no-deps", "--target", folder / "lambda", archive)
+    script = shutil.copy(ROOT / ".ci/use_client.py", folder / "lambda")
+    run(folder / "backend/bin/python", "-E", script, url, folder=folder)
 
 
 def main():
@@ -112,22 +124,20 @@ def main():
         [product_wheel], [client_wheel] = folder.glob("h2n_bandit-*.whl"), folder.glob("h2n_client-*.whl")
         lend_large_packages(product)
 
-        # The product runs first beside the client's wheel, and then after that is uninstalled.
+        # The product runs first beside the client's wheel, and then alone.
         install(product, product_wheel, client_wheel)
         install(backend, client_wheel)
         with serving(product, "from-wheel") as url:
             check_product(product, url)
             check_client(backend, url)
 
-        install(product, "--force-reinstall", "--no-deps", GIT_URL)
         pip(product, "uninstall", "--yes", "h2n-client")
+        install(product, "--force-reinstall", "--no-deps", GIT_URL)
         install(backend, "--force-reinstall", "--no-deps", f"{GIT_URL}#subdirectory=client")
         with serving(product, "from-git") as url:
             check_product(product, url)
             check_client(backend, url)
-            install(backend, "--no-deps", product_wheel)
-            pip(backend, "uninstall", "--yes", "h2n-bandit")
-            check_client(backend, url)
+            check_archive(folder, url)
     print("From a wheel and from a git URL, the product recommends from two files, and the client works alone.")
 
 

@@ -17,7 +17,7 @@ from tests.support.in_process import PATIENT, LocalServer
 SHARED = PATIENT | {"prune_seconds": 2}
 TESTS = Path(__file__).parent
 # The tests under these paths are `slow`, as are those that need Postgres. Others say so themselves.
-SLOW = ("compatibility/", "contract/", "dashboard/", "deploy/", "faults/", "guides/")
+SLOW = ("browser/", "compatibility/", "contract/", "dashboard/", "deploy/", "faults/", "guides/")
 SLOW += ("library/test_learning.py",)
 # These start real servers or compilers.
 _PROCESSES = "access", "forking", "framing", "kernel_cache", "kernel_loading", "processes", "slow_clients"
@@ -95,14 +95,18 @@ def embedded_server(tmp_path_factory):
         yield started
 
 
-@pytest.fixture(scope="session")
-def nginx(tmp_path_factory, embedded_server):
+def documented_locations(url):
     """Serves that under /h2n/ as the docs say, and under /tidying/ in the usual way, which rewrites paths."""
     page = (TESTS.parent / "docs/operations.md").read_text(encoding="utf-8")
     documented = re.search(r"```nginx\n(.*?)```", page, re.DOTALL)[1]
     locations = f"{documented} location /tidying/ {{ proxy_pass http://127.0.0.1:8000/; }}"
-    locations = locations.replace("http://127.0.0.1:8000", embedded_server.url)
-    with _installed(lambda: Nginx(tmp_path_factory.mktemp("nginx"), locations)) as started:
+    return locations.replace("http://127.0.0.1:8000", url)
+
+
+@pytest.fixture(scope="session")
+def nginx(tmp_path_factory, embedded_server):
+    folder, locations = tmp_path_factory.mktemp("nginx"), documented_locations(embedded_server.url)
+    with _installed(lambda: Nginx(folder, locations)) as started:
         yield started
 
 

@@ -24,7 +24,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # Importing torch takes seconds, and most commands do without it. The client's own wheel has neither module.
+    # Importing torch takes seconds, and most commands do without it.
     if name == "Bandit":
         from h2n.bandit import Bandit
 

@@ -7,16 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic import Field, IPvAnyNetwork, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from h2n.schema.checks import Limits
 from h2n_service.errors import StartupError
 
 MIB = 1 << 20
-_ORIGIN = re.compile(r"https?://(\*\.)?[a-z0-9-]+(\.[a-z0-9-]+)*(:[0-9]{1,5})?")
+ORIGIN = re.compile(r"https?://(\*\.)?[a-z0-9-]+(\.[a-z0-9-]+)*(:[0-9]{1,5})?")
+AN_ORIGIN = "an origin, such as https://shop.example.com or https://*.example.com"
 _HOST = re.compile(r"\*|[a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\]")
-_MOST_LISTED = 50
+_MOST_LISTED, _MOST_PROXIES = 50, 500
 _BANDITS_PER_POLL, _LONGEST_POLL_SECONDS = 40, 0.5
 
 
@@ -31,6 +32,7 @@ class Config(BaseSettings):
     api_key: SecretStr | None = None
     admin_key: SecretStr | None = None
     allowed_hosts: Annotated[tuple[str, ...], NoDecode] = ()
+    trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, Field(max_length=_MOST_PROXIES)] = ()
     log_format: Literal["auto", "json", "text"] = "auto"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     image_origins: Annotated[tuple[str, ...], NoDecode] = ()
@@ -57,6 +59,10 @@ class Config(BaseSettings):
     history_timeout_seconds: PositiveFloat = 1.0
     drain_seconds: PositiveFloat = 20.0
 
+    visitors_per_minute: PositiveInt = 60
+    visitors_per_item: int = Field(default=3, ge=1, le=10_000)
+    token_calls_per_minute: PositiveInt = 300
+
     poll_seconds: PositiveFloat = 0.1
     lease_seconds: PositiveFloat = 10.0
     stall_seconds: PositiveFloat = 600.0
@@ -74,13 +80,17 @@ class Config(BaseSettings):
     @classmethod
     def _split_origins(cls, given: str | tuple[str, ...]) -> tuple[str, ...]:
         """They go into a header, so nothing else may pass."""
-        expected = "an origin, such as https://cdn.example.com or https://*.example.com"
-        return _listed(given, "origins", _ORIGIN, expected)
+        return _listed(given, "origins", ORIGIN, AN_ORIGIN)
 
     @field_validator("allowed_hosts", mode="before")
     @classmethod
     def _split_hosts(cls, given: str | tuple[str, ...]) -> tuple[str, ...]:
         return _listed(given, "hosts", _HOST, "a host without a scheme or a port, such as h2n.example.com")
+
+    @field_validator("trusted_proxies", mode="before")
+    @classmethod
+    def _split_proxies(cls, given: object) -> object:
+        return given.replace(",", " ").split() if isinstance(given, str) else given
 
     def poll_seconds_for(self, bandits: int) -> float:
         """A poll reads every bandit's row, so many are read less often. Idle ones then cost next to nothing."""

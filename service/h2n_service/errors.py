@@ -17,6 +17,7 @@ PROBLEMS: dict[str, tuple[int, str]] = {
     "unknown_user": (404, "No such user"),
     "unknown_placement": (404, "No such saved placement"),
     "unknown_experiment": (404, "No such experiment"),
+    "unknown_key": (404, "No such key"),
     "unknown_model": (404, "No such model version"),
     "method_not_allowed": (405, "The route does not take this method"),
     "request_timeout": (408, "The request arrived too slowly"),
@@ -33,6 +34,7 @@ PROBLEMS: dict[str, tuple[int, str]] = {
     "body_too_large": (413, "The body is too large"),
     "invalid_input": (422, "A field is not valid"),
     "overloaded": (429, "The server is overloaded"),
+    "rate_limited": (429, "A browser is sending too much"),
     "head_too_large": (431, "The address and the headers are too large"),
     "internal_error": (500, "The server failed"),
     "database_unavailable": (503, "The database is unavailable"),
@@ -65,3 +67,9 @@ class DatabaseUnavailable(Problem):
 class Overloaded(Problem):
     def __init__(self) -> None:
         super().__init__("overloaded", "Too many requests are waiting. Retry shortly, or add replicas.")
+
+
+class RateLimited(Problem):
+    def __init__(self, detail: str, seconds: float) -> None:
+        super().__init__("rate_limited", detail)
+        self.retry_after = int(seconds) + 1

@@ -8,8 +8,8 @@ import pytest
 
 from h2n import InvalidInput
 from h2n.history.reading import read_events, read_interactions
-from h2n.schema.column_names import ITEM_NAMES, REWARD_NAMES, TIME_NAMES, USER_NAMES
 from h2n.schema.settings import EVENT_WEIGHTS
+from h2n_common.column_names import ITEM_NAMES, REWARD_NAMES, TIME_NAMES, USER_NAMES
 from tests.files import reading
 
 DAY = 1_706_659_200  # 2024-01-31

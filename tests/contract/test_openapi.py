@@ -26,6 +26,11 @@ include-path = "/recommend/batch"
 phases.coverage.enabled = false
 checks.negative_data_rejection.enabled = false
 
+# The admin key has no visitors. tests/service/test_tokens.py covers this route.
+[[operations]]
+include-path = "/visitors"
+enabled = false
+
 # No generated id would name a real round, and these routes would only ever answer 404.
 [[operations]]
 include-path-regex = "^/rounds/"

@@ -1,24 +1,9 @@
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from tests.dashboard import shop
-from tests.deploy.tools import find_tool
 from tests.support import Server
-
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-
-# Not for the session: Playwright holds an event loop open, which other modules' asyncio.run would trip over.
-@pytest.fixture(scope="module")
-def browser():
-    chromium = find_tool("chromium")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=QUIET) as started:
-        yield started
+from tests.support.browser import browser as browser
+from tests.support.browser import static_site
 
 
 @pytest.fixture
@@ -55,10 +40,8 @@ def pictures(tmp_path_factory):
     """The origin of a shop's pictures."""
     folder = tmp_path_factory.mktemp("pictures")
     (folder / "tea.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>')
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with static_site(folder) as origin:
+        yield origin
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,11 @@ import httpx
 import pytest
 
 from h2n_service.client import Client
-from tests.support import run_h2n
+from tests.conftest import documented_locations
+from tests.deploy.tools import find_tool
+from tests.service.keys import SITE, new_key
+from tests.support import Nginx, run_h2n
+from tests.support.in_process import LocalServer
 
 # Decoding and tidying a path turns each of the last three into another.
 ODD_IDS = ["a/b é", "50%41?#&", "a//b", "x/../y", ".."]
@@ -62,3 +66,20 @@ def test_the_documented_location_keeps_an_id_in_a_path(nginx, connect, name):
     url = f"{nginx.url}/h2n/users/{quote(name, safe='')}"
     assert httpx.delete(url, params={"bandit": client.bandit}, trust_env=False).is_success
     assert list(client.users()) == []
+
+
+def test_browsers_behind_the_documented_proxy_are_limited_by_their_own_addresses_and_need_keys(tmp_path):
+    find_tool("nginx")
+    with LocalServer(tmp_path, visitors_per_minute=1, trusted_proxies="127.0.0.1") as server:
+        headers = {"Authorization": f"Bearer {new_key(server.api(), 'browser')['key']}", "Origin": SITE}
+        headers["Content-Type"] = "application/json"
+        with Nginx(tmp_path, documented_locations(server.url)) as proxy:
+
+            def new_visitor(address, claimed):
+                with httpx.Client(transport=httpx.HTTPTransport(local_address=address), trust_env=False) as http:
+                    return http.post(f"{proxy.url}/h2n/visitors", headers=headers | {"X-Forwarded-For": claimed})
+
+            callers = [("127.0.0.2", "192.0.2.1"), ("127.0.0.2", "192.0.2.2"), ("127.0.0.3", "192.0.2.1")]
+            assert [new_visitor(*each).status_code for each in callers] == [200, 429, 200]
+            for path in ("/h2n/users", "/tidying/users", "/tidying/metrics"):
+                assert httpx.get(proxy.url + path, trust_env=False).status_code == 401

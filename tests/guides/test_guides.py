@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import SHARED
-from tests.support import Server
+from tests.support import Server, wait_for
+from tests.support.browser import static_site
 
 ROOT = Path(__file__).parents[2]
 DOCUMENTED_URL = "http://127.0.0.1:8000"
@@ -41,7 +42,7 @@ def follow(embedded_server, tmp_path):
         return result.stdout
 
     yield run
-    for name in ("store", "shop", "rollout", "films", "paper"):
+    for name in ("store", "shop", "rollout", "films", "paper", "site"):
         embedded_server.api().request("DELETE", f"/bandits/{name}")
 
 
@@ -119,3 +120,14 @@ def test_the_rollout_goes_from_shadowing_to_a_measured_lift_to_full_traffic(foll
 
 def test_the_examples_on_the_client_page_run(follow):
     assert follow("".join(blocks("client.md", "python")), (sys.executable, "-c")) == "recorded\n"
+
+
+def test_the_browser_guide_leads_to_a_row_that_learns_from_a_click(follow, browser, embedded_server, tmp_path):
+    with static_site(tmp_path) as origin, browser.new_page() as page:
+        follow("".join(blocks("browser.md", "bash")).replace("http://localhost:3000", origin))
+        page.goto(origin)
+        links = page.locator("[data-h2n-state=filled] a")
+        links.first.wait_for()
+        assert [bool(re.fullmatch(r"\w.+ \d+, \$\d+\.\d\d", text)) for text in links.all_inner_texts()] == [True] * 6
+        links.first.click()
+        wait_for(lambda: embedded_server.api("site").stats()["rewards"] == 1)

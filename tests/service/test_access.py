@@ -42,14 +42,6 @@ def start_request(server, length, sent):
 
 
 def test_every_route_but_the_probes_needs_its_key(guarded):
-    client_routes = {
-        "/recommend",
-        "/feedback",
-        "/rounds/{id}/impressions",
-        "/events",
-        "/recommend/batch",
-        "/users/merge",
-    }
     public = set()
     with httpx.Client(base_url=guarded.url, trust_env=False) as http:
         for path, operations in http.get("/openapi.json").json()["paths"].items():
@@ -63,7 +55,7 @@ def test_every_route_but_the_probes_needs_its_key(guarded):
                     problem(response, 401, "unauthorized")
                     assert response.headers["www-authenticate"] == "Bearer"
                 response = http.request(method, url, headers={"Authorization": f"bearer {CLIENT}"})
-                assert (response.status_code == 403) == (method != "post" or path not in client_routes), path
+                assert (response.status_code == 403) == ("serve" not in operation["x-scopes"]), path
         assert public == {"/healthz", "/readyz", "/metrics"}
         assert all(http.get(path).is_success for path in (*public, "/docs", "/dashboard"))
 

@@ -11,10 +11,10 @@ import numpy as np
 from h2n.errors import InvalidInput
 from h2n.history.events import Event, check_event_value, check_not_ahead, check_type
 from h2n.schema.checks import check_features, check_id, check_reward, check_time
-from h2n.schema.column_names import PROBABILITY_NAMES, REWARD_NAMES, TIME_NAMES, USER_NAMES, fold
 from h2n.schema.items import Item
 from h2n.schema.records import Label
-from h2n.schema.tables import (
+from h2n_common.column_names import PROBABILITY_NAMES, REWARD_NAMES, TIME_NAMES, USER_NAMES, fold
+from h2n_common.tables import (
     EVENT_FIELDS,
     TABLE_ITEM_NAMES,
     as_id,

@@ -13,7 +13,7 @@ from h2n.schema.settings import NEW_ITEMS
 from h2n_service.api.fields import Body, Deleted, Number, check_count, example
 from h2n_service.api.parsing import ParsedRoute
 from h2n_service.api.problems import documented
-from h2n_service.api.shared import ThisReplica
+from h2n_service.api.shared import ThisCaller, ThisReplica
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.settings import LONGEST_WINDOW
 from h2n_service.errors import Problem
@@ -104,9 +104,10 @@ class BanditList(BaseModel):
 
 
 @router.get("/bandits")
-async def list_bandits(replica: ThisReplica) -> BanditList:
-    """List the bandits with their settings."""
-    return BanditList(bandits=[_info(state) for state in await replica.sql.read(bandits.read_all)])
+async def list_bandits(replica: ThisReplica, caller: ThisCaller) -> BanditList:
+    """List the bandits that your key opens, with their settings."""
+    states = await replica.sql.read(bandits.read_all)
+    return BanditList(bandits=[_info(state) for state in states if caller.opens(state.name)])
 
 
 @router.put("/bandits/{name}", responses=documented("unknown_bandit", "would_forget"))
@@ -117,11 +118,7 @@ async def put_bandit(
     force: Annotated[bool, Query(description="Also if a new network would forget most of what was learned.")] = False,
 ) -> BanditInfo:
     """Create a bandit or change its settings. A change that needs a new network trains it while the old one serves."""
-    if not re.fullmatch(_NAME, name):
-        raise InvalidInput(
-            "name",
-            "must be a letter or digit, then up to 63 of those, dots, dashes or underscores",
-        )
+    check_name(name, "name")
     check_count((body and body.feature_types) or (), "feature_types", replica.config)
     changes = body.model_dump(include=body.model_fields_set) if body else {}
     for side, length in (changes.get("vector_lengths") or {}).items():
@@ -148,6 +145,12 @@ async def delete_bandit(name: Name, replica: ThisReplica) -> Deleted:
     await replica.sql.write(bandits.delete, (await replica.read_state(name)).id)
     await replica.on_every_worker(replica.adopt_model, name)
     return Deleted(deleted=1)
+
+
+def check_name(name: str, field: str) -> str:
+    if not re.fullmatch(_NAME, name):
+        raise InvalidInput(field, "must be a letter or digit, then up to 63 of those, dots, dashes or underscores")
+    return name
 
 
 def _info(state: BanditState) -> BanditInfo:

@@ -24,6 +24,7 @@ _GZIP, _OTHER_ENCODINGS = (b"gzip", b"x-gzip"), (b"br", b"compress", b"deflate",
 @dataclass(slots=True, eq=False)
 class _Upload:
     deadline: asyncio.Timeout
+    limit: float
     started_at: float
     advanced_at: float
     size: int = 0
@@ -41,15 +42,10 @@ class Bodies:
     def arriving(self) -> int:
         return len(self._uploads)
 
-    def check_size(self, size: int) -> None:
-        if size > self._config.max_body_bytes:
-            limit = self._config.max_body_bytes
-            raise Problem("body_too_large", f"The limit is {limit:,} bytes. Send fewer items in each call.", "body")
-
-    async def read(self, receive: Receive, length: int, encoding: bytes | None) -> bytes:
+    async def read(self, receive: Receive, length: int, limit: float, encoding: bytes | None) -> bytes:
         """`length` is what the request declares, or 0."""
         now, parts, gzip = time.monotonic(), list[bytes](), _decoder(encoding) if encoding else None
-        upload, sent, has_more = _Upload(asyncio.timeout(None), now, now), 0, True
+        upload, sent, has_more = _Upload(asyncio.timeout(None), limit, now, now), 0, True
         try:
             async with upload.deadline:
                 self._uploads.add(upload)
@@ -62,7 +58,7 @@ class Bodies:
                     if gzip is None:
                         parts.append(self._hold(upload, data))
                         continue
-                    self.check_size(sent)
+                    check_size(sent, limit)
                     for part in gzip.unpack(data, is_last=not has_more):
                         parts.append(self._hold(upload, part))
                         await asyncio.sleep(0)
@@ -83,7 +79,7 @@ class Bodies:
     def _hold(self, upload: _Upload, data: bytes) -> bytes:
         before, upload.size = upload.size, upload.size + len(data)
         self._held += len(data)
-        self.check_size(upload.size)
+        check_size(upload.size, upload.limit)
         if upload.size > _SMALL:
             if upload.size // _STEP > before // _STEP:
                 upload.advanced_at = time.monotonic()
@@ -126,6 +122,11 @@ class _Gzip:
             raise InvalidInput("body", f"is not gzip, as Content-Encoding says: {error}") from None
         if self._stream.unused_data or (is_last and not self._stream.eof):
             raise InvalidInput("body", "must be one whole gzip stream")
+
+
+def check_size(size: int, limit: float) -> None:
+    if size > limit:
+        raise Problem("body_too_large", f"The limit is {limit:,} bytes. Send fewer items in each call.", "body")
 
 
 def _decoder(encoding: bytes) -> _Gzip | None:

@@ -14,7 +14,7 @@ from h2n.schema.checks import check_id, check_text
 from h2n_service import clock
 from h2n_service.api.fields import Body, Deleted, Number, example
 from h2n_service.api.parsing import ParsedRoute
-from h2n_service.api.placements import PlacementBody, checked_placement
+from h2n_service.api.placements import DefaultsBody, checked_placement
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import NamedBandit, ThisReplica
 from h2n_service.api.stats import LiftPerUser
@@ -29,7 +29,7 @@ _OF_EXPERIMENT = documented("unknown_bandit", "unknown_experiment")
 _SHARE_ROUNDING = 0.0011
 
 
-class Variant(PlacementBody):
+class Variant(DefaultsBody):
     """A field takes the place of the placement's own, and a null takes that away."""
 
     model_config = example({"share": 0.5, "objective": "revenue"})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hmac
 import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -10,12 +9,15 @@ from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from h2n_service import metrics
-from h2n_service.api import browsers
-from h2n_service.api.bodies import Bodies
+from h2n_service.api.access import browsers, pages
+from h2n_service.api.access.callers import Caller
+from h2n_service.api.access.guard import Guard, Target
+from h2n_service.api.access.scopes import ANYONE
+from h2n_service.api.bodies import Bodies, check_size
 from h2n_service.api.parsing import DOCUMENT, HeavyParser, is_heavy, validated
 from h2n_service.api.problems import problem_response, refuse_unknown_parameters
 from h2n_service.codec import dumps
@@ -25,12 +27,10 @@ from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
 from h2n_service.storage.bandits import DEFAULT
 
-_PUBLIC = frozenset({"/", "/healthz", "/readyz", "/metrics", "/docs", "/openapi.json", "/dashboard"})
-_PUBLIC_FOLDERS = "/dashboard/", "/docs/"
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})
 _JSON = (b"content-type", b"application/json")
 
-Endpoint = Callable[[Any, Replica, ServedBandit], Awaitable[Any]]
+Endpoint = Callable[[Any, Replica, ServedBandit, Caller], Awaitable[Any]]
 
 
 class HotRoute(NamedTuple):
@@ -45,10 +45,9 @@ class HotRoute(NamedTuple):
 class Gate:
     """A request holds a place only from its last byte until its answer is made, so no client sets the pace."""
 
-    def __init__(self, app: ASGIApp, replica: Replica, hot: Mapping[str, HotRoute]) -> None:
+    def __init__(self, app: ASGIApp, replica: Replica, guard: Guard, hot: Mapping[str, HotRoute]) -> None:
         self._app, self._replica, self._hot, self._config = app, replica, hot, replica.config
-        self._client_key, self._admin_key = _encoded(self._config.api_key), _encoded(self._config.admin_key)
-        self._has_keys = bool(self._client_key or self._admin_key)
+        self._guard, self._hot_targets = guard, {path: guard.target("POST", path) for path in hot}
         self._bodies, self._heavy = Bodies(self._config), HeavyParser(self._config)
         self._working = 0
         metrics.PENDING_REQUESTS.set_function(lambda: self._working + self._bodies.arriving)
@@ -58,20 +57,25 @@ class Gate:
         hot = self._hot.get(path) if method == "POST" else None
         if method == "HEAD":
             scope = {**scope, "method": "GET"}  # the server keeps its own, and so leaves the body out
+        headers = dict(scope["headers"])
         try:
-            headers = dict(scope["headers"])
-            if not self._has_keys:
-                browsers.check_host(headers, self._config.allowed_hosts)
-            if path in _PUBLIC or path.startswith(_PUBLIC_FOLDERS):
+            target = self._hot_targets[path] if hot else self._guard.target(scope["method"], path)
+            if method == "OPTIONS" and b"access-control-request-method" in headers:
+                await self._guard.check_preflight(path, headers)
+                answer = _messages(204, browsers.PREFLIGHT, b"")
+            elif ANYONE in target.scopes:
+                await self._guard.admit_anyone(scope, headers, target)
                 answer = await self._forward(scope, b"", receive)
                 answer[0]["headers"] = [*answer[0]["headers"], browsers.NO_FRAMES]
             else:
-                answer = await self._admit(scope, headers, receive, hot)
+                answer = await self._admit(scope, headers, receive, target, hot)
         except ConnectionAbortedError:
             return
         except Exception as error:
             response = problem_response(error.with_traceback(None) if isinstance(error, Problem) else error)
             answer = _messages(response.status_code, response.raw_headers, bytes(response.body))
+        if (origin := headers.get(b"origin")) and await self._guard.may_read(scope, origin, answer[0]["status"]):
+            answer[0]["headers"] = [*answer[0]["headers"], *browsers.readable_from(origin)]
         for message in answer:
             await send(message)
         route = path if hot else getattr(scope.get("route"), "path_format", "other")
@@ -80,18 +84,15 @@ class Gate:
         observe(time.perf_counter() - started)
 
     async def _admit(
-        self, scope: Scope, headers: dict[bytes, bytes], receive: Receive, hot: HotRoute | None
+        self, scope: Scope, headers: dict[bytes, bytes], receive: Receive, target: Target, hot: HotRoute | None
     ) -> list[Message]:
         places, length = self._config.max_pending_requests, int(headers.get(b"content-length", 0))
-        if self._has_keys:
-            self._check_key(headers.get(b"authorization", b""), hot is not None or _is_for_clients(scope))
-        else:
-            browsers.check_site(headers, scope["method"])
-        browsers.check_form(headers, scope["method"])
-        self._bodies.check_size(length)
+        caller = await self._guard.admit(scope, headers, target)
+        limit = min(self._config.max_body_bytes, pages.LONGEST_BODY if caller.address else math.inf)
+        check_size(length, limit)
         if self._working >= places:
             raise Overloaded
-        body = await self._bodies.read(receive, length, headers.get(b"content-encoding"))
+        body = await self._bodies.read(receive, length, limit, headers.get(b"content-encoding"))
         self._working += 1
         try:
             if self._working > places:
@@ -106,7 +107,7 @@ class Gate:
                 endpoint, fields = hot.heavy or hot.endpoint, hot.body.model_validate(await self._heavy.parse(body))
             else:
                 endpoint, fields = hot.endpoint, validated(hot.body, body)
-            answer = dumps(await endpoint(fields, self._replica, bandit))
+            answer = dumps(await endpoint(fields, self._replica, bandit, caller))
             return _messages(200, [_JSON, (b"content-length", b"%d" % len(answer))], answer)
         finally:
             self._working -= 1
@@ -132,16 +133,6 @@ class Gate:
                 raise
         return answer
 
-    def _check_key(self, header: bytes, client_route: bool) -> None:
-        scheme, _, key = header.partition(b" ")
-        key = key.strip() if scheme.lower() == b"bearer" else b""
-        if self._admin_key and hmac.compare_digest(key, self._admin_key):
-            return
-        if not (self._client_key and hmac.compare_digest(key, self._client_key)):
-            raise Problem("unauthorized", "Send the key in the header Authorization: Bearer KEY.")
-        if not client_route:
-            raise Problem("forbidden", "This route needs the admin key, which the server reads from H2N_ADMIN_KEY.")
-
 
 def _messages(status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> list[Message]:
     start = {"type": "http.response.start", "status": status, "headers": headers}
@@ -152,17 +143,6 @@ def _bandit_name(query: bytes) -> str:
     parameters = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
     refuse_unknown_parameters(parameters, "bandit")
     return parameters.get("bandit", DEFAULT)
-
-
-def _is_for_clients(scope: Scope) -> bool:
-    """Beside the hot routes."""
-    path: str = scope["path"]
-    is_impressions = path.startswith("/rounds/") and path.endswith("/impressions")
-    return scope["method"] == "POST" and (is_impressions or path in ("/recommend/batch", "/users/merge"))
-
-
-def _encoded(key: SecretStr | None) -> bytes:
-    return key.get_secret_value().encode() if key else b""
 
 
 @cache

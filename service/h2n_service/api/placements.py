@@ -27,11 +27,15 @@ _TAGGED: dict[int | str, dict[str, Any]] = {
 }
 
 
-class PlacementBody(ChoosingBody):
+class DefaultsBody(ChoosingBody):
     model_config = example({"k": 4, "relation": "together", "where": {"price": {"$lt": 20}}, "max_per": {"brand": 2}})
 
     k: int | None = Field(None, ge=1)
     reward_window_seconds: Annotated[Number, Field(gt=0, le=LONGEST_WINDOW)] | None = None
+
+
+class PlacementBody(DefaultsBody):
+    public: bool | None = Field(None, description="Opens it to tokens, which then see its `return_attributes`.")
 
 
 class SavedPlacement(PlacementBody):
@@ -91,7 +95,7 @@ async def delete_placement(name: str, expected: Expected, replica: ThisReplica, 
     return Deleted(deleted=1)
 
 
-def checked_placement(body: PlacementBody, bandit: ServedBandit, config: Config) -> dict[str, Any]:
+def checked_placement(body: DefaultsBody, bandit: ServedBandit, config: Config) -> dict[str, Any]:
     """As it is stored."""
     check_k(body.k or 1, config)
     checked = checked_choosing(body, "any user", bandit.state.settings.learning.weights_by_type, config)

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from h2n.errors import InvalidInput
 from h2n_service import metrics
 from h2n_service.codec import dumps
-from h2n_service.errors import PROBLEMS, Problem
+from h2n_service.errors import PROBLEMS, Problem, RateLimited
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,8 @@ _REWORDED = {
 def problem_response(error: Exception) -> Response:
     document = problem_document(error)
     headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(document["status"])
+    if isinstance(error, RateLimited):
+        headers = {"Retry-After": str(error.retry_after)}
     return Response(dumps(document), document["status"], headers, MEDIA_TYPE)
 
 

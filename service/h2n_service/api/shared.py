@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
+from h2n_service.api.access.callers import CALLER, Caller
 from h2n_service.api.problems import refuse_unknown_parameters
 from h2n_service.codec import dumps
 from h2n_service.config import MIB
@@ -28,6 +29,14 @@ async def _replica(request: Request) -> Replica:
 
 
 ThisReplica = Annotated[Replica, Depends(_replica)]
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.scope[CALLER]
+    return caller
+
+
+ThisCaller = Annotated[Caller, Depends(_caller)]
 
 
 async def _bandit(

@@ -7,7 +7,7 @@ import gc
 import typer
 
 from h2n.errors import H2NError
-from h2n_service.cli import demo, evaluate, export, imports, operate, recommend, simulate
+from h2n_service.cli import demo, evaluate, export, imports, keys, operate, recommend, simulate
 
 app = typer.Typer(
     help="H2N: a self-hosted online recommender that learns while it serves.",
@@ -21,6 +21,7 @@ app.command()(operate.migrate)
 app.command()(operate.backup)
 app.command()(operate.restore)
 app.command()(operate.move)
+app.add_typer(keys.app, name="keys")
 app.command()(demo.demo)
 app.add_typer(imports.app, name="import")
 app.command()(export.export)

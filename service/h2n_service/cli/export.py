@@ -23,7 +23,7 @@ def export(
     admin_key: AdminKey = None,
 ) -> None:
     """Write the catalogue, the log and the events as files that `h2n import` reads back."""
-    from h2n.schema.tables import EVENT_FIELDS
+    from h2n_common.tables import EVENT_FIELDS
     from h2n_service.cli.report import say, tracked
     from h2n_service.files.export import (
         ITEM_COLUMNS,

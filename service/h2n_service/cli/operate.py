@@ -68,7 +68,7 @@ def restore(file: Annotated[Path, typer.Argument(help="A backup.")], data_dir: D
     from h2n_service.storage import backup
 
     kept = backup.restore(config, file)
-    typer.echo(f"Restored {file} to {config.data_dir}. Erase again any user who was erased since the backup.")
+    typer.echo(f"Restored {file} to {config.data_dir}. Erase again any user, and delete any key, that went since.")
     if kept:
         typer.echo(f"What was there is now in {kept}. Delete that folder once you no longer need it.")
 

@@ -10,7 +10,7 @@ from h2n.errors import H2NError
 from h2n.schema.checks import check_time
 
 if TYPE_CHECKING:
-    from h2n_service.client._bulk import BulkClient
+    from h2n_service.cli.bulk_client import BulkClient
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 # A bulk transfer would rather wait out a busy or restarting server than start again.
@@ -25,7 +25,7 @@ AdminKey = Annotated[
     typer.Option(
         "--admin-key",
         envvar="H2N_ADMIN_KEY",
-        help="The admin key, if the server has one. The variable keeps it out of the list of processes.",
+        help="A key that opens this, if the server has keys. The variable keeps it out of the list of processes.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -34,8 +34,8 @@ AdminKey = Annotated[
 @contextmanager
 def connect(url: str, bandit: str, admin_key: str | None, retries: int = RETRIES) -> Iterator["BulkClient"]:
     """A patient client whose errors say what to do on the command line."""
+    from h2n_service.cli.bulk_client import BulkClient
     from h2n_service.client import NoAnswer, Refused
-    from h2n_service.client._bulk import BulkClient
 
     try:
         with BulkClient(

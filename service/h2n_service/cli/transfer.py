@@ -9,10 +9,10 @@ from h2n.errors import H2NError
 from h2n.schema.items import DESCRIPTIVE_FIELDS
 from h2n.schema.settings import EVENT_WEIGHTS
 from h2n_service.cli import remote
+from h2n_service.cli.bulk_client import BulkClient, ColumnBatch
 from h2n_service.cli.report import describe, progress, say, settle_bad_rows, skipped, tracked
 from h2n_service.cli.waiting import wait_until_ready
 from h2n_service.client import BanditInfo, Client, ClientError, NoAnswer
-from h2n_service.client._bulk import BulkClient, ColumnBatch
 from h2n_service.files import ItemReader, LogReader
 from h2n_service.files.columns import Columns
 from h2n_service.files.events import EventColumns, EventReader

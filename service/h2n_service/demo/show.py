@@ -15,6 +15,7 @@ import httpx
 from rich.console import Console
 
 from h2n.errors import H2NError
+from h2n_service.demo.front import shop_front
 from h2n_service.demo.past import write_files
 from h2n_service.demo.server import run_command, temporary_server, usable_port
 from h2n_service.demo.shop import Shop
@@ -52,14 +53,20 @@ def run_demo(wanted_port: int, visits: int) -> None:
 
 
 def _run_shop(console: Console, http: httpx.Client, visits: int) -> None:
-    shop, rng = Shop(), random.Random(0)
+    shop = Shop()
     http.put("/bandits/default", json=SETTINGS).raise_for_status()
     console.print(f"A shop has {len(shop.products)} products, {len(shop.shoppers):,} shoppers and two files.\n")
     _import_files(console, http, shop)
     regulars = _regulars(http, shop)
     for shopper in regulars:
         _show_shopper(console, http, shop, shopper)
-    dashboard = http.base_url.join("/dashboard?period=300")
+    with shop_front(http, shop) as front:
+        _open_doors(console, http, shop, visits, front, regulars[0])
+
+
+def _open_doors(console: Console, http: httpx.Client, shop: Shop, visits: int, front: str, regular: str) -> None:
+    dashboard, rng = http.base_url.join("/dashboard?period=300"), random.Random(0)
+    console.print(f"Shop there yourself, and watch the rows change: [bold]{front}[/]")
     console.print(f"Now the shoppers come, and it learns from their clicks. Watch here or at [bold]{dashboard}[/]\n")
 
     console.print("[bold]Seconds  Visits  Random     H2N  Click rate, out of the best possible[/]")
@@ -72,9 +79,9 @@ def _run_shop(console: Console, http: httpx.Client, visits: int) -> None:
                 f"{time.monotonic() - began:7.0f}  {sent:6,}  {_describe(outcomes, console.options.ascii_only)}"
             )
 
-    console.print(f"\nThe server is still up. Its dashboard is at [bold]{dashboard}[/]")
+    console.print(f"\nIt is all still up: the dashboard at [bold]{dashboard}[/] and the shop at [bold]{front}[/]")
     console.print("Ask it what to show the first of those shoppers in the evening:\n")
-    example = json.dumps({"user_id": regulars[0], "context": {"daypart": "evening"}, "k": 3})
+    example = json.dumps({"user_id": regular, "context": {"daypart": "evening"}, "k": 3})
     request = f"curl {http.base_url.join('/recommend')} -H 'Content-Type: application/json' -d '{example}'"
     console.print(f"  {request}\n", markup=False)
     console.print("Press Ctrl-C to stop.")
@@ -109,7 +116,9 @@ def _user(http: httpx.Client, user_id: str) -> Any:
 
 
 def _show_shopper(console: Console, http: httpx.Client, shop: Shop, user_id: str) -> None:
-    past = Counter(shop.products[entry["item_id"]].aisle for entry in _user(http, user_id)["history"])
+    past = Counter[str]()
+    for entry in _user(http, user_id)["history"]:
+        past[shop.products[entry["item_id"]].aisle] += entry["weight"]
     request = {"user_id": user_id, "k": 4, "exclude_history": {"event": "any"}, "preview": True}
     items = http.post("/recommend", json=request).raise_for_status().json()["items"]
     console.print(f"{user_id} went most for {', '.join(aisle for aisle, _ in past.most_common(3))}, and gets")

@@ -30,6 +30,7 @@ class RecommendCall:
     given: Collection[str] = ()  # the fields that the caller set, and that a saved placement therefore does not
     after: str | None = None
     window_seconds: float | None = None
+    owner: str | None = None  # a token's user, whose own round `after` must be
 
 
 class Serving(NamedTuple):

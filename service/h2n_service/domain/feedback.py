@@ -35,6 +35,7 @@ class Impression:
     bandit_id: int
     round_id: str
     item_ids: Sequence[str]
+    owner: str | None = None  # a token's user, who must have the round, or have had it until they signed in
 
 
 class Receipt(NamedTuple):
@@ -75,6 +76,8 @@ class FeedbackBatch:
         return self._reward(event, row) if isinstance(event, Reward) else self._impression(event, row)
 
     def _impression(self, impression: Impression, row: RoundRow) -> str:
+        if impression.owner is not None and impression.owner not in (row.user_id, row.origin):
+            raise unknown_round(row.id)
         if row.seen is None:
             detail = 'All items of this round already count as seen. Send "defer": true with /recommend.'
             raise Problem("not_deferred", detail, "round_id")

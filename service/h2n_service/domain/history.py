@@ -35,6 +35,7 @@ class EventRow(NamedTuple):
     identity: int | None = None
     origin: str | None = None
     value: float | None = None
+    muted: bool | None = None
 
     @property
     def source(self) -> str:

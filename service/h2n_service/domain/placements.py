@@ -29,6 +29,7 @@ class Placement:
     exclude_history: Sequence[HistoryRule]
     categories: Sequence[str] | None
     rules: Rules | None
+    is_public: bool
 
     @classmethod
     def from_stored(cls, fields: Mapping[str, Any]) -> Self:
@@ -43,6 +44,7 @@ class Placement:
             [HistoryRule(**rule) for rule in ([history] if isinstance(history, dict) else history)],
             fields.get("categories"),
             stored_rules(fields),
+            fields.get("public", False),
         )
 
     def apply(self, call: RecommendCall) -> RecommendCall:

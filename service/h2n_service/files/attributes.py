@@ -7,7 +7,7 @@ from typing import Any
 
 from h2n.errors import InvalidInput
 from h2n.schema.checks import check_attributes
-from h2n.schema.column_names import TITLE_NAMES
+from h2n_common.column_names import TITLE_NAMES
 from h2n_service.files import times
 from h2n_service.files.availability import COUNT_NAMES
 from h2n_service.files.columns import Columns, Field, Read

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from h2n.schema.column_names import fold
+from h2n_common.column_names import fold
 from h2n_service.files import numbers
 from h2n_service.files.columns import Columns, Field
 from h2n_service.files.rows import BadValue, Batch, UnreadableFile, shown, tally

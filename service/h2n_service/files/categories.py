@@ -6,8 +6,8 @@ from itertools import islice, product
 from typing import Any
 
 from h2n.schema.checks import DEFAULT_LIMITS
-from h2n.schema.column_names import fold
 from h2n.schema.items import PATH_SEPARATOR, spaced
+from h2n_common.column_names import fold
 from h2n_service.files.columns import Columns, Field
 from h2n_service.files.kinds import clean_text, read_structure, share, structure_in
 from h2n_service.files.numbers import is_missing

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from h2n.errors import InvalidInput
-from h2n.schema.column_names import fold
+from h2n_common.column_names import fold
 from h2n_service.files import ids, numbers, times
 from h2n_service.files.dialect import Dialect
 from h2n_service.files.numbers import COMMA, POINT, NumberFormat

@@ -8,7 +8,7 @@ from itertools import islice
 from statistics import mode
 from typing import NamedTuple
 
-from h2n.schema.column_names import fold
+from h2n_common.column_names import fold
 from h2n_service.files.dialect import Dialect
 from h2n_service.files.rows import Batch, Table, UnreadableFile, counted, shown
 from h2n_service.files.source import Source

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from h2n.schema.column_names import TYPE_NAMES, fold
 from h2n.schema.settings import EVENT_WEIGHTS
+from h2n_common.column_names import TYPE_NAMES, fold
 from h2n_service.files.columns import Columns
 from h2n_service.files.kinds import share
 from h2n_service.files.numbers import is_boolean_word, readings

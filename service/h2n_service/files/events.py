@@ -8,8 +8,8 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from h2n.errors import InvalidInput
-from h2n.schema.column_names import BASKET_NAMES, EVENT_ID_NAMES, REWARD_NAMES, TYPE_NAMES, USER_NAMES, fold
 from h2n.schema.settings import EVENT_WEIGHTS
+from h2n_common.column_names import BASKET_NAMES, EVENT_ID_NAMES, REWARD_NAMES, TYPE_NAMES, USER_NAMES, fold
 from h2n_service.files.columns import Columns
 from h2n_service.files.event_types import holds_usual_types, mixed_types, sure_type_columns, type_columns, type_named
 from h2n_service.files.log import LEARNED, OUTCOME_NAMES, LogColumns, Times, detect_item

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from h2n.schema.items import Item
-from h2n.schema.tables import EVENT_FIELDS
+from h2n_common.tables import EVENT_FIELDS
 from h2n_service.client import Event, Round
 from h2n_service.files.spreadsheet import protect
 from h2n_service.files.times import iso_time

@@ -5,7 +5,7 @@ from typing import Any
 
 from h2n.errors import InvalidInput
 from h2n.schema.checks import DEFAULT_LIMITS, check_length, check_vector_beside
-from h2n.schema.column_names import fold
+from h2n_common.column_names import fold
 from h2n_service.files import numbers
 from h2n_service.files.columns import Columns, Field
 from h2n_service.files.kinds import Kinds, key_of, read_structure, share, structure_in

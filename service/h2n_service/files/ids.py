@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from h2n.schema.checks import DEFAULT_LIMITS, check_id
-from h2n.schema.column_names import untyped
+from h2n_common.column_names import untyped
 from h2n_service.files.numbers import is_missing
 from h2n_service.files.rows import BadValue, shown
 from h2n_service.files.spreadsheet import MISSING_IDS

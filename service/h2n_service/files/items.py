@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from h2n.schema.checks import check_item
-from h2n.schema.column_names import ITEM_NAMES
 from h2n.schema.items import Item
+from h2n_common.column_names import ITEM_NAMES
 from h2n_service.files.aliases import Aliases, Found
 from h2n_service.files.attributes import Attributes
 from h2n_service.files.availability import ACTIVE_NAMES, COUNT_NAMES, Availability, Verdict

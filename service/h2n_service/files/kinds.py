@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
-from h2n.schema.column_names import TITLE_NAMES, fold, untyped
+from h2n_common.column_names import TITLE_NAMES, fold, untyped
 from h2n_service.files import numbers, times
 from h2n_service.files.columns import Columns, Field, Read
 from h2n_service.files.ids import names_an_id

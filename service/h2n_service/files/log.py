@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from h2n.errors import InvalidInput
 from h2n.schema.checks import check_features, check_item
-from h2n.schema.column_names import ITEM_NAMES, PROBABILITY_NAMES, REWARD_NAMES, TIME_NAMES, USER_NAMES, fold
 from h2n.schema.items import Item
+from h2n_common.column_names import ITEM_NAMES, PROBABILITY_NAMES, REWARD_NAMES, TIME_NAMES, USER_NAMES, fold
 from h2n_service.files import numbers
 from h2n_service.files.columns import Columns, Field
 from h2n_service.files.dialect import Dialect

@@ -7,7 +7,7 @@ from typing import Any
 
 from h2n.errors import InvalidInput
 from h2n.schema.checks import check_id
-from h2n.schema.column_names import USER_NAMES, fold
+from h2n_common.column_names import USER_NAMES, fold
 from h2n_service.client import Recommendation, Refused
 from h2n_service.files.columns import Columns
 from h2n_service.files.dialect import Dialect

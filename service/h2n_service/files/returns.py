@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from h2n.schema.column_names import QUANTITY_NAMES, fold
+from h2n_common.column_names import QUANTITY_NAMES, fold
 from h2n_service.files.columns import Columns
 from h2n_service.files.rows import Batch
 

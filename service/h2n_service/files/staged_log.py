@@ -8,8 +8,8 @@ from hashlib import blake2b
 from operator import itemgetter
 from typing import Any
 
-from h2n.schema.column_names import fold
 from h2n.schema.items import Item
+from h2n_common.column_names import fold
 from h2n_service.files.log import LogReader
 from h2n_service.files.rows import Batch, UnreadableFile, counted, shown
 from h2n_service.files.staged_interactions import Columns, StagedInteractions, as_json

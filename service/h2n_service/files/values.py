@@ -3,7 +3,7 @@
 from typing import Any
 
 from h2n.history.events import LARGEST_VALUE
-from h2n.schema.column_names import QUANTITY_NAMES, UNIT_PRICE_NAMES, VALUE_NAMES
+from h2n_common.column_names import QUANTITY_NAMES, UNIT_PRICE_NAMES, VALUE_NAMES
 from h2n_service.files.columns import Columns, Field
 from h2n_service.files.rows import Batch
 

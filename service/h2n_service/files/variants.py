@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from h2n.errors import InvalidInput
 from h2n.schema.checks import check_item
-from h2n.schema.column_names import TITLE_NAMES, fold
 from h2n.schema.items import Item
+from h2n_common.column_names import TITLE_NAMES, fold
 from h2n_service.files.aliases import Found
 from h2n_service.files.attributes import IMAGE_NAMES
 from h2n_service.files.availability import Verdict

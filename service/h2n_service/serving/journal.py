@@ -77,10 +77,10 @@ class Journal:
                 raise DatabaseUnavailable from None
             raise
 
-    async def read_chain(self, bandit_id: int, round_id: str) -> list[str]:
+    async def read_chain(self, bandit_id: int, round_id: str, owner: str | None) -> list[str]:
         """The items that a request leaves out which comes after this round."""
         try:
-            if (ids := await self._sql.read(round_log.read_chain, bandit_id, round_id)) is None:
+            if (ids := await self._sql.read(round_log.read_chain, bandit_id, round_id, owner)) is None:
                 raise DatabaseUnavailable if self._may_be_in_a_backlog(round_id) else unknown_round(round_id, "after")
         except DatabaseUnavailable as error:
             error.applied = False

@@ -148,7 +148,7 @@ async def _for_policy(
     check_half_life(call.request.half_life_seconds, call.request.strategy)
     if call.after is not None:
         call.request = replace(
-            call.request, earlier=check_earlier(await replica.journal.read_chain(state.id, call.after))
+            call.request, earlier=check_earlier(await replica.journal.read_chain(state.id, call.after, call.owner))
         )
     request, history = call.request, None
     if (user_id := request.user_id) is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -21,6 +22,8 @@ from h2n_service.config import MIB, Config
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.settings import BanditSettings
 from h2n_service.errors import DatabaseUnavailable, Problem
+from h2n_service.serving import keyring
+from h2n_service.serving.allowances import Allowances
 from h2n_service.serving.background import TRAFFIC
 from h2n_service.serving.bulk_writer import BulkWriter
 from h2n_service.serving.follower import Follower
@@ -55,6 +58,7 @@ class Replica:
         self.journal = Journal(self.sql, cache, histories, config)
         self.bulk = BulkWriter(self.sql, self.journal, self.check_size, config.poll_seconds)
         self.histories = HistoryReader(self.sql, histories, config.history_timeout_seconds)
+        self.keyring, self.allowances = keyring.Keyring(self.sql), Allowances(config)
         self.worker = ModelWorker(config.max_queue_seconds)
         self.loader = SnapshotLoader(database, cache, device, keeps_last=True)
         self._follower = Follower(self.sql)
@@ -72,6 +76,7 @@ class Replica:
         await self.adopt_everything()
         self._spawn(self._follow_database)
         self._spawn(self._follow_feed)
+        self._spawn(self._follow_keys)
         self._spawn(self._tidy)
         self._spawn(self._watch_cache)
 
@@ -146,14 +151,22 @@ class Replica:
         with suppress(DatabaseUnavailable):
             await self._follower.poll()
 
+    async def adopt_keys(self) -> None:
+        await self.keyring.poll()
+
     async def adopt_everything(self) -> None:
         await self.poll()
+        await self.adopt_keys()
         await self.adopt_events()
         for bandit in self.bandits.values():
             await bandit.sync_model()
             await bandit.sync_placements()
             if bandit.catalog_is_behind:
                 await bandit.sync_catalog()
+
+    async def merge_users(self, bandit_id: int, source: str, target: str) -> Counter[str]:
+        await self.on_every_worker(self.flush_backlog)
+        return Counter() if source == target else await self.bulk.merge(bandit_id, source, target)
 
     async def flush_backlog(self) -> None:
         await self.journal.flush_backlog()
@@ -205,6 +218,11 @@ class Replica:
         while True:
             await asyncio.sleep(self.config.poll_seconds)
             await _logging_failure(self._follower.poll)
+
+    async def _follow_keys(self) -> None:
+        while True:
+            await asyncio.sleep(keyring.POLL_SECONDS)
+            await _logging_failure(self.keyring.poll)
 
     async def _sync_all(self) -> None:
         await self.poll()

@@ -42,6 +42,11 @@ class Sql:
         call = partial(giving_way, partial(self.database.read, work, *args, **kwargs))
         return await self._run(self._readers, call, 2 * self._timeout)
 
+    async def read_promptly(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """For a small query that must not queue behind those of requests."""
+        self.require_up()
+        return await self._run(self._poller, partial(self.database.read, work, *args, **kwargs), self._timeout)
+
     async def read_at_length(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """With the deadline of `write`, and on no thread that requests need."""
         return await self.bulk(partial(giving_way, partial(self.database.read, work, *args, **kwargs)))

@@ -30,6 +30,7 @@ NEWEST_FIRST = events.c.time.desc(), events.c.serial.desc()
 _PLACE = events.c.user_id, events.c.time, events.c.serial
 IS_IMPORTED = events.c.import_key.is_not(None)
 _READ = events.c.item_id, events.c.type, events.c.reward, IS_IMPORTED, events.c.time, events.c.basket_id, events.c.value
+_FOR_EVERYONE = events.c.muted.is_not(True)
 _PAGE = 20_000
 # A history is chosen from so many of the user's latest entries, since one id may stand for all of a site's guests.
 _SCANNED = 20_000
@@ -44,7 +45,8 @@ def add(connection: Connection, rows: Sequence[EventRow]) -> list[bool]:
     new = (row for row, is_new in zip(rows, fresh, strict=True) if is_new and row.user_id != NO_USER)
     counts, entries = defaultdict[tuple[int, Kind], Counter[str | None]](Counter), defaultdict[int, list[Entry]](list)
     for row in new:
-        entries[row.bandit_id].append(Entry.of(row))
+        if not row.muted:
+            entries[row.bandit_id].append(Entry.of(row))
         counts[row.bandit_id, Kind.REVISED if row.source == REWARD else Kind.RECORDED][row.type] += 1
     for (bandit_id, kind), types in counts.items():
         tasks.count(connection, bandit_id, kind, types.total(), [pair for pair in types.items() if pair[0]])
@@ -70,7 +72,7 @@ def read_everyone(database: Database, state: BanditState) -> Iterator[list[tuple
     """Pages of all entries, by user and then time. The columns are the user, the first id, and those of `_READ`."""
     values, silent = values_for(state), _silent_import(Weighing.of(state))
     query = select(events.c.serial, events.c.user_id, events.c.origin, *_READ).order_by(*_PLACE).limit(_PAGE)
-    query = query.where(OF_BANDIT, *counted(tuple(state.excluded)), *_tells(silent))
+    query = query.where(OF_BANDIT, _FOR_EVERYONE, *counted(tuple(state.excluded)), *_tells(silent))
     page = query.where(events.c.user_id > NO_USER)
     while found := database.read(_all, page, values):
         yield list(zip(*found, strict=True))[1:]
@@ -84,7 +86,8 @@ def read_stored(connection: Connection, state: BanditState, since: float, until:
         *events.c["item_id", "type", "reward", "time", "stored_at"],
     )
     query = select(*columns).where(OF_BANDIT, events.c.key_hash.is_(None), events.c.stored_at.between(since, until))
-    rows = connection.execute(query.order_by(events.c.stored_at.desc()).limit(most), {"bandit": state.id})
+    query = query.where(_FOR_EVERYONE).order_by(events.c.stored_at.desc()).limit(most)
+    rows = connection.execute(query, {"bandit": state.id})
     return [Entry(sender_of(user_id), *rest) for user_id, *rest in paced(rows)][::-1]
 
 

@@ -28,7 +28,7 @@ _SCANNED_ROUNDS = 50_000
 _OF_BANDIT = rounds.c.bandit_id == bindparam("bandit")
 _PLACE = rounds.c.logged_at, rounds.c.id
 _OF_USER = _OF_BANDIT & (rounds.c.user_id == bindparam("user"))
-_CHAIN = select(rounds.c.item_ids, rounds.c.pool).where(_OF_BANDIT, rounds.c.id == bindparam("round"))
+_CHAIN = select(*rounds.c["item_ids", "pool", "user_id", "origin"]).where(_OF_BANDIT, rounds.c.id == bindparam("round"))
 _REWARDS = select(rewards).where(
     rewards.c.bandit_id == bindparam("bandit"), rewards.c.round_id.in_(bindparam("ids", expanding=True))
 )
@@ -83,9 +83,10 @@ def read_rounds(
     return {row[1]: RoundRow(*row) for page in pages for row in page}
 
 
-def read_chain(connection: Connection, bandit_id: int, round_id: str) -> list[str] | None:
+def read_chain(connection: Connection, bandit_id: int, round_id: str, owner: str | None) -> list[str] | None:
+    """None if there is no such round, or if an `owner` is named who neither has it nor had it first."""
     row = connection.execute(_CHAIN, {"bandit": bandit_id, "round": round_id}).first()
-    return row and chain_until(*row)
+    return chain_until(*row[:2]) if row and (owner is None or owner in row[2:]) else None
 
 
 def read_rewards(connection: Connection, bandit_id: int, ids: Sequence[str]) -> RewardsByRound:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from sqlalchemy import Connection, Table, insert, select
 
 from h2n_service.config import Config
+from h2n_service.domain.keys import covers
 from h2n_service.errors import StartupError
-from h2n_service.storage import bandits, summaries, tables
+from h2n_service.storage import bandits, keys, summaries, tables
 from h2n_service.storage.database import FILE_NAME, embedded_url, insert_rows, open_database
 
 
@@ -32,6 +33,7 @@ def _copy(writer: Connection, reader: Connection, name: str) -> dict[str, int]:
     writer.execute(insert(tables.bandits), row._asdict())
     row = reader.execute(select(tables.training).where(tables.training.c.bandit_id == bandit_id)).one()
     writer.execute(insert(tables.training), row._asdict() | {"owner": None, "lease_until": 0})
+    _copy_keys(writer, reader, name)
     return {table.name: _copy_table(writer, reader, table, bandit_id) for table in tables.BANDIT_DATA}
 
 
@@ -52,6 +54,14 @@ def _make_room(writer: Connection, name: str, bandit_id: int) -> None:
     for table in tables.OWNED:
         writer.execute(table.delete().where(tables.rows_of(table, bandit_id)))
     writer.execute(tables.bandits.delete().where(tables.bandits.c.id == bandit_id))
+
+
+def _copy_keys(writer: Connection, reader: Connection, name: str) -> None:
+    """Pages and visitors' tokens go on working. There, a key opens only the bandits that were moved."""
+    opened = {key.id: key.bandits or () for key in keys.read_all(writer)}
+    for key in keys.read_all(reader):
+        if covers(key.bandits, [name]):
+            keys.write(writer, key._replace(bandits=sorted({name, *opened.get(key.id, ())})))
 
 
 def _copy_table(writer: Connection, reader: Connection, table: Table, bandit_id: int) -> int:

@@ -321,6 +321,7 @@ events = Table(
     Column("identity", BigInteger),  # a hash of an event's first user, its item and its type
     Column("origin", Key),  # the first `user_id`, if a merge has changed it
     Column("value", Double),  # never negative
+    Column("muted", Boolean),  # true if it counts for its own user alone
     _partial_index("events_by_id", "bandit_id", "event_id", "identity", unique=True),
     _partial_index("events_by_key_hash", "key_hash", held="key_hash IS NOT NULL"),
     Index(
@@ -490,6 +491,14 @@ trial_cells = Table(
     _key("y_bin", Integer),
     _key("x_bin", Integer),
     *(_required(name, Double) for name in ("n", "y", "x", "yy", "xx", "xy")),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    _key("id", BigInteger),
+    _required("revision", Integer),  # random, so that the sum of all tells whether any has changed
+    _required("body", LargeBinary),
 )
 
 # Parents before children. Rewards and labels are deleted with their rounds.

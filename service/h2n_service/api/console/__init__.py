@@ -1,4 +1,4 @@
-"""The routes under /console, which only the dashboard calls. They need the admin key, and may change.
+"""The routes under /console, which only the dashboard calls. They may change.
 
 Ids go in the query, since a browser or a proxy would rewrite one such as `..` in a path.
 """

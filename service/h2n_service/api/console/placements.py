@@ -10,8 +10,10 @@ from h2n_service.api.console.shared import Window, console_router
 from h2n_service.api.fields import Body
 from h2n_service.api.loop.schemas import RecommendBody, checked_call
 from h2n_service.api.placements import PlacementBody, checked_placement, delete_placement, get_placement, put_placement
-from h2n_service.api.shared import NamedBandit, ThisReplica, json_response
+from h2n_service.api.shared import NamedBandit, ThisCaller, ThisReplica, json_response
+from h2n_service.domain.keys import ADMIN
 from h2n_service.domain.placements import Placement
+from h2n_service.errors import Problem
 from h2n_service.serving import recommend
 from h2n_service.storage import insights
 
@@ -36,7 +38,9 @@ async def list_placements(replica: ThisReplica, bandit: NamedBandit, window_seco
 
 
 @router.post("/preview")
-async def preview(body: PreviewBody, replica: ThisReplica, bandit: NamedBandit) -> Response:
+async def preview(body: PreviewBody, replica: ThisReplica, bandit: NamedBandit, caller: ThisCaller) -> Response:
+    if body.request.user_id is not None and ADMIN not in caller.scopes:
+        raise Problem("forbidden", "What a user would get tells of their history, so it needs an admin key.", "user_id")
     call = checked_call(body.request, bandit.state.settings.learning, replica.config)
     placement = bandit.placements.get(call.request.placement or "")
     if body.draft is not None:

@@ -96,6 +96,21 @@ class Recommendation(BaseModel):
     debug: dict[str, Any] | None = Field(None, description="Only when asked for. Its shape may change.")
 
 
+class PublicItem(BaseModel):
+    id: str
+    attributes: dict[str, Any] | None = Field(None, description="The placement's `return_attributes`.")
+
+
+class PublicRecommendation(BaseModel):
+    """What a token gets in place of a `Recommendation`."""
+
+    round_id: str
+    variant: str
+    history_items: int
+    items: list[PublicItem]
+    experiment: dict[str, str] | None = None
+
+
 class BatchBody(Body):
     model_config = example({"requests": [{"user_id": "u7", "k": 2}, {"user_id": "u8", "k": 2}]})
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from fastapi import APIRouter, Response
 
 from h2n.schema.checks import check_id, check_text
+from h2n_service.api.access import pages
 from h2n_service.api.fields import checked_ids
 from h2n_service.api.gate import HotRoute
 from h2n_service.api.parsing import ParsedRoute
 from h2n_service.api.problems import documented
-from h2n_service.api.shared import Cursor, NamedBandit, PageSize, Search, ThisReplica, json_response
+from h2n_service.api.shared import Cursor, NamedBandit, PageSize, Search, ThisCaller, ThisReplica, json_response
 from h2n_service.api.users import schemas
 from h2n_service.codec import decode_cursor, encode_cursor
 from h2n_service.domain.bandits import BanditState
@@ -31,18 +31,27 @@ router = APIRouter(tags=["Events and users"], responses=documented("unknown_band
 _MOST_SHARING_EVENTS = 100  # a larger call would hold up the event loop, and the others in its commit
 
 
-@router.post("/events", response_model=schemas.EventsRecorded)
-async def record_events(body: schemas.EventsBody, replica: ThisReplica, bandit: NamedBandit) -> dict[str, int]:
+@router.post("/events", response_model=schemas.EventsRecorded, responses=documented("unknown_bandit", "rate_limited"))
+async def record_events(
+    body: schemas.EventsBody, replica: ThisReplica, bandit: NamedBandit, caller: ThisCaller
+) -> dict[str, int]:
     """Record what users did, all or nothing. It counts from their next request on, and for all within moments."""
-    state = bandit.state
-    if any(event.type not in state.settings.learning.weights_by_type for event in body.events):
+    state, token = bandit.state, caller.token
+    if token:
+        pages.spend(caller, replica, "events", len(body.events), pages.MOST_EVENTS)
+        for index, event in enumerate(body.events):
+            pages.check_event(event, token.user_id, index)
+            event.user_id = token.user_id
+    elif any(event.type not in state.settings.learning.weights_by_type for event in body.events):
         state = await replica.read_state(state.name)  # the type may just have been added on another replica
-    rewards = state.settings.event_rewards if body.credit else {}
-    if len(body.events) <= _MOST_SHARING_EVENTS:
+    rewards = {} if not body.credit else pages.rewards_of(state.settings) if token else state.settings.event_rewards
+    if token or len(body.events) <= _MOST_SHARING_EVENTS:
         rows = schemas.checked_events(body.events, state, replica.config)
+        if token and token.is_visitor:
+            rows = pages.mute_excess(rows, caller.address, replica, bandit)
         counts = await replica.journal.add_events(EventCall(rows, rewards))
         if bandit.live and not counts.duplicates:
-            bandit.live.hear(list(map(Entry.of, rows)))
+            bandit.live.hear([Entry.of(row) for row in rows if not row.muted])
     else:
         rows = await in_background(schemas.checked_events, body.events, state, replica.config)
         counts = await replica.bulk.record_events(state.id, EventCall(rows, rewards))
@@ -100,17 +109,18 @@ async def merge_users(body: schemas.MergeBody, replica: ThisReplica, bandit: Nam
     """At sign-in: the first id's history and rounds become the second's. It is safe to repeat."""
     limits = replica.config.limits
     source, target = check_id(body.source, "from", limits), check_id(body.into, "into", limits)
-    await replica.on_every_worker(replica.flush_backlog)
-    moved = Counter[str]() if source == target else await replica.bulk.merge(bandit.state.id, source, target)
+    moved = await replica.merge_users(bandit.state.id, source, target)
     return schemas.Merged(events=moved["events"], rounds=moved["rounds"])
 
 
 @router.post("/users/delete")
-async def erase_users(body: schemas.EraseBody, replica: ThisReplica, bandit: NamedBandit) -> schemas.UsersErased:
-    """Erase users, and the ids that were merged into them, from this bandit or from all."""
+async def erase_users(
+    body: schemas.EraseBody, replica: ThisReplica, bandit: NamedBandit, caller: ThisCaller
+) -> schemas.UsersErased:
+    """Erase users, and the ids that were merged into them, from this bandit or from all that your key opens."""
     ids = checked_ids(body.ids, "ids", replica.config)
     states = await replica.sql.read(bandits.read_all) if body.all_bandits else [bandit.state]
-    return schemas.UsersErased(bandits=await _erase(replica, states, ids))
+    return schemas.UsersErased(bandits=await _erase(replica, [each for each in states if caller.opens(each.name)], ids))
 
 
 @router.delete("/users/{id:text}")

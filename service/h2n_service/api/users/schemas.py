@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
+from h2n.errors import InvalidInput
 from h2n.history.events import check_event_value, check_not_ahead, check_type
 from h2n.runtime.pacing import paced
 from h2n.schema.checks import check_id
@@ -18,7 +19,7 @@ from h2n_service.domain.rounds import new_round_id
 
 
 class EventBody(Body):
-    user_id: Id
+    user_id: Id | None = Field(None, description="Required, except with a token.")
     item_id: Id
     type: str = Field(description="One that the setting `event_weights` has, such as `view` or `purchase`.")
     time: Time | None = Field(None, description="Default: now. At most a day ahead.")
@@ -124,6 +125,8 @@ def checked_events(events: Sequence[EventBody], state: BanditState, config: Conf
     latest = clock.latest()
     for index, event in enumerate(paced(events)):
         at = f"events[{index}]"
+        if event.user_id is None:
+            raise InvalidInput(f"{at}.user_id", "is required")
         # Every event has an id, so that importing an export adds nothing.
         event_id = optional_id(event.event_id, f"{at}.event_id", limits) or new_round_id(now)
         user_id, item_id = (

@@ -4,7 +4,7 @@ import { readFilter, readNumber, Unfinished, writeFilter } from "./filter.js";
 
 const HOUR = 3600;
 // The form has no field for these, and a save must not lose them.
-const KEPT = ["strategy", "half_life_seconds", "objective", "return_attributes"];
+const KEPT = ["strategy", "half_life_seconds", "objective", "return_attributes", "public"];
 
 export function readPlacement(saved) {
   return {

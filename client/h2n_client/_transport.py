@@ -19,9 +19,9 @@ from tenacity import (
     wait_random_exponential,
 )
 
-from h2n.errors import InvalidInput
-from h2n.schema.items import Item
-from h2n_service.client._errors import ClientError, NoAnswer, Refused
+from h2n_client._errors import ClientError, NoAnswer, Refused
+from h2n_common.errors import InvalidInput
+from h2n_common.item import Item
 
 FIRST_BACKOFF_SECONDS = 0.05
 BATCH_ROWS = 1000

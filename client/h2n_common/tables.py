@@ -6,8 +6,8 @@ from datetime import date, datetime, time
 from functools import lru_cache
 from typing import Any
 
-from h2n.errors import InvalidInput
-from h2n.schema.column_names import BASKET_NAMES, EVENT_ID_NAMES, ITEM_NAMES, TIME_NAMES, TYPE_NAMES, USER_NAMES, fold
+from h2n_common.column_names import BASKET_NAMES, EVENT_ID_NAMES, ITEM_NAMES, TIME_NAMES, TYPE_NAMES, USER_NAMES, fold
+from h2n_common.errors import InvalidInput
 
 # Where a table has both, `sku` has always been its item and a name such as `offer_id` has not.
 TABLE_ITEM_NAMES = (ITEM_NAMES[0], *ITEM_NAMES[1].split()[:3], "sku", *ITEM_NAMES[1:])

@@ -11,11 +11,8 @@ from uuid import uuid4
 import httpx
 from pydantic import ValidationError
 
-from h2n.errors import H2NError, InvalidInput
-from h2n.schema.items import Item
-from h2n.schema.tables import event_records, is_table, present, records_of
-from h2n_service.client._errors import NoAnswer, Refused
-from h2n_service.client._results import (
+from h2n_client._errors import NoAnswer, Refused
+from h2n_client._results import (
     BanditInfo,
     Erased,
     ErasedByBandit,
@@ -23,6 +20,7 @@ from h2n_service.client._results import (
     Experiment,
     Feedback,
     Imported,
+    Key,
     Model,
     Moved,
     Page,
@@ -33,10 +31,11 @@ from h2n_service.client._results import (
     Round,
     Stats,
     StoredItem,
+    Token,
     User,
     UserSummary,
 )
-from h2n_service.client._transport import (
+from h2n_client._transport import (
     PASSING_STATUSES,
     Transport,
     batched_bodies,
@@ -46,6 +45,9 @@ from h2n_service.client._transport import (
     segment,
     unix_seconds,
 )
+from h2n_common.errors import H2NError, InvalidInput
+from h2n_common.item import Item
+from h2n_common.tables import event_records, is_table, present, records_of
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 DATABASE_DOWN = "database_unavailable"
@@ -375,6 +377,30 @@ class Client:
 
     def delete_experiment(self, name: str) -> None:
         self._delete(f"/experiments/{segment(name)}")
+
+    # Keys and tokens
+
+    def create_key(
+        self, name: str, scopes: Iterable[str], *, bandits: Iterable[str] | None = None, origins: Iterable[str] = ()
+    ) -> Key:
+        """Its text, `key`, is given only this once. Without `bandits` it opens all that this client's key does."""
+        body = encode(given({"name": name, "scopes": scopes, "bandits": bandits, "origins": origins}))
+        return _read(Key, self._send("POST", "/keys", body, idempotent=False))
+
+    def keys(self) -> list[Key]:
+        return list(self._pages(Key, "/keys", "keys", None))
+
+    def delete_key(self, key_id: str) -> None:
+        self._delete(f"/keys/{segment(key_id)}")
+
+    def create_token(
+        self, user_id: Id, key_id: str, *, expires_in_seconds: float | None = None, visitor_token: str | None = None
+    ) -> Token:
+        """For a signed-in user's browser, under that browser key. The history of `visitor_token` becomes theirs."""
+        fields = {"expires_in_seconds": expires_in_seconds, "visitor_token": visitor_token}
+        return _read(
+            Token, self._send("POST", "/tokens", encode(given({"user_id": user_id, "key_id": key_id} | fields)))
+        )
 
     # The log
 

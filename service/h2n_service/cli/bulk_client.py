@@ -8,10 +8,10 @@ from typing import Any
 import orjson
 
 from h2n.schema.items import Item
-from h2n_service.client._client import Client, _read
-from h2n_service.client._errors import Refused
-from h2n_service.client._results import Imported, ItemsMerged
-from h2n_service.client._transport import BATCH_BYTES, BATCH_ROWS, batched_bodies, encode
+from h2n_client._client import Client, _read
+from h2n_client._errors import Refused
+from h2n_client._results import Imported, ItemsMerged
+from h2n_client._transport import BATCH_BYTES, BATCH_ROWS, batched_bodies, encode
 
 ColumnBatch = Mapping[str, Sequence[Any]]
 

@@ -9,7 +9,7 @@ H2NError
 
 from typing import Any
 
-from h2n.errors import H2NError
+from h2n_common.errors import H2NError
 
 
 class ClientError(H2NError):

@@ -1,4 +1,4 @@
-"""What keeps a web page from using the server through its visitor's browser."""
+"""The headers by which a browser keeps a web page from using the server, or lets it."""
 
 from __future__ import annotations
 
@@ -10,17 +10,31 @@ from h2n_service.errors import Problem
 
 # In a frame on another site, /docs would take a visitor's clicks for that site's ends.
 NO_FRAMES = (b"x-frame-options", b"SAMEORIGIN")
+PREFLIGHT = [
+    (b"access-control-allow-methods", b"POST"),
+    (b"access-control-allow-headers", b"authorization, content-type"),
+    (b"access-control-max-age", b"7200"),
+]
 
 _LOOPBACK = re.compile(r"([\w.-]+\.)?localhost|127(\.[0-9]{1,3}){3}|\[::1\]")
 _PORT = re.compile(r":[0-9]*$")
 
 
-def check_host(headers: Mapping[bytes, bytes], allowed: Collection[str]) -> None:
-    """A site can point its own name at this machine, and the browser then lets its pages do anything here."""
+def readable_from(origin: bytes) -> list[tuple[bytes, bytes]]:
+    exposed = b"access-control-expose-headers", b"retry-after"
+    return [(b"access-control-allow-origin", origin), exposed, (b"vary", b"origin")]
+
+
+def check_host(headers: Mapping[bytes, bytes], allowed: Collection[str]) -> bool:
+    """A site can point its own name at this machine, and the browser then lets its pages do anything here.
+
+    Says whether the operator has allowed the name. Loopback's need no such word.
+    """
     name = _name_to_check(headers.get(b"host", b""))
     if name and name not in allowed and "*" not in allowed:
         detail = f"This server has no keys, so it answers only to localhost. Add {name} to H2N_ALLOWED_HOSTS"
         raise Problem("unknown_host", f"{detail}, or set H2N_ADMIN_KEY and H2N_API_KEY.", "Host")
+    return bool(name) or "*" in allowed
 
 
 def check_site(headers: Mapping[bytes, bytes], method: str) -> None:

@@ -5,7 +5,7 @@ Fields that a newer server adds are kept in `model_extra`.
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 Features = list[Any] | dict[str, Any] | None
 
@@ -163,6 +163,7 @@ class Placement(Ruled):
     exclude_history: dict[str, Any] | list[dict[str, Any]] | None = None
     reward_window_seconds: float | None = None
     return_attributes: list[str] | bool | None = None
+    public: bool | None = None
     _etag: str | None = None
 
     def __eq__(self, other: object) -> bool:
@@ -321,3 +322,21 @@ class Model(Result):
     trained_until: float | None
     pinned: bool
     neighbours_version: int | None = None
+
+
+class Key(Result):
+    """Only a key that was just created has its text, as `key`."""
+
+    id: str
+    name: str
+    scopes: list[str]
+    bandits: list[str] | None
+    origins: list[str]
+    created_at: float
+    key: str | None = Field(None, repr=False)
+
+
+class Token(Result):
+    user_id: str
+    token: str = Field(repr=False)
+    expires_at: float

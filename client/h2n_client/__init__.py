@@ -1,9 +1,8 @@
 """A typed client for the H2N service. Importing it does not import torch."""
 
-from h2n.schema.items import Item
-from h2n_service.client._client import Client
-from h2n_service.client._errors import ClientError, NoAnswer, Refused
-from h2n_service.client._results import (
+from h2n_client._client import Client
+from h2n_client._errors import ClientError, NoAnswer, Refused
+from h2n_client._results import (
     BanditInfo,
     Erased,
     Event,
@@ -11,6 +10,7 @@ from h2n_service.client._results import (
     Feedback,
     HistoryEntry,
     Imported,
+    Key,
     Lift,
     Model,
     Moved,
@@ -23,10 +23,12 @@ from h2n_service.client._results import (
     Round,
     RoundItem,
     Stats,
+    Token,
     User,
     UserSummary,
     VariantResults,
 )
+from h2n_common.item import Item
 
 __all__ = [
     "BanditInfo",
@@ -39,6 +41,7 @@ __all__ = [
     "HistoryEntry",
     "Imported",
     "Item",
+    "Key",
     "Lift",
     "Model",
     "Moved",
@@ -53,6 +56,7 @@ __all__ = [
     "Round",
     "RoundItem",
     "Stats",
+    "Token",
     "User",
     "UserSummary",
     "VariantResults",
