@@ -12,13 +12,13 @@ from h2n_service.demo.shop import Shop
 from tests.demo.test_demo import address_in, running_demo
 from tests.service.helpers import shown
 from tests.service.keys import new_visitor
-from tests.support import Api
+from tests.support import Api, free_port
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     with (
-        running_demo(tmp_path_factory.mktemp("front"), "--visits", 0) as (_, printed),
+        running_demo(tmp_path_factory.mktemp("front"), "--visits", 0, "--port", free_port()) as (_, printed),
         httpx.Client(base_url=address_in(printed), trust_env=False, timeout=60) as http,
     ):
         Api(http).configure(epsilon=0, holdout=None)

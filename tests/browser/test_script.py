@@ -1,8 +1,12 @@
 """/h2n.js in a real browser, on static pages of another origin."""
 
+import asyncio
+import threading
+
 import pytest
 from playwright.sync_api import expect
 
+from h2n_service.api.access.guard import Guard
 from tests.service.helpers import column
 from tests.service.keys import ADMIN, new_key
 from tests.service.shop import TASTES, catalogue, purchases
@@ -106,7 +110,8 @@ def test_nothing_is_stored_until_the_site_says_so_or_after_it_takes_that_back(si
     users = [each["user_id"] for each in site.rounds()]
     assert (site.stored(), users[0] != users[1] == users[2]) == (1, True)
     site.page.evaluate("h2n.consent(false)")
-    assert site.stored() == 0
+    site.page.evaluate("delete row.dataset.h2nState, h2n.refresh()")
+    assert (site.stored(), site.rounds()[-1]["user_id"] in users) == (0, False)
 
 
 def test_a_sign_in_keeps_the_history_and_a_sign_out_leaves_a_stranger(site):
@@ -144,15 +149,19 @@ def test_the_page_works_if_h2n_is_down_or_a_row_is_wrong(site):
     expect(site.page.locator("p[data-h2n-state=failed]")).to_have_count(3)
 
 
-def test_a_click_arrives_although_its_page_is_gone_before_the_answer(site):
+def test_a_click_arrives_although_its_page_is_gone_before_it_could_be_sent(site, monkeypatch):
     (site.folder / "away.html").write_text("Away")
     first, *others = site.open(HOME.replace("item-{id}", "away"))
-    network = site.page.context.new_cdp_session(site.page)
-    network.send("Network.enable")
-    slow = {"offline": False, "latency": 300, "downloadThroughput": -1, "uploadThroughput": -1}
-    network.send("Network.emulateNetworkConditions", slow)
+    is_gone, check = threading.Event(), Guard.check_preflight
+
+    async def held_back(*arguments):
+        await asyncio.to_thread(is_gone.wait, 60)
+        await check(*arguments)
+
+    monkeypatch.setattr(Guard, "check_preflight", held_back)
     site.page.get_by_text(first, exact=True).click()
     site.page.wait_for_url("**/away.html")
+    is_gone.set()
     wait_for(lambda: site.events() == [("click", first)])
     wait_for(lambda: all(column(site.rounds()[0], "seen")[item] for item in others))
 
@@ -180,3 +189,28 @@ def test_items_text_stays_text_and_their_links_run_no_script(site):
         site.page.locator("#row button, #row script, iframe").evaluate_all("(all) => all.map((each) => each.outerHTML)")
     )
     assert (site.page.locator("img").count(), site.page.evaluate("window.ran")) == (0, None)
+
+
+def test_a_slot_without_a_box_is_seen_and_a_sliver_of_a_tall_one_is_not(site):
+    boxless = CARD.replace("<a", '<div style="display: contents"><a').replace("</a>", "</a></div>")
+    sliver = f'<div data-h2n="home" style="position: fixed; top: 0; left: 790px; width: 300px">{CARD}</div>'
+    site.open(f'<div id="row" data-h2n="home">{boxless}</div>{sliver.replace("100px", "500px")}')
+    wait_for(lambda: all(column(site.rounds()[0], "seen").values()))
+    assert not any(column(site.rounds()[1], "seen").values())
+
+
+def test_a_click_after_a_sign_in_rewards_the_round_that_was_shown_before_it(site):
+    first, *_ = site.open(HOME.replace("item-{id}.html", "#{id}"))
+    site.page.evaluate("void h2n.signIn(() => new Promise(() => {}))")
+    site.page.get_by_text(first, exact=True).click()
+    wait_for(lambda: column(site.rounds()[0], "reward")[first])
+    assert site.events() == [("click", first)]
+
+
+def test_a_later_row_repeats_nothing_and_a_refill_that_fails_brings_back_the_pages_own_content(site):
+    first = site.open(f'{HOME}<p data-h2n="home" data-h2n-k="many">{CARD}</p>')
+    later = f'<div id="later" data-h2n="home" data-h2n-k="100">{CARD}</div>'
+    site.page.evaluate("(html) => (document.body.insertAdjacentHTML('beforeend', html), h2n.refresh())", later)
+    assert sorted(map(int, first + site.ids("#later"))) == list(range(100))
+    site.page.evaluate("row.dataset.h2n = 'private', delete row.dataset.h2nState, h2n.refresh()")
+    assert (site.ids(), site.page.get_by_text("Our bestsellers").is_visible()) == ([], True)

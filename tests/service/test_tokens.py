@@ -228,13 +228,13 @@ def test_an_allowance_comes_back_with_time_and_its_memory_is_bounded(monkeypatch
     rate, voices, now = allowances.Rate(1, "{}"), allowances.Voices(1), time.monotonic()
     for number in range(100):
         rate.spend(number)
-        assert voices.hears(str(number), "a", "ann")
-        assert voices.hears("persistent", "a", str(number)) == (number == 0)
+        assert voices.hears(str(number), ["a"], "ann")
+        assert voices.hears("persistent", ["a"], str(number)) == (number == 0)
     assert max(len(rate._full_at), len(voices._heard)) <= 10
     with monkeypatch.context() as later:
         later.setattr(allowances.time, "monotonic", lambda: now + 90_000)
         rate.spend(99)
-        assert voices.hears("persistent", "a", "bob")
+        assert voices.hears("persistent", ["a"], "bob")
 
 
 def test_many_visitors_of_one_address_count_as_three_for_others_and_fully_for_themselves(keyed):
@@ -260,3 +260,16 @@ def test_many_visitors_of_one_address_count_as_three_for_others_and_fully_for_th
     for number in range(5):
         signed_in(api, site, number).record([{"item_id": "junk", "type": "cart"}])
     assert users() == 8
+
+
+@pytest.mark.parametrize("is_signed_in", [False, True])
+def test_only_the_first_rounds_that_show_a_browser_an_item_teach_whatever_their_outcome(api, site, is_signed_in):
+    api.call("PUT", "/placements/home", HOME | {"reward_window_seconds": 2})
+    api.configure(default_reward=0)
+    for number in range(10):
+        holder = signed_in(api, site, "ann") if is_signed_in else new_visitor(api, site)
+        holder.recommend(placement="home", exclude=list("cdef"))
+        assert holder.record([{"item_id": "ab"[number % 2], "type": "click"}])["credited"] == 1
+    api.wait_until_learned(12)
+    taught = [1 in column(each, "label").values() for each in api.call("GET", "/log")["rounds"]]
+    assert taught == [True] * 6 + [False] * 4

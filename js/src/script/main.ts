@@ -1,7 +1,7 @@
 // /h2n.js. Whatever goes wrong, it only warns: the page must work without it.
 
 import { NoAnswer } from "../errors.js";
-import { type Page, Row } from "./row.js";
+import { type Page, reset, Row } from "./row.js";
 import { type GetToken, Session } from "./session.js";
 import { Sightings } from "./sightings.js";
 
@@ -19,24 +19,35 @@ const VIEW_WAIT = 300;
 const tag = document.currentScript as HTMLScriptElement;
 const { key = "", bandit, url = "." } = tag.dataset;
 const session = new Session({ url: new URL(url, tag.src).href, key, ...(bandit && { bandit }), retries: 2 });
-const sightings = new Sightings((roundId, itemIds) => {
-  session.client.then((client) => client.impressions(roundId, itemIds)).catch(warn);
-});
+const sightings = new Sightings();
 const viewed = new WeakMap<Element, string>();
+let turn: Promise<unknown> = Promise.resolve();
 
 const page: Page = {
-  recommend: async (request) => (await session.client).recommend(request),
   warn,
-  follow(slot, roundId, itemId) {
-    sightings.watch(slot, { roundId, itemId });
-    const onClick = (event: Event) => {
-      const control = (event.target as Element).closest("a, button");
-      if ((event as MouseEvent).button > 1 || !slot.contains(control)) return;
-      sightings.reportAllOnScreen();
-      void api.track("click", itemId);
-    };
-    // The second is the middle button's, which opens a tab.
-    for (const type of ["click", "auxclick"]) slot.addEventListener(type, onClick, true);
+  inTurn(ask) {
+    const asked = turn.then(async () => {
+      const shown = all("[data-h2n-item]").map((slot) => slot.dataset.h2nItem!);
+      await ask(await session.client, shown);
+    });
+    turn = asked.catch(() => undefined);
+    return asked;
+  },
+  // Only the client that opened a round can speak of it, whoever has signed in since.
+  follow(slots, client, roundId) {
+    const report = (itemIds: string[]) => void client.impressions(roundId, itemIds).catch(warn);
+    for (const slot of slots) {
+      const itemId = slot.dataset.h2nItem!;
+      sightings.watch(slot, report, itemId);
+      const onClick = (event: Event) => {
+        const control = (event.target as Element).closest("a, button");
+        if ((event as MouseEvent).button > 1 || !slot.contains(control)) return;
+        sightings.reportAllOnScreen();
+        client.record([{ type: "click", item_id: itemId }]).catch(warn);
+      };
+      // The second is the middle button's, which opens a tab.
+      for (const type of ["click", "auxclick"]) slot.addEventListener(type, onClick, true);
+    }
   },
 };
 
@@ -60,6 +71,7 @@ const api = {
     });
     const rows = all("[data-h2n]:not([data-h2n-state])").flatMap((element) => {
       element.dataset.h2nState = "loading";
+      element.querySelectorAll("[data-h2n-item]").forEach((slot) => slot.removeAttribute("data-h2n-item"));
       try {
         return { element, row: new Row(element, page) };
       } catch (error) {
@@ -73,21 +85,21 @@ const api = {
 };
 
 /** In one call, so that no item is in two of them. */
-async function fill(rows: { element: HTMLElement; row: Row }[]): Promise<void> {
-  const requests = rows.map(({ row }) => row.request);
-  const answers = await session.client
-    .then((client) => client.recommendBatch(requests, { distinct: true }))
-    .catch((error: Error) => rows.map(() => error));
-  const ids = answers.flatMap((answer) => (answer instanceof Error ? [] : answer.items.map((item) => item.id)));
-  rows.forEach(({ element, row }, place) => {
-    try {
-      const answer = answers[place]!;
-      if (answer instanceof Error) throw answer;
-      row.show(answer, ids);
-    } catch (error) {
-      fail(element, error);
-    }
+function fill(rows: { element: HTMLElement; row: Row }[]): Promise<void> {
+  const filled = page.inTurn(async (client, shown) => {
+    const requests = rows.map(({ row }) => row.request(shown, rows.length));
+    const answers = await client.recommendBatch(requests, { distinct: true });
+    rows.forEach(({ element, row }, place) => {
+      try {
+        const answer = answers[place]!;
+        if (answer instanceof Error) throw answer;
+        row.show(answer, client);
+      } catch (error) {
+        fail(element, error);
+      }
+    });
   });
+  return filled.catch((error) => rows.forEach(({ element }) => fail(element, error)));
 }
 
 function all(selector: string): HTMLElement[] {
@@ -95,7 +107,7 @@ function all(selector: string): HTMLElement[] {
 }
 
 function fail(element: HTMLElement, error: unknown): void {
-  element.dataset.h2nState = "failed";
+  reset(element, "failed");
   warn(error);
 }
 

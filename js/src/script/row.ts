@@ -1,23 +1,28 @@
 // One element with `data-h2n`: what it asks for, and what it shows.
 
-import type { PageRequest } from "../page.js";
+import type { PageClient, PageRequest } from "../page.js";
 import type { Schemas } from "../transport.js";
+import { boxOf } from "./sightings.js";
 import { render } from "./template.js";
 
 type Answer = Schemas["PublicRecommendation"];
 
 export interface Page {
-  recommend(request: PageRequest): Promise<Answer>;
-  /** Starts to report what becomes of a slot. */
-  follow(slot: Element, roundId: string, itemId: string): void;
+  /** One call at a time, so that each knows what the page shows. */
+  inTurn(ask: (client: PageClient, shown: string[]) => Promise<void>): Promise<void>;
+  /** Starts to report what becomes of a round's slots. */
+  follow(slots: HTMLElement[], client: PageClient, roundId: string): void;
   warn(error: unknown): void;
 }
 
 // The next page is asked for this far before the end comes into view.
 const AHEAD = { rootMargin: "400px" };
+// Of the page's items, a call names only the last so many. A token's body has a limit.
+const MOST_EXCLUDED = 600;
+const fallbacks = new WeakMap<Element, Node[]>();
 
 export class Row {
-  readonly request: PageRequest;
+  private readonly fields: PageRequest;
   private readonly template: HTMLTemplateElement;
 
   constructor(
@@ -29,8 +34,9 @@ export class Row {
     if (template?.content.childElementCount !== 1) {
       throw new TypeError(`data-h2n="${placement}" needs a <template> child that holds one element`);
     }
+    if (h2nK && !/^[1-9]\d*$/.test(h2nK)) throw new TypeError(`data-h2n-k="${h2nK}" is not a positive whole number`);
     this.template = template;
-    this.request = {
+    this.fields = {
       placement,
       defer: true,
       ...(h2nK && { k: Number(h2nK) }),
@@ -40,39 +46,49 @@ export class Row {
     };
   }
 
-  /** What the element held until now stays if there is nothing to show. `others` are the items of the other rows. */
-  show(answer: Answer, others: string[]): void {
-    const slots = this.slotsOf(answer);
-    if (slots.length > 0) this.element.replaceChildren(this.template, ...slots);
-    this.element.dataset.h2nState = slots.length > 0 ? "filled" : "empty";
-    this.shown(answer, slots, others);
+  request(shown: string[], rows = 1): PageRequest {
+    return { ...this.fields, exclude: shown.slice(-Math.ceil(MOST_EXCLUDED / rows)) };
   }
 
-  private slotsOf(answer: Answer): Element[] {
+  show(answer: Answer, client: PageClient): void {
+    const slots = this.slotsOf(answer);
+    reset(this.element, slots.length > 0 ? "filled" : "empty");
+    if (slots.length > 0) {
+      fallbacks.set(this.element, [...this.element.childNodes]);
+      this.element.replaceChildren(this.template);
+    }
+    this.append(answer, slots, client);
+  }
+
+  private slotsOf(answer: Answer): HTMLElement[] {
     return answer.items.map((item) => {
-      const slot = render(this.template, item);
-      this.page.follow(slot, answer.round_id, item.id);
+      const slot = render(this.template, item) as HTMLElement;
+      slot.dataset.h2nItem = item.id;
       return slot;
     });
   }
 
-  private shown(answer: Answer, slots: Element[], others: string[]): void {
+  private append(answer: Answer, slots: HTMLElement[], client: PageClient): void {
+    this.element.append(...slots);
+    this.page.follow(slots, client, answer.round_id);
     this.element.dispatchEvent(new CustomEvent("h2n:shown", { bubbles: true, detail: answer }));
     const last = slots[slots.length - 1];
-    if (last && "h2nScroll" in this.element.dataset) this.scrollOn(last, answer.round_id, others);
+    if (last && "h2nScroll" in this.element.dataset) this.scrollOn(last, answer.round_id, client);
   }
 
   /** A page that fails is asked for again when the end next comes into view. */
-  private scrollOn(last: Element, after: string, others: string[]): void {
+  private scrollOn(last: Element, after: string, opener: PageClient): void {
     let isLoading = false;
-    const load = async () => {
-      const answer = await this.page.recommend({ ...this.request, after, exclude: others });
-      observer.disconnect();
-      if (!this.element.contains(last)) return;
-      const slots = this.slotsOf(answer);
-      this.element.append(...slots);
-      this.shown(answer, slots, others);
-    };
+    const load = () =>
+      this.page.inTurn(async (client, shown) => {
+        // `after` covers this row's own items, but only for the user whose round it is.
+        const own = new Set([...this.element.children].map((slot) => (slot as HTMLElement).dataset.h2nItem));
+        const request =
+          client === opener ? { ...this.request(shown.filter((id) => !own.has(id))), after } : this.request(shown);
+        const answer = await client.recommend(request);
+        observer.disconnect();
+        if (this.element.contains(last)) this.append(answer, this.slotsOf(answer), client);
+      });
     const observer = new IntersectionObserver((entries) => {
       if (isLoading || !entries.some((entry) => entry.isIntersecting)) return;
       isLoading = true;
@@ -81,8 +97,16 @@ export class Row {
         this.page.warn(error);
       });
     }, AHEAD);
-    observer.observe(last);
+    observer.observe(boxOf(last));
   }
+}
+
+/** Puts back what the element held before it was first filled. */
+export function reset(element: HTMLElement, state: string): void {
+  const fallback = fallbacks.get(element);
+  if (fallback) element.replaceChildren(...fallback);
+  fallbacks.delete(element);
+  element.dataset.h2nState = state;
 }
 
 /** One value, or a JSON list of them. */

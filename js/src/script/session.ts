@@ -4,6 +4,8 @@ import { PageClient, type PageOptions } from "../page.js";
 
 export type GetToken = (visitorToken: string | undefined) => string | Promise<string>;
 
+const TOKEN_WAIT = 5000;
+
 export class Session {
   client: Promise<PageClient>;
   private readonly name: string;
@@ -19,16 +21,19 @@ export class Session {
   }
 
   consent(isGiven: boolean): void {
+    const wasRemembered = this.mayStore && this.visitor !== undefined;
     this.mayStore = isGiven;
-    this.keep(this.visitor);
+    if (wasRemembered && !isGiven) this.signOut();
+    else this.keep(this.visitor);
   }
 
-  /** Later calls wait for the token. If none comes, they go on as before. */
+  /** Later calls wait for the token. If none comes in time, they go on as before. */
   signIn(token: string | GetToken): Promise<unknown> {
     const before = this.client;
     const after = before.then(async () => {
-      const found = typeof token === "string" ? token : await token(this.visitor);
-      if (typeof found !== "string" || !found) throw new TypeError("signIn needs a token");
+      const late = new Promise((resolve) => setTimeout(resolve, TOKEN_WAIT));
+      const found = typeof token === "string" ? token : await Promise.race([token(this.visitor), late]);
+      if (typeof found !== "string" || !found) throw new TypeError("signIn needs a token, within 5 seconds");
       // The next person at this device must not go on with a visitor who has become someone.
       this.keep(undefined);
       return this.connect(found);

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -31,6 +31,7 @@ class RecommendCall:
     after: str | None = None
     window_seconds: float | None = None
     owner: str | None = None  # a token's user, whose own round `after` must be
+    teaches: Callable[[Sequence[str]], bool] | None = None  # for a token: whether a round of these items may
 
 
 class Serving(NamedTuple):
@@ -59,6 +60,9 @@ def fingerprint_of(call: RecommendCall) -> str:
 def round_row(state: BanditState, call: RecommendCall, serving: Serving, decision: Decision) -> RoundRow:
     settings, request, now = state.settings, call.request, serving.time
     window = call.window_seconds or settings.reward_window_seconds
+    item_ids, record = [choice.id for choice in decision.items], _record(request, serving, decision)
+    if call.teaches and not call.teaches(item_ids):
+        record["muted"] = True
     return RoundRow(
         bandit_id=state.id,
         id=serving.round_id,
@@ -72,9 +76,9 @@ def round_row(state: BanditState, call: RecommendCall, serving: Serving, decisio
         closes_at=NOT_STARTED if call.defer else now + window,
         closed=False,
         seen=b"[]" if call.defer else None,
-        item_ids=dumps([choice.id for choice in decision.items]).decode(),
+        item_ids=dumps(item_ids).decode(),
         fingerprint=serving.fingerprint,
-        record=dumps(_record(request, serving, decision)),
+        record=dumps(record),
         trace=decision.trace,
         evidence=pack_evidence(decision),
         pool=pack_pool(_filters(call), None if request.candidates is None else _eligible(request.candidates, now)),

@@ -156,6 +156,8 @@ class TrainingBatch:
             self.stats.add_shown(round_, slot)
 
     def _label(self, round_: StoredRound, slot: int, reward: float, rewarded_at: float) -> None:
+        if round_.is_muted:
+            return
         if (earlier := self._known.get((round_.row.id, slot))) is not None:
             if earlier == reward or round_.row.id not in self._closed:
                 return

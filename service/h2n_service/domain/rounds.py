@@ -146,6 +146,11 @@ class StoredRound:
     def placement(self) -> str | None:
         return self.record.get("placement")
 
+    @property
+    def is_muted(self) -> bool:
+        """A browser asked for it past its allowance, so it teaches nothing."""
+        return "muted" in self.record
+
     def each(self, name: str) -> list[Any]:
         """A list of the record that has an entry for each item, or else as many nulls."""
         return self.record.get(name) or [None] * len(self.record["items"])
@@ -182,6 +187,8 @@ class StoredRound:
 
     def label(self, slot: int, rewards: Sequence[RewardRow], reward_range: tuple[float, float]) -> float | None:
         """What the slot teaches if nothing more comes. One that nobody saw teaches nothing."""
+        if self.is_muted:
+            return None
         reward = self.reward(slot, rewards, reward_range)
         return self.row.default_reward if reward is None and slot in self.seen else reward
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from h2n_service.config import Config
 from h2n_service.domain.settings import DAY
@@ -35,34 +36,34 @@ class Rate:
 
 
 class Voices:
-    """Which of an address's visitors count toward an item for everyone: the first few of a day.
+    """Which of a speaker's voices count toward an item for everyone: the first few of a day.
 
-    The model counts an item's users, and visitors cost nothing to make. A rate alone would only make a push slower.
+    The model counts an item's users and its rewards, and both cost nothing to make. A rate would only slow a push down.
     """
 
     def __init__(self, per_item: int) -> None:
         self._per_item, self._size = per_item, 0
-        self._heard: OrderedDict[str, tuple[float, dict[int, tuple[int, ...]]]] = OrderedDict()
+        self._heard: OrderedDict[Hashable, tuple[float, dict[int, tuple[int, ...]]]] = OrderedDict()
 
-    def hears(self, address: str, item: Hashable, user_id: str) -> bool:
+    def hears(self, speaker: Hashable, items: Iterable[Hashable], voice: Hashable) -> bool:
+        """On all of the items, or on none."""
         now = time.monotonic()
-        if address in self._heard and now > self._heard[address][0] + DAY:
-            self._forget(address)
-        _, items = self._heard.setdefault(address, (now, {}))
-        self._heard.move_to_end(address)
-        users = items.get(hash(item), ())
-        if hash(user_id) in users:
-            return True
-        if len(users) >= self._per_item or (not users and len(items) >= _MOST_ITEMS_A_DAY):
+        if speaker in self._heard and now > self._heard[speaker][0] + DAY:
+            self._forget(speaker)
+        _, heard = self._heard.setdefault(speaker, (now, {}))
+        self._heard.move_to_end(speaker)
+        new = {key: others for key in map(hash, items) if hash(voice) not in (others := heard.get(key, ()))}
+        is_full = len(heard) >= _MOST_ITEMS_A_DAY
+        if any(len(others) >= self._per_item or (is_full and not others) for others in new.values()):
             return False
-        items[hash(item)] = (*users, hash(user_id))
-        self._size += 1
-        while self._size > _MOST_REMEMBERED:
+        heard |= {key: (*others, hash(voice)) for key, others in new.items()}
+        self._size += len(new)
+        while self._size > _MOST_REMEMBERED or len(self._heard) > _MOST_REMEMBERED:
             self._forget(next(iter(self._heard)))
         return True
 
-    def _forget(self, address: str) -> None:
-        self._size -= sum(map(len, self._heard.pop(address)[1].values()))
+    def _forget(self, speaker: Hashable) -> None:
+        self._size -= sum(map(len, self._heard.pop(speaker)[1].values()))
 
 
 class Allowances:
@@ -72,9 +73,14 @@ class Allowances:
             config.visitors_per_minute, "The limit on new visitors from one address is {}." + advice
         )
         self.voices = Voices(config.visitors_per_item)
+        self._rounds, self._serials = Voices(2 * config.visitors_per_item), itertools.count()
         self._of_users = Rate(calls, "The limit on a user's requests and events is {}.")
         self._of_addresses = Rate(_USERS_AT_FULL_RATE * calls, "The limit on an address's calls is {}." + advice)
 
     def spend(self, address: str, user: Hashable, count: int) -> None:
         self._of_users.spend(user, count)
         self._of_addresses.spend(address, count)
+
+    def teaches(self, speaker: Hashable, bandit_id: int, item_ids: Iterable[str]) -> bool:
+        """Decided for a whole round and before its outcome, so that the rounds that teach are a fair sample."""
+        return self._rounds.hears(speaker, [(bandit_id, item) for item in item_ids], next(self._serials))

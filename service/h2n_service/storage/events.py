@@ -40,7 +40,7 @@ def record(connection: Connection, calls: Sequence[EventCall]) -> list[Recorded]
 
 def _credit(connection: Connection, rows: Sequence[EventRow], call: EventCall) -> int:
     """The event is the entry of history, so its reward makes no second one. A refusal is no fault of the call."""
-    owed = [(row, call.rewards[row.type]) for row in rows if row.type and row.type in call.rewards and not row.muted]
+    owed = [(row, call.rewards[row.type]) for row in rows if row.type and row.type in call.rewards]
     rewards = [
         Reward(row.bandit_id, None, row.item_id, row.user_id, digest(row.event_id, row.type), value, is_event=True)
         for row, value in owed

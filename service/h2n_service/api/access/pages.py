@@ -60,7 +60,7 @@ def mute_excess(rows: Sequence[EventRow], address: str, replica: Replica, bandit
     """For a visitor's events. An item's aliases share its voices."""
     hears, items = replica.allowances.voices.hears, bandit.copy.catalog.store.aliases.owners(r.item_id for r in rows)
     return [
-        row if hears(address, (row.bandit_id, item), row.user_id) else row._replace(muted=True)
+        row if hears(address, [(row.bandit_id, item)], row.user_id) else row._replace(muted=True)
         for row, item in zip(rows, items, strict=True)
     ]
 

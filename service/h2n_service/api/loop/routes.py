@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -62,6 +63,9 @@ def _checked(body: RecommendBody, replica: Replica, bandit: ServedBandit, caller
         body.user_id = caller.token.user_id
     call = checked_call(body, bandit.state.settings.learning, replica.config)
     call.owner = caller.user_id
+    if caller.token:
+        speaker = caller.address if caller.token.is_visitor else caller.token[:2]
+        call.teaches = partial(replica.allowances.teaches, speaker, bandit.state.id)
     return call
 
 
