@@ -12,7 +12,7 @@ from pathlib import Path
 
 from check_install import ROOT, lend_large_packages, run
 
-EXTRAS = "als", "parquet", "plot"
+EXTRAS = "als", "plot"
 TESTS = (
     "tests/client",
     "tests/internals/evaluation/test_own_log_rivals.py",
@@ -45,7 +45,17 @@ def main():
         lend_large_packages(folder / "venv")
         options = "--quiet", "--no-compile", "--only-binary=:all:", "--constraint", "lowest.txt"
         project = "--editable", f"{ROOT}[{','.join(EXTRAS)}]"
-        run(folder / "venv/bin/pip", "install", *options, *project, "pytest", "pandas", folder=folder)
+        run(
+            folder / "venv/bin/pip",
+            "install",
+            *options,
+            *project,
+            "pytest",
+            "pandas",
+            "pyarrow",
+            "openpyxl",
+            folder=folder,
+        )
         # Old releases warn of each other's deprecations.
         pytest = folder / "venv/bin/pytest", "-q", "-W", "ignore::DeprecationWarning"
         sys.exit(subprocess.run([*pytest, *(sys.argv[1:] or TESTS)], cwd=ROOT).returncode)

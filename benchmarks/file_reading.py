@@ -2,7 +2,8 @@
 
     python -m benchmarks.file_reading [--rows 100000 1000000]
 
-To measure another release, put its `models` and `service` folders on PYTHONPATH.
+The reference is a Python that reads the same file with `csv.DictReader`. To measure another release, put its `models`
+and `service` folders on PYTHONPATH.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from random import Random
 from benchmarks.figures import report
 
 FLAGS = {"items": [], "log": ["--reward-scale", "0,5"], "events": []}
+PLAIN = "import csv, sys\nfor row in csv.DictReader(open(sys.argv[1], encoding='utf-8', newline='')): pass"
 HEADERS = {
     "items": "id,title,category,brand,price,stock",
     "log": "user_id,item_id,rating,time",
@@ -43,10 +45,17 @@ def dry_run(kind, rows):
             file.writelines(f"{line(kind, number, random)}\n" for number in range(rows))
         program = [sys.executable, "-c", "from h2n_service.cli import main; main()"]
         flags = ["--dry-run", "--url", f"http://127.0.0.1:{closed.getsockname()[1]}", *FLAGS[kind]]
-        with subprocess.Popen([*program, "import", kind, path, *flags], stdout=subprocess.DEVNULL) as command:
-            _, status, usage = os.wait4(command.pid, 0)
+        seconds, memory = measured([*program, "import", kind, path, *flags])
+        plain, _ = measured([sys.executable, "-c", PLAIN, path])
+    figures = {"seconds": seconds, "over DictReader": seconds / plain, "MiB": memory}
+    return {f"{rows:,} rows, {name}": figure for name, figure in figures.items()}
+
+
+def measured(command):
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
-    return {f"{rows:,} rows, seconds": usage.ru_utime + usage.ru_stime, f"{rows:,} rows, MiB": usage.ru_maxrss / 1024}
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ RUN python -m venv /opt/h2n
 COPY constraints.txt ./
 RUN /opt/h2n/bin/pip install ${TORCH_INDEX_URL:+--no-deps --index-url "$TORCH_INDEX_URL"} -c constraints.txt torch
 COPY . ./
-RUN /opt/h2n/bin/pip install -c constraints.txt ".[parquet]"
+RUN /opt/h2n/bin/pip install -c constraints.txt .
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --user-group --no-create-home h2n && install -d -o h2n -g h2n /data

@@ -6,18 +6,19 @@ from datetime import date, datetime, time
 from functools import lru_cache
 from typing import Any
 
-from h2n_common.column_names import BASKET_NAMES, EVENT_ID_NAMES, ITEM_NAMES, TIME_NAMES, TYPE_NAMES, USER_NAMES, fold
+from h2n_common import roles
 from h2n_common.errors import InvalidInput
+from h2n_common.roles import ITEM, fold
 
 # Where a table has both, `sku` has always been its item and a name such as `offer_id` has not.
-TABLE_ITEM_NAMES = (ITEM_NAMES[0], *ITEM_NAMES[1].split()[:3], "sku", *ITEM_NAMES[1:])
+TABLE_ITEM_NAMES = (ITEM.tiers[0], *ITEM.tiers[1].split()[:3], "sku", *ITEM.tiers[1:])
 EVENT_FIELDS = {
-    "user_id": USER_NAMES,
+    "user_id": roles.USER.tiers,
     "item_id": TABLE_ITEM_NAMES,
-    "type": TYPE_NAMES,
-    "time": TIME_NAMES,
-    "event_id": EVENT_ID_NAMES,
-    "basket_id": BASKET_NAMES,
+    "type": roles.TYPE.tiers + roles.OTHER_TYPE.tiers,
+    "time": roles.TIME.tiers + roles.OTHER_TIME.tiers,
+    "event_id": roles.EVENT_ID.tiers,
+    "basket_id": roles.BASKET.tiers,
     "value": ("value",),
 }
 _SLICE_ROWS = 10_000
@@ -51,12 +52,12 @@ def _table_rows(table: Any) -> Iterator[Any]:
             yield from part.to_dict("records")
 
 
-def find_columns(keys: Sequence[Any], roles: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+def find_columns(keys: Sequence[Any], names: Mapping[str, Sequence[str]]) -> dict[str, Any]:
     """For each role, the key that has the earliest of its names."""
     by_name = {fold(str(key)): key for key in reversed(keys)}
     found = {
         role: next((by_name[name] for tier in tiers for name in tier.split() if name in by_name), None)
-        for role, tiers in roles.items()
+        for role, tiers in names.items()
     }
     return {role: key for role, key in found.items() if key is not None}
 

@@ -9,11 +9,11 @@ import pytest
 from h2n import InvalidInput
 from h2n.history.reading import read_events, read_interactions
 from h2n.schema.settings import EVENT_WEIGHTS
-from h2n_common.column_names import ITEM_NAMES, REWARD_NAMES, TIME_NAMES, USER_NAMES
+from h2n_common.roles import ITEM, OTHER_TIME, REWARD, TIME, USER
 from tests.files import reading
 
 DAY = 1_706_659_200  # 2024-01-31
-ROLES = {"user_id": USER_NAMES, "item_id": ITEM_NAMES, "reward": REWARD_NAMES, "time": TIME_NAMES}
+ROLES = {"user_id": USER.names, "item_id": ITEM.names, "reward": REWARD.names, "time": TIME.names + OTHER_TIME.names}
 
 
 def fitted(rows, **columns):
@@ -27,7 +27,7 @@ def recorded(events):
 
 @pytest.mark.parametrize("role", ROLES)
 def test_a_table_and_a_file_know_the_same_names(tmp_path, role):
-    for name in " ".join(ROLES[role]).split():
+    for name in ROLES[role]:
         row = {"user_id": "u", "item_id": "a", "reward": 0.5, "time": DAY}
         row[name.upper()] = row.pop(role)
         path = reading.saved(tmp_path, pandas.DataFrame([row]).to_csv(index=False))

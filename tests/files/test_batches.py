@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from h2n_service.files import delimited, staged_log
+from h2n_service.files import staged_log
 from tests.client.lossy import LossyProxy
 from tests.files.reading import read_events, read_log, saved
 
@@ -22,14 +22,11 @@ UNTIDY = [
 ]
 
 
-@pytest.mark.parametrize("characters", [1, 70, 300])
-def test_where_a_block_ends_makes_no_difference(tmp_path, monkeypatch, characters):
+def test_each_untidy_line_costs_only_itself(tmp_path):
     plain = [f"u{n % 3},a,{n % 2},2031-01-01 00:00:{n:02}" for n in range(7)]
     lines = ["user,item,reward,time", *(line for odd in UNTIDY for line in (*plain, odd)), "Total,,9,", ""]
     path = saved(tmp_path, "\n".join(lines))
     whole = read_log(path)
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", characters)
-    assert read_log(path) == whole
     assert [problem.partition(":")[0] for problem in whole.bad] == [f"line {n}" for n in (42, 50, 66, 74, 82)]
     assert len(whole.rows) == 72
     assert "Line 83 is a row of totals" in whole.notes

@@ -7,7 +7,7 @@ import pytest
 
 from h2n_service.files import LogColumns, UnreadableFile
 from h2n_service.files.events import events_in_log
-from h2n_service.files.log import open_log
+from h2n_service.files.interactions import open_log
 from tests.files.reading import read_events, read_log, saved
 
 MOMENT = 1_706_709_900  # 2024-01-31T14:05:00Z
@@ -42,10 +42,18 @@ def test_of_two_likely_columns_the_one_with_types_is_taken(tmp_path):
 
 
 def test_a_file_without_types_is_of_purchases_unless_told(tmp_path):
-    path = saved(tmp_path, "user,item,verb\nu,a,click\n")
+    path = saved(tmp_path, "user,item\nu,a\n")
     assert types(path) == {"a": "purchase"}
     assert types(path, type="Viewed") == {"a": "view"}
-    assert types(path, type="verb") == {"a": "click"}
+
+
+@pytest.mark.parametrize("words", [("click", "click"), ("gesehen", "gekauft")])
+def test_a_column_that_may_hold_types_is_never_passed_over(tmp_path, words):
+    path = saved(tmp_path, "user,item,was\n" + "u,a,{}\nu,b,{}\n".format(*words) * 2)
+    with pytest.raises(UnreadableFile, match=f"--type was: 'was', which has '{words[0]}'"):
+        types(path)
+    assert types(path, type="was", type_map=dict.fromkeys(words, "click")) == {"a": "click", "b": "click"}
+    assert types(path, type="view") == {"a": "view", "b": "view"}
 
 
 def test_an_unknown_type_on_the_last_line_stops_it_with_its_remedies(tmp_path):
@@ -141,3 +149,8 @@ def test_types_beside_a_reward_are_not_context_and_leave_the_rows_keys_as_they_w
     [row], [as_context] = read_log(path).rows, read_log(path, context=["device", "event"]).rows
     assert (row["context"], as_context["context"]) == ({"device": "tv"}, {"device": "tv", "event": "click"})
     assert row["key"] == as_context["key"]
+
+
+@pytest.mark.parametrize(("header", "kind"), [("click_article_id,time", "click"), ("item,viewed_at", "view")])
+def test_a_columns_name_may_say_what_every_row_is(tmp_path, header, kind):
+    assert types(saved(tmp_path, f"user,{header}\nu,a,2024-01-01\n")) == {"a": kind}

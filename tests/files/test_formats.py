@@ -1,5 +1,6 @@
 """Files as people save them give the same items as a clean one, or a message that names the cause."""
 
+import csv
 import gzip
 import io
 import json
@@ -10,12 +11,14 @@ from decimal import Decimal
 import pyarrow
 import pyarrow.parquet
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from h2n import Item
 from h2n_service.files import Dialect, UnreadableFile
-from h2n_service.files.source import Source
-from h2n_service.files.table import open_table
-from tests.files.reading import read_items, saved
+from h2n_service.files.formats import delimited, open_table, source
+from h2n_service.files.formats.source import Source
+from tests.files.reading import read_items, saved, workbook, zipped
 
 CLEAN = 'id,title,category,price\n007,"Café, noir",Food > Drinks,3.5\na2,Crème brûlée,Food|Sale,1234.25\n'
 GERMAN = "id;title;category;price\n007;Café, noir;Food > Drinks;3,5\na2;Crème brûlée;Food|Sale;1.234,25\n"
@@ -48,6 +51,9 @@ SPELLINGS = {
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "a zip from macOS": zipped({"x/a.csv": GERMAN.encode("cp1252"), "__MACOSX/x/._a.csv": b"\0", "README": "Hello"}),
+    "a workbook with a title and an empty sheet": workbook([["Products"], [], *csv.reader(io.StringIO(CLEAN))], []),
+    "a zipped workbook": zipped({"a.xlsx": workbook(csv.reader(io.StringIO(CLEAN)))}),
     "a title": "Products\n\n" + CLEAN,
     "a title with commas": "Products, spring range, all shops\n" + CLEAN,
     "a padded title": "Spring range;;;\n;;;\n" + GERMAN,
@@ -99,9 +105,15 @@ def test_lines_that_are_passed_over_are_mentioned(tmp_path, spelling, note):
         ("id;price\na;1.234\n", r"Line 2, column 'price'.*1\.234 or 1234.*--decimal"),
         ('id,price\na,"1,234"\n', "1234 or 1.234.*--decimal"),
         ("id,expires\na,01/02/2031\n", "Line 2.*--dates day-first"),
-        ("id,title\na,Привет мир\n".encode("cp1251"), "--encoding"),
-        (b"PK\x03\x04rest", "Excel"),
+        (b"PK\x03\x04rest", "archive is damaged"),
         (bytes(100), "not text"),
+        (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "holds 'a.csv', 'b.csv'"),
+        (workbook([["id"], ["a"]], [["id"], ["b"]]), "--sheet 'Sheet 2'"),
+        (workbook([["id"], *[[]] * 20_000, [None] * 2000 + ["far"]]), "the limit is 20,000,000"),
+        ('<!DOCTYPE a [<!ENTITY b "c">]><rss><item><id>&b;</id></item></rss>', "declares entities"),
+        ('<!DOCTYPE a [<!ENTITY b SYSTEM "file.csv">]><rss><item><id>&b;</id></item></rss>', "declares entities"),
+        ("<rss><item><id>a</id></item><item>", "cut short"),
+        ("<urlset><url>a</url></urlset>", "no feed"),
         ("<!doctype html>\n<p>Sign in</p>", "markup"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
         (CLEAN.encode("utf-16")[:-1], "cut short"),
@@ -111,9 +123,10 @@ def test_lines_that_are_passed_over_are_mentioned(tmp_path, spelling, note):
         ('{"items": [{"id": 1}], "errors": [{"id": 2}]}', "Both 'items' and 'errors'"),
         ('{\n"a": {"title": "x"}\n}', "no list of objects"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "bytes",
 )
 def test_an_unreadable_or_ambiguous_file_names_the_cause(tmp_path, content, cause):
-    with pytest.raises(UnreadableFile, match=cause):
+    with pytest.raises(UnreadableFile, match=f"(?s){cause}"):
         read_items(saved(tmp_path, content))
 
 
@@ -126,9 +139,13 @@ def test_an_unreadable_or_ambiguous_file_names_the_cause(tmp_path, content, caus
         ("id,x\na,1.234\n", {}, {"x": 1.234}),
         ("id,x\na,01/02/1970\n", {"dates": "month-first"}, {"x": 86400}),
         ("id,x\na,Привет\n".encode("cp1251"), {"encoding": "cp1251"}, {"x": "Привет"}),
+        ("id,x\na,Привет мир\n".encode("cp1251"), {}, {"x": "Привет мир"}),
+        (workbook([["id", "x"], ["a", 1]], [["id", "x"], ["b", 2]]), {"sheet": "Sheet 2"}, {"x": 2}),
+        (workbook([["id", "x"], ["a", datetime(1970, 1, 2, 0, 1)]]), {}, {"x": 86460}),
         ("id:x\na:1\n", {"delimiter": ":"}, {"x": 1}),
         ("id,y\nid,x\na,1\n", {"header_line": 2}, {"x": 1}),
     ],
+    ids=lambda value: "bytes" if isinstance(value, bytes) else None,
 )
 def test_a_flag_or_another_column_settles_what_is_ambiguous(tmp_path, content, dialect, features):
     assert read_items(saved(tmp_path, content), dialect).rows[0].features == features
@@ -201,7 +218,7 @@ def test_memory_does_not_follow_the_size_of_the_file(tmp_path, kind):
     path = saved(tmp_path, "id,t\n" + "".join(rows) if kind == "csv" else f"[{''.join(rows)[:-2]}]")
     tracemalloc.start()
     try:
-        count = sum(len(batch.lines) for batch in open_table(Source(path), Dialect(), "id".__eq__))
+        count = sum(len(batch.lines) for batch in open_table(Source(path), Dialect(), "id".__eq__).batches())
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -225,3 +242,52 @@ def test_parquet_types_become_plain_values(tmp_path):
         Item("2", (), {"weight": 2}),
     ]
     assert result.bad == ["row 3: 'id': the item has no id"]
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, lambda content: zipped({"a.csv": content})])
+def test_an_archive_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch, pack):
+    monkeypatch.setattr(source, "ANY_SIZE", 10**6)
+    with pytest.raises(UnreadableFile, match="unpacks to over 1,000,000 bytes"):
+        read_items(saved(tmp_path, pack(b"id\n" + b"a\n" * 10**6)))
+
+
+RSS = """<rss><channel><title>News</title><item><title>Rain</title><link>https://example.com/a</link><guid>a</guid>
+<pubDate>Fri, 02 Jan 1970 01:00:00 +0100</pubDate><category>Local</category>
+<category>Sky</category></item></channel></rss>"""
+ATOM = """<feed xmlns="http://www.w3.org/2005/Atom"><id>feed</id><entry><id>a</id><title><![CDATA[Rain]]></title>
+<link href="https://example.com/a"/><published>1970-01-02T00:00:00Z</published><category term="Local"/>
+<category term="Sky"/><content type="html">&lt;p&gt;Long</content></entry></feed>"""
+
+
+@pytest.mark.parametrize("feed", [RSS, ATOM], ids=["RSS", "Atom"])
+def test_a_feed_of_articles_is_a_catalogue(tmp_path, feed):
+    [item] = read_items(saved(tmp_path, feed)).rows
+    assert (item.id, item.categories, item.attributes) == ("a", ("Local", "Sky"), {"published_at": 86400})
+    assert (item.features["title"], item.features["link"]) == ("Rain", "https://example.com/a")
+
+
+@pytest.mark.parametrize("kind", ["CSV", "JSON", "Parquet"])
+def test_neither_a_name_nor_a_cell_becomes_sql_or_a_pattern(tmp_path, kind):
+    name, cell = """x"); drop table cells; --'/~{0}""", """'); DELETE FROM cells; -- $1 ? {0} \\"""
+    csv.writer(text := io.StringIO()).writerows([["id", name], [cell, cell]])
+    rows = [{"id": cell, name: cell}]
+    content = {"CSV": text.getvalue(), "JSON": json.dumps(rows), "Parquet": parquet(pyarrow.Table.from_pylist(rows))}
+    [item] = read_items(saved(tmp_path, content[kind], "it's [a]*.gz")).rows
+    assert (item.id, list(item.features.values())) == (cell, [cell])
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.lists(st.lists(st.text('a1 ",\n\r#', max_size=4), min_size=2, max_size=2), max_size=3), st.booleans())
+def test_both_readers_of_csv_give_the_same_cells_and_lines(tmp_path_factory, rows, is_quoted):
+    csv.writer(text := io.StringIO()).writerows(rows)
+    body = text.getvalue() if is_quoted else "".join(",".join(row) + "\n" for row in rows)
+    path = saved(tmp_path_factory.mktemp("both"), f"id,x\nfirst,row\n{body}")
+
+    def read():
+        table = open_table(Source(path), Dialect(delimiter=",", header_line=1), "id".__eq__)
+        return [(each.lines, each.cells) for each in table.batches()], list(table.db.bad_rows())
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_load_regular", lambda *_: False)
+        tolerant = read()
+    assert read() == tolerant

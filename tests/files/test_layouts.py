@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from h2n import Item
-from tests.files.reading import saved
+from tests.files.reading import saved, workbook, zipped
 
 LAYOUTS = Path(__file__).with_name("layouts")
 
@@ -17,8 +17,12 @@ LAYOUTS = Path(__file__).with_name("layouts")
 def from_a_german_spreadsheet(text, name):
     if not name.endswith(".csv"):
         return text
-    csv.writer(out := io.StringIO(), delimiter=";", quoting=csv.QUOTE_ALL).writerows(csv.reader(io.StringIO(text)))
+    csv.writer(out := io.StringIO(), delimiter=";", quoting=csv.QUOTE_ALL).writerows(cells_of(text))
     return out.getvalue().encode("cp1252")
+
+
+def cells_of(text):
+    return csv.reader(io.StringIO(text), delimiter=";" if ";" in text.splitlines()[0] else ",")
 
 
 SAVINGS = {
@@ -26,6 +30,7 @@ SAVINGS = {
     "from Windows": lambda text, _: text.replace("\n", "\r\n").encode("utf-16"),
     "gzipped, with a BOM": lambda text, _: gzip.compress(text.encode("utf-8-sig")),
     "from a German spreadsheet": from_a_german_spreadsheet,
+    "as a workbook, or zipped": lambda text, name: workbook(cells_of(text)) if ".csv" in name else zipped({name: text}),
 }
 
 
@@ -137,3 +142,97 @@ def test_an_amazon_path_whose_levels_are_sentences_imports(shop, tmp_path):
     done = shop.h2n("import", "items", file)
     assert done.status == 0, done.text
     assert shop.client.item("B0001").categories == (" > ".join(levels),)
+
+
+def done(shop):
+    return sorted((each.user_id, each.item_id, each.type) for each in shop.client.events())
+
+
+def active(shop):
+    return {item.id: item.active for item in shop.client.items()}
+
+
+def test_the_items_of_ga4_are_within_its_events(shop, load):
+    load("events", "pseudo-id.jsonl")
+    expected = [("c1", "mug", "purchase"), ("c1", "mug", "view"), ("c1", "tea", "purchase"), ("c2", "pot", "view")]
+    assert done(shop) == expected
+    assert "4 events had been imported before" in load("events", "pseudo-id.jsonl", "--item", "items[].item_id")
+
+
+def test_snowplows_types_and_times_are_found(shop, load):
+    load("events", "unseen-type-time.csv")
+    assert [kind for *_, kind in done(shop)] == ["cart", "view", "purchase", "view"]
+    assert min(each.time for each in shop.client.events()) == 1777716000.12
+
+
+def test_types_that_say_little_are_left_out_and_counted(shop, load):
+    assert "'remove_from_cart' (1 row)" in load("events", "remove-from-cart.csv")
+    assert done(shop) == [("c1", "p1", "cart")]
+    assert "'view' (1 row)" in load("events", "shared-event-id.csv", "--skip-types", "view")
+    assert done(shop)[1:] == [("c1", "p1", "purchase"), ("c1", "p2", "purchase")]
+
+
+def test_each_guests_order_is_a_user_of_its_own(shop, load):
+    load("events", "guest-zero.csv")
+    assert [user for user, *_ in done(shop)] == ["7", "9", "guest-502", "guest-503", "guest-504"]
+    assert min(each.time for each in shop.client.events()) == 1777716000
+
+
+def test_a_cancelled_order_is_left_out(shop, load):
+    load("events", "cancelled-at.csv")
+    assert done(shop) == [("c1", "MUG", "purchase")]
+
+
+def test_shopifys_orders_find_the_products_of_its_api_by_sku(shop, load):
+    load("items", "nested-variants.json")
+    assert offered(shop, return_attributes=["price", "stock"]) == {"1": {"price": 9, "stock": 5}}
+    report = load("events", "user-name.csv")
+    assert ("personal data" in report, "Every event names an item" in report) == (True, True)
+    assert [user for user, *_ in done(shop)] == ["ana@example.com", "ben@example.com"]
+
+
+def test_a_merchant_feed_in_xml(shop, load):
+    load("items", "feed.xml")
+    assert active(shop) == {"m1": True, "p1": False}
+    assert offered(shop, categories=["Kitchen"], return_attributes=["price"]) == {"m1": {"price": 9}}
+
+
+def test_prestashops_names_are_read_without_their_hints(shop, load):
+    load("items", "hinted-header.csv")
+    assert offered(shop, categories=["Lighting"], return_attributes=["price"]) == {"1": {"price": 24.5}}
+
+
+def test_a_header_in_another_language_stops_with_the_columns_that_may_matter(shop, load):
+    report = load("items", "translated-header.csv", status=1)
+    assert ("--active 'Veröffentlicht': 'Veröffentlicht', which has '1', '-1'" in report, active(shop)) == (True, {})
+    load("items", "translated-header.csv", "--active", "Veröffentlicht,Sichtbarkeit im Katalog,Vorrätig?")
+    assert active(shop) == {"10": True, "11": False, "12": False}
+
+
+def test_bigcommerce_has_no_level_p_and_no_sale_at_0(shop, load):
+    load("items", "type-as-level.csv")
+    assert offered(shop, return_attributes=["price"]) == {"71": {"price": 24.5}, "73": {"price": 4}}
+    assert shop.client.item("71").categories == ("Home > Lighting", "Sale")
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "expected"),
+    [
+        ("id-list.csv", "related", [["102", "103", "104"], ["101", "103"], ["101", "102", "104"]]),
+        ("wrapped-values.csv", "isbn", ["0123456789", None]),
+        ("serial-date.csv", "release_date", [1741046400, 1737763200]),
+        ("short-rows.csv", "attribute_1_value(s)", [None, "L", "S"]),
+    ],
+)
+def test_a_value_is_read_as_it_was_meant(shop, load, name, key, expected):
+    load("items", name)
+    assert [item.features.get(key) for item in shop.client.items()] == expected
+
+
+IMPORTED_BEFORE = json.loads(Path(__file__).with_name("imported-by-0.2.0.json").read_text())
+
+
+@pytest.mark.parametrize("name", IMPORTED_BEFORE)
+def test_a_file_that_the_last_release_imported_adds_nothing_though_it_is_now_read_otherwise(shop, load, name):
+    assert shop.client.record(IMPORTED_BEFORE[name]).recorded == len(IMPORTED_BEFORE[name])
+    assert "Imported 0 events" in load("events", name)

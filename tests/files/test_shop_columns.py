@@ -93,3 +93,54 @@ def test_an_export_keeps_attributes(bandits, tmp_path, file_format):
     assert original.h2n("export", tmp_path, "--format", file_format, "--only", "items").status == 0
     assert copy.h2n("import", "items", tmp_path / f"items.{file_format}").status == 0
     assert list(copy.client.items()) == list(original.client.items())
+
+
+def test_a_description_is_the_title_where_nothing_else_names_a_product(tmp_path):
+    [item] = read_items(saved(tmp_path, "StockCode,Description\n1,WHITE LANTERN\n")).rows
+    assert item.attributes == {"title": "WHITE LANTERN"}
+
+
+def test_a_last_row_with_an_id_is_a_product_whatever_its_name(tmp_path):
+    assert len(read_items(saved(tmp_path, "id,name,price\n102,Soap,2\n103,Total,5\n")).rows) == 2
+
+
+@pytest.mark.parametrize(("column", "word"), [("stock", "backorder"), ("Stock", "parent"), ("size", "One Size")])
+def test_a_column_of_numbers_may_have_a_few_words(tmp_path, column, word):
+    result = read_items(saved(tmp_path, f"id,{column}\nodd,{word}\n" + "".join(f"{n},{n}\n" for n in range(1, 60))))
+    assert (len(result.rows), result.bad, result.rows[0].active is False) == (60, [], False)
+
+
+@pytest.mark.parametrize("first", ["", "Home > Cups"])
+def test_shopifys_type_stands_in_for_an_empty_category(tmp_path, first):
+    rows = read_items(saved(tmp_path, f"Handle,Product category,Type\nmug,{first},Mugs\npot,,Pots\n")).rows
+    assert [item.categories for item in rows] == [(first or "Mugs",), ("Pots",)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "price"),
+    [
+        ("price,sale_price", "9.00 EUR,7.00 EUR", 7),
+        ("price,sale_price,sale_price_effective_date", "9 EUR,7 EUR,2001-01-01T00:00Z/2002-01-01T00:00Z", 9),
+        ("Regular price,Sale price,Date sale price starts", "9,7,2099-06-01", 9),
+        ("Regular price,Sale price,Date sale price starts,Date sale price ends", "9,7,2001-06-01,2099-06-01", 7),
+    ],
+)
+def test_the_price_is_the_one_that_holds_now(tmp_path, columns, cells, price):
+    assert read_items(saved(tmp_path, f"id,{columns}\na,{cells}\n")).rows[0].attributes["price"] == price
+
+
+def test_merchants_groups_become_items_and_replace_stored_variants_only_when_told(shop, tmp_path):
+    content = "id,item_group_id,title,availability\ns,tee,Tee S,out_of_stock\nm,tee,Tee M,in_stock\nc,,Cap,in_stock\n"
+    path = saved(tmp_path, content)
+    assert shop.h2n("import", "items", path, "--ignore", "item_group_id").status == 0
+    stopped = shop.h2n("import", "items", path)
+    assert (stopped.status, "--sync --force" in stopped.text, len(list(shop.client.items()))) == (1, True, 3)
+    assert shop.h2n("import", "items", path, "--sync", "--force").status == 0
+    found = {item.id: (item.active, list(item.aliases or ())) for item in shop.client.items()}
+    assert found == {"tee": (True, ["s", "m"]), "c": (True, [])}
+
+
+def test_magentos_parent_has_its_variants_stock(tmp_path):
+    content = 'sku,name,qty,configurable_variations\nT-S,S,2,\nT-M,M,3,\nT,Tee,0,"sku=T-S,size=S|sku=T-M,size=M"\n'
+    [item] = read_items(saved(tmp_path, content)).rows
+    assert (item.id, item.active, item.attributes["stock"], item.aliases) == ("T", True, 5, ("T-S", "T-M"))

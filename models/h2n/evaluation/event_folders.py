@@ -11,7 +11,7 @@ import numpy as np
 
 from h2n.errors import InvalidInput
 from h2n.evaluation.event_log import EventLog
-from h2n.evaluation.readers import csv_columns, grocery_item, movies, read_parquet
+from h2n.evaluation.readers import csv_columns, grocery_item, movies, parquet_rows, read_parquet
 from h2n.schema.items import Item
 
 LAST_GROCERY_WEEK = 14
@@ -44,14 +44,17 @@ def _ratings(path: Path) -> Iterator[tuple[str, str, float]]:
 
 def _read_groceries(folder: Path, keeps_rare: bool) -> EventLog:
     names = ["household_id", "product_id", "transaction_timestamp", "week"]
-    purchases = read_parquet(folder / "transactions.parquet", names)
-    households, bought, times, weeks = (purchases[name].to_numpy() for name in names)
-    products = read_parquet(folder / "products.parquet")
-    kept = (weeks <= LAST_GROCERY_WEEK) & np.isin(bought, products["product_id"].to_numpy())
+    households, bought, times, weeks = (
+        read_parquet(folder / "transactions.parquet").select(*names).fetchnumpy().values()
+    )
+    products = parquet_rows(folder / "products.parquet")
+    kept = (weeks <= LAST_GROCERY_WEEK) & np.isin(bought, [row["product_id"] for row in products])
+    sold = set(bought[kept].tolist())
     catalogue = [
         # The products have no names, and their type is the nearest thing to one.
         replace(grocery_item(row["product_id"], row), features={"title": row.get("product_type")})
-        for row in products.filter(np.isin(products["product_id"].to_numpy(), bought[kept])).to_pylist()
+        for row in products
+        if row["product_id"] in sold
     ]
     seconds = times[kept].astype("datetime64[s]").astype(np.float64).tolist()
     rows = zip(map(str, households[kept].tolist()), map(str, bought[kept].tolist()), seconds, strict=True)

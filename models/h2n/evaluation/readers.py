@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import glob
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from h2n.errors import H2NError, InvalidInput
+from h2n.errors import InvalidInput
 from h2n.evaluation.datasets import Dataset, narrow
 from h2n.evaluation.reviews import read_amazon, read_yelp
 from h2n.schema.items import Item
@@ -59,12 +60,12 @@ def csv_columns(path: Path, *names: str) -> Iterator[list[str]]:
 
 
 def _read_groceries(folder: Path) -> Dataset:
-    purchases = read_parquet(folder / "transactions.parquet", ["household_id", "product_id"])
-    products = {row["product_id"]: row for row in read_parquet(folder / "products.parquet").to_pylist()}
-    listed = np.isin(purchases["product_id"].to_numpy(), list(products))
-    households, pair_users = np.unique(purchases["household_id"].to_numpy()[listed], return_inverse=True)
-    bought, pair_items = np.unique(purchases["product_id"].to_numpy()[listed], return_inverse=True)
-    demographics = read_parquet(folder / "demographics.parquet").to_pylist()
+    purchases = read_parquet(folder / "transactions.parquet").select("household_id", "product_id").fetchnumpy()
+    products = {row["product_id"]: row for row in parquet_rows(folder / "products.parquet")}
+    listed = np.isin(purchases["product_id"], list(products))
+    households, pair_users = np.unique(purchases["household_id"][listed], return_inverse=True)
+    bought, pair_items = np.unique(purchases["product_id"][listed], return_inverse=True)
+    demographics = parquet_rows(folder / "demographics.parquet")
     dataset = Dataset(
         "groceries",
         [grocery_item(product_id, products[product_id]) for product_id in bought.tolist()],
@@ -84,14 +85,18 @@ def grocery_item(product_id: int, row: Mapping[str, Any]) -> Item:
     return Item(str(product_id), [path] if path else [], features)
 
 
-def read_parquet(path: Path, columns: list[str] | None = None) -> Any:
-    try:
-        import pyarrow.parquet
-    except ImportError as error:
-        raise H2NError("Reading Parquet needs pyarrow: pip install 'h2n-bandit[parquet]'") from error
+def read_parquet(path: Path) -> Any:
+    """As a DuckDB relation."""
+    import duckdb
+
     if not path.is_file():
         raise InvalidInput(str(path), "is missing")
-    return pyarrow.parquet.read_table(path, columns=columns)
+    return duckdb.connect().read_parquet(glob.escape(str(path)))
+
+
+def parquet_rows(path: Path) -> list[dict[str, Any]]:
+    table = read_parquet(path)
+    return [dict(zip(table.columns, row, strict=True)) for row in table.fetchall()]
 
 
 _READERS: dict[str, Callable[[Path], Dataset]] = {

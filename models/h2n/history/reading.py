@@ -13,7 +13,7 @@ from h2n.history.events import Event, check_event_value, check_not_ahead, check_
 from h2n.schema.checks import check_features, check_id, check_reward, check_time
 from h2n.schema.items import Item
 from h2n.schema.records import Label
-from h2n_common.column_names import PROBABILITY_NAMES, REWARD_NAMES, TIME_NAMES, USER_NAMES, fold
+from h2n_common.roles import PROBABILITY, REWARD, TIME, USER, fold
 from h2n_common.tables import (
     EVENT_FIELDS,
     TABLE_ITEM_NAMES,
@@ -27,11 +27,11 @@ from h2n_common.tables import (
 
 _ROLES = {
     "item_id": TABLE_ITEM_NAMES,
-    "user_id": USER_NAMES,
+    "user_id": USER.tiers,
     "context": ("context",),
-    "reward": REWARD_NAMES,
-    "time": TIME_NAMES,
-    "probability": PROBABILITY_NAMES,
+    "reward": REWARD.tiers,
+    "time": EVENT_FIELDS["time"],
+    "probability": PROBABILITY.tiers,
 }
 
 
@@ -117,7 +117,7 @@ def _find_columns(records: Sequence[Mapping[Any, Any]], given: Mapping[str, str]
 
 def _is_time_column(records: Sequence[Mapping[Any, Any]], key: Any) -> bool:
     """A column such as `date` may hold anything, and must not stop a log that reads well without it."""
-    if fold(str(key)) in TIME_NAMES[0].split():
+    if fold(str(key)) in TIME.tiers[0].split():
         return True
     try:
         for record in records:

@@ -1,18 +1,25 @@
 """`h2n import items`, `events` and `log`: their options. The work is in `transfer`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 
+from h2n_service.cli.asking import FILES, ImportGroup
+from h2n_service.cli.first_import import import_files
 from h2n_service.cli.remote import DEFAULT_URL, AdminKey, BanditName, Url
 
 T = TypeVar("T")
 _FORM = "How the file is written (detected if left out)"
 
-app = typer.Typer(help="Load a catalogue, events or an old log into a running server.", no_args_is_help=True)
+app = typer.Typer(
+    cls=ImportGroup,
+    help="Load a catalogue, events or an old log into a running server. `h2n import FILE...` tells which is which.",
+    no_args_is_help=True,
+)
+app.command(FILES, hidden=True)(import_files)
 
 
 def _column(help_text: str, *flag: str, metavar: str = "COLUMN") -> Any:
@@ -30,16 +37,17 @@ def _rewards(help_text: str, *flag: str, **more: Any) -> Any:
 _WAIT = "Wait until recommendations use the file."
 
 File = Annotated[
-    str, typer.Argument(help="CSV, TSV, JSON, JSON Lines or Parquet, gzipped or not. - is standard input.")
+    str, typer.Argument(help="CSV, TSV, Excel, JSON, an XML feed or Parquet, packed or not. - is standard input.")
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Read and check the whole file, and change nothing.")]
 SkipBadRows = Annotated[bool, typer.Option("--skip-bad-rows", help="List the bad rows and import the others.")]
 Source = Annotated[str, typer.Option(help="A name that keeps these rows apart from equal rows of other files.")]
 ItemColumn = Annotated[str | None, _column("The item's id.")]
 UserColumn = Annotated[str | None, _column("The user's id.")]
-TimeColumn = Annotated[str | None, _column("When it happened.")]
+TimeColumn = Annotated[str | None, _column("When it happened, or none.")]
 KeyColumn = Annotated[str | None, _column("An id of each row, by which it is known when imported again.")]
-TypeMap = Annotated[str | None, _column("The type of event for each word.", metavar="read=view,star=like")]
+TypeMap = Annotated[list[str] | None, _column("The type of event for each word.", metavar="read=view,star=like")]
+SkipTypes = Annotated[list[str] | None, _column("Types of event to leave out.", metavar="TYPES")]
 Ignore = Annotated[list[str] | None, _column("Columns to leave out.", metavar="COLUMNS")]
 Text = Annotated[
     list[str] | None, _column("Columns to read as text, though they look like numbers.", metavar="COLUMNS")
@@ -54,6 +62,7 @@ ColumnNames = Annotated[
 ]
 DecimalMark = Annotated[Literal["point", "comma"] | None, _spelling("The decimal mark.")]
 Dates = Annotated[Literal["day-first", "month-first"] | None, _spelling("How to read 01/02/2031.")]
+Sheet = Annotated[str | None, _spelling("The sheet of a workbook.")]
 Timezone = Annotated[str, _spelling("The zone of times that name none, such as Europe/Berlin.")]
 
 
@@ -74,9 +83,11 @@ def items(
     level_separator: Annotated[
         str | None, _column("What separates levels in a cell, if not >.", metavar="TEXT")
     ] = None,
-    active: Annotated[str | None, _column("The one column that says whether the item may be recommended.")] = None,
+    active: Annotated[
+        list[str] | None, _column("The only columns that say whether an item is on offer, or none.", metavar="COLUMNS")
+    ] = None,
     active_map: Annotated[
-        str | None, _column("Whether each word of a status means active.", metavar="new=yes,review=no")
+        list[str] | None, _column("Whether each word of a status means active.", metavar="new=yes,review=no")
     ] = None,
     expires_at: Annotated[str | None, _column("When the item stops being recommended.")] = None,
     features: Annotated[list[str] | None, _column("The only columns to use as features.", metavar="COLUMNS")] = None,
@@ -94,6 +105,7 @@ def items(
     decimal: DecimalMark = None,
     dates: Dates = None,
     timezone: Timezone = "UTC",
+    sheet: Sheet = None,
     url: Url = DEFAULT_URL,
     bandit: BanditName = "default",
     admin_key: AdminKey = None,
@@ -110,7 +122,7 @@ def items(
         path=path or (),
         separator=separator,
         level_separator=level_separator,
-        active=active,
+        active=active or (),
         expires_at=expires_at,
         features=features or (),
         ignore=ignore or (),
@@ -120,7 +132,9 @@ def items(
         attributes=attributes or (),
         active_map=read_mapping(active_map, _yes_or_no, "--active-map", "new=yes,review=no"),
     )
-    reader = ItemReader(file, columns, Dialect(encoding, delimiter, header_line, decimal, dates, timezone, names))
+    reader = ItemReader(
+        file, columns, Dialect(encoding, delimiter, header_line, decimal, dates, timezone, names, sheet)
+    )
     plan = transfer.ImportPlan(file, url, bandit, admin_key, dry_run, skip_bad_rows)
     transfer.import_items(plan, reader, sync=sync, force=force, replace=replace_items)
 
@@ -131,6 +145,7 @@ def events(
     dry_run: DryRun = False,
     skip_bad_rows: SkipBadRows = False,
     wait: Annotated[bool, typer.Option(help=_WAIT)] = True,
+    add_items: Annotated[bool, typer.Option("--add-items", help="Add the items that the catalogue lacks.")] = False,
     source: Source = "",
     item: ItemColumn = None,
     user: UserColumn = None,
@@ -139,6 +154,7 @@ def events(
         str | None, _column("The type of every row, such as view, or the column of types.", "--type", metavar="NAME")
     ] = None,
     type_map: TypeMap = None,
+    skip_types: SkipTypes = None,
     basket: Annotated[str | None, _column("The id of the order or basket.")] = None,
     value: Annotated[str | None, _column("What the line was worth.")] = None,
     key: KeyColumn = None,
@@ -150,6 +166,7 @@ def events(
     decimal: DecimalMark = None,
     dates: Dates = None,
     timezone: Timezone = "UTC",
+    sheet: Sheet = None,
     url: Url = DEFAULT_URL,
     bandit: BanditName = "default",
     admin_key: AdminKey = None,
@@ -158,13 +175,15 @@ def events(
     from h2n_service.cli import transfer
     from h2n_service.files import Dialect
     from h2n_service.files.events import EventColumns
-    from h2n_service.files.log import open_log
+    from h2n_service.files.interactions import open_log
 
     renamed = read_type_map(type_map)
-    stated = EventColumns(item, user, time, key, basket, event_type, renamed, ignore or (), value)
-    opened = open_log(file, Dialect(encoding, delimiter, header_line, decimal, dates, timezone, names), item)
+    stated = EventColumns(item, user, time, key, basket, event_type, renamed, ignore or (), value, _listed(skip_types))
+    opened = open_log(
+        file, Dialect(encoding, delimiter, header_line, decimal, dates, timezone, names, sheet), stated.named
+    )
     plan = transfer.ImportPlan(file, url, bandit, admin_key, dry_run, skip_bad_rows, wait)
-    transfer.import_events(plan, opened, stated, source)
+    transfer.import_events(plan, opened, stated, source, add_items)
 
 
 @app.command()
@@ -183,6 +202,7 @@ def log(
     probability: Annotated[str | None, _column("The chance that the item had of being shown.")] = None,
     key: KeyColumn = None,
     type_map: TypeMap = None,
+    skip_types: SkipTypes = None,
     context: Annotated[list[str] | None, _column("The only columns to use as context.", metavar="COLUMNS")] = None,
     ignore: Ignore = None,
     text: Text = None,
@@ -202,6 +222,7 @@ def log(
     decimal: DecimalMark = None,
     dates: Dates = None,
     timezone: Timezone = "UTC",
+    sheet: Sheet = None,
     url: Url = DEFAULT_URL,
     bandit: BanditName = "default",
     admin_key: AdminKey = None,
@@ -210,7 +231,7 @@ def log(
     from h2n_service.cli import transfer
     from h2n_service.files import Dialect, LogColumns, LogReader
     from h2n_service.files.events import events_in_log
-    from h2n_service.files.log import open_log
+    from h2n_service.files.interactions import open_log
 
     scale = _range(reward_scale) if reward_scale else None
     columns = LogColumns(
@@ -221,14 +242,16 @@ def log(
         probability=probability,
         key=key,
         positives=bool(positives),
-        reward_map=read_mapping(reward_map, float, "--reward-map", "view=0,click=0.2,buy=1"),
+        reward_map=read_mapping([reward_map] if reward_map else (), float, "--reward-map", "view=0,click=0.2,buy=1"),
         empty_reward=empty_reward,
         context=context or (),
         ignore=ignore or (),
         text=text or (),
         number=number or (),
     )
-    opened = open_log(file, Dialect(encoding, delimiter, header_line, decimal, dates, timezone, names), item)
+    opened = open_log(
+        file, Dialect(encoding, delimiter, header_line, decimal, dates, timezone, names, sheet), columns.named
+    )
     as_events = None if scale or positives is False else events_in_log(opened, columns)
     waits = as_events is not None if wait is None else wait
     plan = transfer.ImportPlan(file, url, bandit, admin_key, dry_run, skip_bad_rows, waits)
@@ -236,7 +259,9 @@ def log(
         opened.notes.append(
             "The file has events of several kinds and no rewards, so it is read as by `h2n import events`."
         )
-        transfer.import_events(plan, opened, replace(as_events, type_map=read_type_map(type_map)), source)
+        transfer.import_events(
+            plan, opened, replace(as_events, type_map=read_type_map(type_map), skip_types=_listed(skip_types)), source
+        )
     else:
         transfer.import_log(plan, LogReader(opened, columns), reward_scale=scale, positives=positives, source=source)
 
@@ -261,12 +286,16 @@ def _yes_or_no(text: str) -> bool:
     return answer
 
 
-def read_type_map(text: str | None) -> dict[str, str]:
+def _listed(texts: Sequence[str] | None) -> list[str]:
+    return [part.strip() for text in texts or () for part in text.split(",")]
+
+
+def read_type_map(text: Sequence[str] | None) -> dict[str, str]:
     return read_mapping(text, str.strip, "--type-map", "read=view,star=like")
 
 
-def read_mapping(text: str | None, read: Callable[[str], T], flag: str, example: str) -> dict[str, T]:
-    pairs = (pair.rsplit("=", 1) for pair in text.split(",")) if text else ()
+def read_mapping(text: Sequence[str] | None, read: Callable[[str], T], flag: str, example: str) -> dict[str, T]:
+    pairs = (pair.rsplit("=", 1) for pair in _listed(text))
     try:
         return {name.strip(): read(value) for name, value in pairs}
     except ValueError:

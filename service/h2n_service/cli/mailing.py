@@ -44,36 +44,37 @@ class Mailing:
 
 
 def write_mailing(client: Client, mailing: Mailing, users: Iterable[str | BadRow]) -> None:
-    with Recipients() as recipients:
-        recipients.load(users)
-        _check_recipients(recipients, mailing.skip_bad_rows)
-        # A mistake in the options would otherwise fail once for every user.
-        for warning in client.recommend(**mailing.request, user_id=next(iter(recipients)), preview=True).warnings:
-            say(f"Warning: {warning}", problem=True)
-        if not mailing.dry_run:
-            say(f"Mailing {mailing.name}, for {counted(recipients.count, 'user')}.")
-        tally: Counter[str] = Counter()
-        columns = mail_columns(mailing.request["k"])
-        answers = _answers(client, mailing, recipients, tally)
-        rows = (mail_row(*answer, columns if is_csv(mailing.out) else None) for answer in answers)
-        try:
-            written = write_rows(mailing.out, columns, rows)
-            mailing.failures_file.unlink(missing_ok=True)
-            if recipients.failed:
-                write_rows(mailing.failures_file, FAILURE_COLUMNS, recipients.failures())
-        except OSError as error:
-            raise H2NError(f"Cannot write {mailing.out}: {error.strerror}. Run it again{mailing.again}.") from error
-        except (ClientError, KeyboardInterrupt):
-            say(f"The mailing stopped part way, and wrote no file. Run it again{mailing.again}.", problem=True)
-            raise
-        _report(mailing, recipients, written, tally)
+    recipients = Recipients(users)
+    _check_recipients(recipients, mailing.skip_bad_rows)
+    # A mistake in the options would otherwise fail once for every user.
+    for warning in client.recommend(**mailing.request, user_id=next(iter(recipients)), preview=True).warnings:
+        say(f"Warning: {warning}", problem=True)
+    if not mailing.dry_run:
+        say(f"Mailing {mailing.name}, for {counted(recipients.count, 'user')}.")
+    tally: Counter[str] = Counter()
+    columns = mail_columns(mailing.request["k"])
+    answers = _answers(client, mailing, recipients, tally)
+    rows = (mail_row(*answer, columns if is_csv(mailing.out) else None) for answer in answers)
+    try:
+        written = write_rows(mailing.out, columns, rows)
+        mailing.failures_file.unlink(missing_ok=True)
+        if recipients.failed:
+            write_rows(mailing.failures_file, FAILURE_COLUMNS, recipients.failures())
+    except OSError as error:
+        raise H2NError(f"Cannot write {mailing.out}: {error.strerror}. Run it again{mailing.again}.") from error
+    except (ClientError, KeyboardInterrupt):
+        say(f"The mailing stopped part way, and wrote no file. Run it again{mailing.again}.", problem=True)
+        raise
+    _report(mailing, recipients, written, tally)
 
 
 def _check_recipients(recipients: Recipients, skip_bad_rows: bool) -> None:
-    for row in islice(recipients.bad_rows(), None if skip_bad_rows else BAD_ROWS_SHOWN):
+    for row in islice(recipients.db.bad_rows(), None if skip_bad_rows else BAD_ROWS_SHOWN):
         say(str(row), problem=True)
-    if recipients.bad_count and not skip_bad_rows:
-        raise H2NError(f"--users has {counted(recipients.bad_count, 'bad row')}. Correct it, or pass --skip-bad-rows.")
+    if recipients.db.bad_count and not skip_bad_rows:
+        raise H2NError(
+            f"--users has {counted(recipients.db.bad_count, 'bad row')}. Correct it, or pass --skip-bad-rows."
+        )
     if not recipients.count:
         raise H2NError("There are no users to recommend for. Import their events, or list them in --users FILE.")
 

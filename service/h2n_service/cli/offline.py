@@ -22,11 +22,12 @@ from h2n_service.domain.placements import stored_rules
 from h2n_service.files import BadRow, Dialect, ItemColumns, ItemReader, LogColumns, LogReader, LogRow
 from h2n_service.files.events import EventReader, EventRow, events_in_log
 from h2n_service.files.export import request_of
+from h2n_service.files.interactions import open_log
 from h2n_service.files.kinds import read_structure
-from h2n_service.files.log import item_from, open_log
+from h2n_service.files.log import DESCRIPTIVE, item_from
 from h2n_service.files.numbers import read_boolean
 from h2n_service.files.reader import Reader
-from h2n_service.files.rows import counted
+from h2n_service.files.rows import Doubt, counted
 from h2n_service.files.variants import ItemRow
 
 T = TypeVar("T")
@@ -64,10 +65,17 @@ def show_columns(path: Path, reader: Reader) -> None:
 
 
 def read_items(path: Path, columns: ItemColumns, skip_bad_rows: bool, names: str | None = None) -> list[Item]:
-    reader = ItemReader(path, columns, Dialect(columns=names))
+    try:
+        reader = ItemReader(path, columns, Dialect(columns=names))
+    except Doubt as doubt:
+        if not doubt.takes_several:
+            raise
+        # These commands have no --active, and replay a past in which today's shelves play no part.
+        reader = ItemReader(path, replace(columns, active=["none"]), Dialect(columns=names))
     show_columns(path, reader)
     rows: dict[str, ItemRow] = {}
-    for row in good_rows(path, reader, skip_bad_rows):
+    entries: list[ItemRow | BadRow] = [*reader.rows(), *reader.db.bad_rows()]
+    for row in good_rows(path, entries, skip_bad_rows):
         try:
             rows[row.item.id] = reader.variants.merged(rows[row.item.id], row) if row.item.id in rows else row
         except InvalidInput:
@@ -96,7 +104,7 @@ class SimulatedFiles:
 
     def open_log(self) -> tuple[Reader, Iterable[LogRow | BadRow]]:
         """As `h2n import log` reads it. An event's reward is its type's weight, and 0 for a dislike or a return."""
-        columns = open_log(self.log, Dialect(columns=self.log_names), self.log_columns.item)
+        columns = open_log(self.log, Dialect(columns=self.log_names), self.log_columns.named)
         if (stated := events_in_log(columns, self.log_columns)) is None:
             log = LogReader(columns, self.log_columns)
             return log, log
@@ -148,10 +156,13 @@ def read_log(source: Path, columns: LogColumns, items: Iterable[Item], skip_bad_
         if not reader.exported:
             yield from (entry if isinstance(entry, BadRow) else (entry, {}) for entry in reader)
             return
-        batches = open_log(path).table
-        cells = (dict(zip(b.cells, row, strict=True)) for b in batches for row in zip(*b.cells.values(), strict=True))
-        for entry, values in zip(reader, cells, strict=True):
-            yield entry if isinstance(entry, BadRow) else (entry, values)
+        described = [name for name in DESCRIPTIVE if name in reader.table.columns]
+        cells = {
+            line: dict(zip(described, row, strict=True))
+            for batch in reader.table.batches(described)
+            for line, *row in zip(batch.lines, *batch.cells.values(), strict=True)
+        }
+        yield from (entry if isinstance(entry, BadRow) else (entry, cells[entry.line]) for entry in reader)
 
     rows = good_rows(path, paired(), skip_bad_rows)
     groups = groupby(rows, key=lambda pair: pair[1].get("round_id") or object())

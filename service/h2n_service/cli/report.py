@@ -66,15 +66,15 @@ def describe(name: str, reader: Reader, staged: Staged) -> None:
 
 def settle_bad_rows(staged: Staged, skip: bool) -> None:
     """List the bad rows, all of them if they are to be skipped. Stop unless they are."""
-    for row in islice(staged.bad_rows(), None if skip else BAD_ROWS_SHOWN):
+    for row in islice(staged.db.bad_rows(), None if skip else BAD_ROWS_SHOWN):
         say(str(row), problem=True)
-    if staged.bad_count and not (skip and staged.count):
-        more = f" (the first {BAD_ROWS_SHOWN} are above)" if staged.bad_count > BAD_ROWS_SHOWN and not skip else ""
+    if (bad := staged.db.bad_count) and not (skip and staged.count):
+        more = f" (the first {BAD_ROWS_SHOWN} are above)" if bad > BAD_ROWS_SHOWN and not skip else ""
         rest = (
             f" Correct the file, or pass --skip-bad-rows to import the other {staged.count:,}." if staged.count else ""
         )
-        raise H2NError(f"The file has {counted(staged.bad_count, 'bad row')}{more}, so nothing was imported.{rest}")
+        raise H2NError(f"The file has {counted(bad, 'bad row')}{more}, so nothing was imported.{rest}")
 
 
 def skipped(staged: Staged) -> str:
-    return f" Skipped {counted(staged.bad_count, 'bad row')}." if staged.bad_count else ""
+    return f" Skipped {counted(bad, 'bad row')}." if (bad := staged.db.bad_count) else ""

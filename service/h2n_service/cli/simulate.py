@@ -116,7 +116,14 @@ def simulate(
     log_columns = LogColumns(item, user, reward, time, positives=positives)
     item_columns = ItemColumns(id_column, category or (), path or ())
     files = SimulatedFiles(
-        data, log_columns, items_file, item_columns, skip_bad_rows, names, items_columns, read_type_map(type_map)
+        data,
+        log_columns,
+        items_file,
+        item_columns,
+        skip_bad_rows,
+        names,
+        items_columns,
+        read_type_map([type_map] if type_map else ()),
     )
     plain = SimulatedFiles(data, LogColumns(), None, ItemColumns(), skip_bad_rows)
     if data.is_dir() and (max_items != 2000 or files != plain):

@@ -3,7 +3,6 @@
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from h2n.errors import H2NError
 from h2n.schema.items import DESCRIPTIVE_FIELDS
@@ -16,11 +15,12 @@ from h2n_service.client import BanditInfo, Client, ClientError, NoAnswer
 from h2n_service.files import ItemReader, LogReader
 from h2n_service.files.columns import Columns
 from h2n_service.files.events import EventColumns, EventReader
-from h2n_service.files.rows import counted, shown
+from h2n_service.files.rows import Doubt, counted, shown
 from h2n_service.files.staged_events import StagedEvents
 from h2n_service.files.staged_interactions import StagedInteractions
 from h2n_service.files.staged_log import LogOptions, Range, StagedLog
-from h2n_service.files.staging import Staged, StagedItems
+from h2n_service.files.staging import Comparison, Staged, StagedItems
+from h2n_service.files.variants import GROUPED
 
 MAX_SYNC_SHARE = 0.2
 DRY_RUN = "Dry run: nothing was changed."
@@ -41,21 +41,22 @@ class ImportPlan:
 
 
 def import_items(plan: ImportPlan, reader: ItemReader, *, sync: bool, force: bool, replace: bool) -> None:
-    with StagedItems() as staged, plan.connect() as client:
+    with plan.connect() as client:
         if not plan.dry_run:
             client.info()  # a wrong address, key or name should not wait for a long file
         with progress("Reading") as advance:
-            staged.load(reader, advance)
+            staged = StagedItems(reader, advance)
         describe(plan.file, reader, staged)
         settle_bad_rows(staged, plan.skip_bad_rows)
-        gone = _unlisted(client, staged, force) if sync else []
+        compared = staged.compare(client.items() if sync or (staged.has_aliases and not plan.dry_run) else ())
+        gone = _unlisted(compared, staged, force) if sync else []
         items, removed = counted(staged.count, "item"), counted(len(gone), "item")
         if plan.dry_run:
             say(f"Would import {items}{f' and remove {removed}' if sync else ''}.{skipped(staged)} {DRY_RUN}")
             return
         with _resumable():
             cleared = DESCRIPTIVE_FIELDS if replace else reader.covered
-            client.patch(_make_way_for_aliases(client, staged, sync))
+            _make_way_for_aliases(client, compared, gone, sync)
             reactivated = client.merge_items(tracked("Sending", staged, staged.count), cleared)
             client.remove(gone)
         done = f"Imported {items} into {shown(plan.bandit)}{f' and removed {removed}' if sync else ''}."
@@ -63,31 +64,29 @@ def import_items(plan: ImportPlan, reader: ItemReader, *, sync: bool, force: boo
         say(f"{done}{back}{skipped(staged)}")
 
 
-def _make_way_for_aliases(client: Client, staged: StagedItems, is_whole: bool) -> list[dict[str, Any]]:
-    """The changes that free the aliases which the file gives to another item. A stored item's own id stays its own."""
-    changes, kept = [], []
-    for item in client.items() if staged.has_aliases or is_whole else ():
-        if staged.drop_alias(item.id):
-            kept.append(item.id)
-        staying = [each for each in item.aliases or () if staged.owner(each) in (None, item.id)]
-        # In a file of only some items, such a row is more likely a variant's stock than a new item.
-        staying = [each for each in staying if not (is_whole and each in staged)]
-        if len(staying) < len(item.aliases or ()):
-            changes.append({"id": item.id, "aliases": staying})
-    if kept:
+def _make_way_for_aliases(client: Client, compared: Comparison, gone: list[str], is_whole: bool) -> None:
+    """Frees the ids that the file gives to another item. A stored item's own id stays its own, unless it is to go."""
+    if not is_whole and (variants := compared.now_aliases(GROUPED)):
+        question = (
+            f"The file groups variants into items, but the catalogue has {counted(len(variants), 'variant')} as items, "
+            f"such as {shown(variants[0])}. Recommendations give a group's id once it is the item."
+        )
+        keep = ("keep each variant as an item", ["--ignore", "item_group_id"])
+        raise Doubt(
+            question, [("replace them, and remove all that the file does not list", ["--sync", "--force"]), keep]
+        )
+    taken = compared.now_aliases()
+    if kept := sorted(set(taken).difference(gone)):
         say(f"Note: {counted(len(kept), 'id')}, such as {shown(kept[0])}, cannot be aliases while items have them.")
-    return changes
+        compared.keep_as_items(kept)
+    client.patch(compared.freeing_aliases(is_whole))
+    client.remove(set(taken).difference(kept))
 
 
-def _unlisted(client: Client, staged: StagedItems, force: bool) -> list[str]:
-    if staged.bad_count:
+def _unlisted(compared: Comparison, staged: StagedItems, force: bool) -> list[str]:
+    if staged.db.bad_count:
         raise H2NError("--sync needs a file without bad rows, since it would remove their items. Nothing was changed.")
-    gone, stored = [], 0
-    for item in client.items():
-        stored += 1
-        # A blocked item that was removed would be back in service as soon as a file listed it again.
-        if item.id not in staged and not item.blocked:
-            gone.append(item.id)
+    gone, stored = compared.unlisted(), compared.stored
     if len(gone) > max(1, MAX_SYNC_SHARE * stored) and not force:
         raise H2NError(
             f"--sync would remove {len(gone):,} of the {stored:,} stored items ({len(gone) / stored:.0%}), such as "
@@ -102,11 +101,11 @@ def import_log(
 ) -> None:
     if positives is False and not reader.reward_column:
         raise H2NError("--no-positives needs a column of rewards. Name it with --reward COLUMN.")
-    with StagedLog() as staged, plan.connect() as client:
-        info = _settings(plan, client, staged, "reward_range of [0, 1]")
+    with plan.connect() as client:
+        info = _settings(plan, client, "reward_range of [0, 1]")
         reward_range = info.reward_range if info else (0.0, 1.0)
         with progress("Reading") as advance:
-            staged.load(reader, advance, LogOptions(reward_range, reward_scale, positives, source))
+            staged = StagedLog(reader, advance, LogOptions(reward_range, reward_scale, positives, source))
         describe(plan.file, reader, staged)
         settle_bad_rows(staged, plan.skip_bad_rows)
         if info and not reader.exported:
@@ -125,21 +124,25 @@ def import_log(
             say("The trainer learns them in the background: `unlearned` in GET /stats falls to 0.")
 
 
-def import_events(plan: ImportPlan, columns: Columns, stated: EventColumns, source: str) -> None:
-    with StagedEvents() as staged, plan.connect() as client:
-        info = _settings(plan, client, staged, "event_weights")
+def import_events(
+    plan: ImportPlan, columns: Columns, stated: EventColumns, source: str, add_items: bool = False
+) -> None:
+    with plan.connect() as client:
+        info = _settings(plan, client, "event_weights")
         reader = EventReader(columns, stated, EVENT_WEIGHTS | (info.event_weights if info else {}))
-        with progress("Reading") as advance:
-            staged.load(reader, advance, source)
+        staged = StagedEvents(reader, source)
         describe(plan.file, reader, staged)
         settle_bad_rows(staged, plan.skip_bad_rows)
         if info:
-            _warn_of_unknown_items(client, staged, "event", "they count only once it has them")
+            consequence = "they are added" if add_items else "they count only once it has them. --add-items adds them"
+            _warn_of_unknown_items(client, staged, "event", consequence)
         if plan.dry_run:
             events = counted(staged.count, "event")
             say(f"Would import {events}, less those imported before.{skipped(staged)} {DRY_RUN}")
             return
         with _resumable(), closing(_sent(staged)) as batches:
+            if add_items:
+                client.merge_items(staged.unknown_items(), ())
             result = client.record_columns(batches)
         is_told_apart = bool(reader.time_column or reader.key_column or source)
         _say_imported(plan, staged, "event", result.imported, result.duplicates, is_told_apart)
@@ -155,7 +158,7 @@ def _sent(staged: StagedInteractions) -> Generator[ColumnBatch, None, None]:
             advance((done := done + len(batch["item_id"])) / staged.count)
 
 
-def _settings(plan: ImportPlan, client: Client, staged: Staged, needed: str) -> BanditInfo | None:
+def _settings(plan: ImportPlan, client: Client, needed: str) -> BanditInfo | None:
     """None in a dry run without a server, which should work."""
     if not plan.dry_run:
         return client.info()
@@ -163,7 +166,7 @@ def _settings(plan: ImportPlan, client: Client, staged: Staged, needed: str) -> 
         try:
             return impatient.info()
         except NoAnswer:
-            staged.notes.append(f"No server answered, so the default {needed} is assumed, and items are not looked up.")
+            say(f"Note: No server answered, so the default {needed} is assumed, and items are not looked up.")
             return None
 
 

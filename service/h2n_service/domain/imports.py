@@ -35,6 +35,9 @@ class Interactions(NamedTuple):
     implicit: Sequence[bool]
 
 
+Former = tuple[str, str, str]  # an event's id, user and type
+
+
 class Events(NamedTuple):
     """The checked events of one call, column by column."""
 

@@ -1,11 +1,11 @@
 """Users' files: reading catalogues, logs and events, and writing them back. Internal; it never imports torch.
 
-source, table, delimited, json_rows, parquet    bytes to batches of cells, column by column
-ids, numbers, times, kinds, columns             which column is which, and how its values are written
-items                                           a catalogue: categories, features, attributes, availability, variants
-log, events                                     what users did: event_types, returns
-staging, staged_*, export                       a whole file on its way to a server, and back
-mailing                                         who gets a mailing, and the rows of its file
+formats/, workspace                     bytes to a table of cells, in a temporary DuckDB database
+columns, ids, numbers, times, kinds     which column has which of `h2n_common.roles`, and how its values are written
+items                                   a catalogue: categories, features, attributes, availability, variants, sales
+log, events                             what users did: interactions, event_types, orders
+staging, staged_*, export               a whole file on its way to a server, and back
+mailing                                 who gets a mailing, and the rows of its file
 """
 
 from h2n_service.files.dialect import Dialect

@@ -6,13 +6,11 @@ from contextlib import suppress
 from typing import Any
 
 from h2n.errors import InvalidInput
+from h2n_common.roles import ALIAS, ALIAS_LIST
 from h2n_service.files import ids
 from h2n_service.files.columns import Columns
 from h2n_service.files.kinds import structure_in
 from h2n_service.files.rows import BadValue, Batch
-
-_LISTS = "aliases skus variantskus variantids"
-_NAMES = f"{_LISTS} sku variantsku variationsku variantid variationid"
 
 # Each with its column.
 Found = tuple[tuple[str, str], ...]
@@ -22,12 +20,14 @@ class Aliases:
     """Create it before the features. A cell that is no id is passed over, as the row is still a good item."""
 
     def __init__(self, columns: Columns, among: Sequence[str]) -> None:
-        self._columns, self._lists = columns, columns.named(_LISTS, among=among)
+        self._columns, self._lists = columns, columns.named(*ALIAS_LIST.tiers, among=among)
         # As with `vector`, only beside `features` is the name taken for the API's field alone.
         self._exported = columns.named("aliases") if columns.named("features") else []
         columns.readings.update(dict.fromkeys(self._exported, ""))
         self.columns = [
-            each for each in columns.named(_NAMES, among=among) if columns.sample[each] or each in self._exported
+            each
+            for each in columns.named(*ALIAS_LIST.tiers, *ALIAS.tiers, among=among)
+            if columns.sample[each] or each in self._exported
         ]
         typed = columns.table.typed
         self._readers = {

@@ -7,26 +7,15 @@ from typing import Any
 
 from h2n.errors import InvalidInput
 from h2n.schema.checks import check_attributes
-from h2n_common.column_names import TITLE_NAMES
+from h2n_common import roles
 from h2n_service.files import times
-from h2n_service.files.availability import COUNT_NAMES
 from h2n_service.files.columns import Columns, Field, Read
 from h2n_service.files.kinds import Kinds, read_label, read_structure, share, structure_in
 from h2n_service.files.rows import BadValue, Batch
+from h2n_service.files.sales import Sale
 
-IMAGE_NAMES = (
-    "image imagelink imagesrc imageurl images imageurls productimageurl mainimage baseimage featuredimage picture "
-    "photo img imgurl thumbnail thumbnailurl posterurl"
-)
-USUAL = {
-    "title": TITLE_NAMES,
-    "price": "price variantprice regularprice unitprice retailprice listprice productprice preis prix precio",
-    "stock": COUNT_NAMES,
-    "brand": "brand brands brandname vendor manufacturer marke hersteller marque marca",
-    "image": IMAGE_NAMES,
-    "published_at": "publishedat publishdate publisheddate publicationdate datepublished pubdate postdate publishedon "
-    "publishtime published",
-}
+# Each is an attribute under its noun.
+USUAL = roles.TITLE, roles.PRICE, roles.STOCK, roles.BRAND, roles.IMAGE, roles.PUBLISHED_AT
 
 
 class Attributes:
@@ -40,7 +29,6 @@ class Attributes:
         whole = objects[0] if objects else None
         self._whole = columns.field(whole, "the attributes, unchanged", _read_object)
         self._fields = kinds.fields([column for column in stated if column != whole], "attribute")
-        self._sale_price = Field()
         # A stated attribute is not to be learned, even if an earlier import made it a feature.
         self.covered = ["attributes"] * (whole in exported) + [f"features.{key}" for key in self._fields]
         """As `ItemReader.covered`. The keys that `of` gives need no entry."""
@@ -59,15 +47,25 @@ class Attributes:
             if not self._whole.column and self._holds_objects(column):
                 self._whole = Field(column, _read_object_if_flat)
                 columns.also(column, "the attributes")
-        for key, names in USUAL.items():
-            if columns.named(names, among=among) and not columns.named(names, among=filled):
+        self._sale = Sale(columns, filled)
+        for key, _, tiers in USUAL:
+            if (
+                key == "title"
+                and not columns.named(*tiers, among=among)
+                and columns.named(*roles.DESCRIPTION.tiers, among=filled)
+            ):
+                # A file of descriptions alone may be meant to update them, and those are too long for a title.
+                short = columns.named(*roles.DESCRIPTION.tiers, among=filled)[0]
+                tiers = roles.DESCRIPTION.tiers if share(columns.sample[short], _is_short) > 0.95 else ()
+            if columns.named(*tiers, among=among) and not columns.named(*tiers, among=filled):
                 self.covered.append(f"attributes.{key}")
-            for column in columns.named(names, among=filled)[:1] if key not in self._fields else ():
-                self._add_usual(key, column, is_a_feature=features.get(key, Field()).column == column)
-        sale = columns.named("saleprice", among=filled) if columns.named("regularprice", among=filled) else []
-        if sale and "price" in self._fields and (read := columns.lenient_numbers(sale[0])):
-            self._sale_price = Field(sale[0], read)
-            columns.also(sale[0], "attribute price, where it is filled")
+            for column in columns.named(*tiers, among=filled)[:1] if key not in self._fields else ():
+                is_a_feature = features.get(key, Field()).column == column and not (
+                    key == "price" and self._sale.column
+                )
+                self._add_usual(key, column, is_a_feature)
+        if self._sale.column and "price" in self._fields:
+            columns.also(self._sale.column, "attribute price, while the sale lasts")
 
     def _add_usual(self, key: str, column: str, is_a_feature: bool) -> None:
         is_number = key in ("price", "stock")
@@ -82,7 +80,8 @@ class Attributes:
 
     def _lenient_times(self, column: str) -> Read | None:
         """`published` is as often a flag as a time."""
-        if share(self._columns.sample[column], times.looks_like_date) <= 0.5:
+        is_dated = share(self._columns.sample[column], times.looks_like_date) > 0.5
+        if not (is_dated or self._columns.holds_day_numbers(column)):
             return None
         spelling = self._columns.time_format(column)
 
@@ -97,12 +96,12 @@ class Attributes:
         """An empty cell gives a null, which removes the stored key."""
         if not (self._fields or self._whole.column):
             return [None] * len(batch.lines)
-        fields = self._whole, self._sale_price, *self._fields.values()
-        return batch.map(self._joined, *(self._columns.read(batch, field, tally=False) for field in fields))
+        fields = (each._replace(is_lenient=True) for each in (self._whole, *self._fields.values()))
+        return batch.map(self._joined, self._sale.of(batch), *(self._columns.read(batch, field) for field in fields))
 
-    def _joined(self, whole: dict[str, Any] | None, sale_price: float | None, *cells: Any) -> dict[str, Any]:
+    def _joined(self, sale_price: float | None, whole: dict[str, Any] | None, *cells: Any) -> dict[str, Any]:
         values = dict(zip(self._fields, cells, strict=True))
-        return values | ({} if sale_price is None else {"price": sale_price}) | (whole or {})
+        return values | ({"price": sale_price} if sale_price and "price" in values else {}) | (whole or {})
 
 
 def _read_object(value: Any) -> dict[str, Any] | None:
@@ -116,6 +115,10 @@ def _read_object_if_flat(value: Any) -> dict[str, Any] | None:
     with suppress(InvalidInput):
         return check_attributes(structure_in(value), "attributes")
     return None
+
+
+def _is_short(value: Any) -> bool:
+    return isinstance(value, str) and len(value) <= 120 and "<" not in value
 
 
 def _text(value: Any) -> str | None:

@@ -4,28 +4,26 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-from h2n_common.column_names import fold
+from h2n_common.roles import ACTIVE, STOCK, TITLE, bare, fold
 from h2n_service.files import numbers
-from h2n_service.files.columns import Columns, Field
-from h2n_service.files.rows import BadValue, Batch, UnreadableFile, shown, tally
+from h2n_service.files.columns import NONE, Columns, Field
+from h2n_service.files.kinds import share
+from h2n_service.files.rows import BadValue, Batch, Doubt, shown, tally
 
 Verdict = str | None
 """Empty for yes, the reason for no, and None where the file does not say."""
 
-ACTIVE_NAMES = "active isactive"
-COUNT_NAMES = (
-    "stock variantinventoryqty inventoryquantity inventoryqty stockquantity stockqty stocklevel stockcount inventory "
-    "inventorycount totalinventory quantityinstock unitsinstock quantityavailable availablequantity quantityonhand "
-    "onhand bestand lagerbestand quantity qty"
-)
-MOST_DISTINCT_VALUES = 1000
 
 # The names of columns, without a leading `is` or `product`.
 _CERTAIN = "availability stockstatus inventorystatus stockavailability visibilityincatalog catalogvisibility"
 _STATUS = "status state poststatus itemstatus listingstatus publishstatus publicationstatus visibility"
-_ON = "enabled published publishedononlinestore visible online live listed public purchasable sellable forsale"
+_ON = (
+    "enabled published publishedononlinestore visible online live listed public purchasable sellable forsale "
+    "allowpurchases"
+)
 _OFF = "hidden hide disabled inactive invisible deleted removed archived draft private unpublished discontinued"
 _IN_STOCK = "instock available availableforsale availablefororder"
 _SOLD_OUT = "outofstock soldout unavailable"
@@ -34,9 +32,15 @@ _GONE_SINCE = "deletedat archivedat"
 _SELLS_ANYWAY = {
     "variantinventorypolicy inventorypolicy continuesellingwhenoutofstock": ("continue", "true", "yes"),
     "backordersallowed allowbackorders backorders": ("1", "yes", "true", "notify"),
-    "variantinventorytracker inventorytracker": ("",),
-    "managestock trackinventory": ("0", "no", "false"),
+    "variantinventorytracker inventorytracker inventorymanagement": ("",),
+    "managestock trackinventory": ("0", "no", "false", "none"),
 }
+
+# Signs that a column which H2N does not know by name is about availability.
+_TELLING_WORDS = "visible hidden draft publish instock outofstock soldout discontinued disabled inactive archived"
+_TELLING_NAME = re.compile(
+    "^(?!.*(manage|track)).*(^a[ck]ti[vf]|enabled|visib|publi|avail|stock|hidden|disabled|discont)"
+)
 
 LISTED, UNLISTED, STOCKED, ORDERABLE, SOLD_OUT = "listed", "unlisted", "stocked", "orderable", "sold out"
 _WORDS = {
@@ -53,6 +57,8 @@ _WORDS = {
     }.items()
     for word in words.split()
 }
+_MOST_DISTINCT_VALUES = 1000
+_ANSWERS = ("may", "yes"), ("may not", "no")
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,7 @@ class _Signal:
     name: str
     stated: Mapping[str, bool]
     is_named_by_flag: bool = False
+    is_count: bool = False  # then only the words among its numbers speak
 
     def meaning(self, value: Any) -> str | None:
         if numbers.is_missing(value):
@@ -74,12 +81,14 @@ class _Signal:
         # schema.org's words come as addresses.
         if meaning := _WORDS.get(fold(text.rpartition("schema.org/")[2])):
             return meaning
+        if self.is_count:
+            return None
         if self.name in _GONE_SINCE.split():
             return no if re.search("[1-9]|true", text) else yes
         if self.name in f"{_OFF} {_SOLD_OUT}".split():
             yes, no = no, yes
         # WooCommerce's draft is -1 and its pending 2, and Magento's offline is 2.
-        if self.name in ("published", "online") and text in ("-1", "-1.0", "2", "2.0"):
+        if text in ("-1", "-1.0") or (self.name in ("published", "online") and text in ("2", "2.0")):
             return no
         if is_of_stock and (count := numbers.NumberFormat().read_if_number(value)) is not None:
             return yes if count > 0 else no
@@ -90,39 +99,75 @@ class _Signal:
 
 
 class Availability:
-    """Every column that speaks of it must agree. With `only`, that column alone decides."""
+    """Every column that speaks of it must agree. With `only`, those columns alone decide."""
 
-    def __init__(self, columns: Columns, only: str | None, among: Sequence[str], stated: Mapping[str, bool]) -> None:
-        self._columns = columns
+    def __init__(
+        self, columns: Columns, only: list[str] | None, among: Sequence[str], stated: Mapping[str, bool]
+    ) -> None:
+        self._columns, self._count = columns, Field()
         stated = {word.casefold(): is_active for word, is_active in stated.items()}
-        self._among = among = [] if only else among
+        self._among = among = among if only is None else []
         self._signals: dict[str, _Signal] = {}
-        if active := only or columns.detect("whether it is active", "--active", [ACTIVE_NAMES]):
-            self._signals[active] = _Signal(_bare(active), stated, is_named_by_flag=True)
+        for active in filter(None, [columns.detect(ACTIVE)] if only is None else only):
+            self._signals[active] = _Signal("stock" if bare(active) in STOCK.names else _bare(active), stated, True)
             columns.readings[active] = "whether the item is active; an empty cell keeps what is stored"
         names = " ".join([_CERTAIN, _STATUS, _ON, _OFF, _IN_STOCK, _SOLD_OUT, _GONE_SINCE]).split()
         found = {column: _Signal(_bare(column), stated) for column in among if _bare(column) in names}
-        counts = [column for column in columns.named(COUNT_NAMES, among=among) if column != active][:1]
-        self._count = Field()
-        for column in counts:
-            if any(fold(str(value)) in _WORDS or numbers.is_boolean_word(value) for value in columns.sample[column]):
+        for column in columns.named(*STOCK.tiers, among=among)[:1]:
+            if (
+                share(
+                    columns.sample[column], lambda value: fold(str(value)) in _WORDS or numbers.is_boolean_word(value)
+                )
+                > 0.5
+            ):
                 found[column] = _Signal("stock", stated)
-            else:
-                self._count = self._count_field(column)
-        values = self._distinct_values(list(found))
+            elif (count := self._count_field(column)).column:
+                self._count, self._signals[column] = count, _Signal("stock", stated, is_count=True)
         self._signals |= {
-            column: signal for column, signal in found.items() if self._speaks(column, signal, values[column])
+            name: signal for name, signal in found.items() if self._speaks(name, signal, self._values(name))
         }
-        if only and fold(only) in COUNT_NAMES.split():
-            self._signals[only] = _Signal("stock", stated, is_named_by_flag=True)
+        if all(signal.is_count for signal in self._signals.values()):
+            self._refuse_to_pass_over([each for each in among if each not in found and bare(each) not in STOCK.names])
 
-    def _distinct_values(self, chosen: list[str]) -> dict[str, Counter[str]]:
-        found: dict[str, Counter[str]] = {column: Counter() for column in chosen}
-        for batch in self._columns.table if chosen else ():
-            for column, values in found.items():
-                if len(values) < MOST_DISTINCT_VALUES:
-                    values.update(str(cell) for cell in batch.cells[column] if not numbers.is_missing(cell))
-        return found
+    def _values(self, column: str) -> Counter[str]:
+        found = Counter[str]()
+        for value, rows, _ in islice(self._columns.table.distinct(column), _MOST_DISTINCT_VALUES):
+            found[str(value)] += rows * (not numbers.is_missing(value))
+        return +found
+
+    def _refuse_to_pass_over(self, among: list[str]) -> None:
+        """Under a header in another language, any flag that is mostly on may be what keeps an item off the shelves."""
+        columns, flag = self._columns, _Signal("", {}, is_named_by_flag=True)
+        values = {
+            each: self._values(each) for each in among if all(_is_known(flag, v) for v in columns.sample[each][:50])
+        }
+        values = {each: own for each, own in values.items() if own and all(_is_known(flag, value) for value in own)}
+        off = {
+            each: sum(rows for value, rows in own.items() if flag.meaning(value) in (UNLISTED, SOLD_OUT))
+            for each, own in values.items()
+        }
+        has_words = {each for each, own in values.items() if set(map(fold, own)) & set(_TELLING_WORDS.split())}
+        is_foreign = (
+            has_words
+            or not "".join(among).isascii()
+            or (columns.table.delimiter == ";" and not columns.has(" ".join(TITLE.names)))
+        )
+        is_telling = {
+            each: each in has_words or "-1" in own or _TELLING_NAME.search(bare(each)) for each, own in values.items()
+        }
+        likely = [
+            each
+            for each in values
+            if off[each] and (is_telling[each] or (is_foreign and 2 * off[each] < values[each].total()))
+        ]
+        if likely:
+            question = (
+                f"{' or '.join(map(shown, likely))} may say whether an item can be recommended. "
+                "Name all that do with --active COLUMNS, or pass --active none."
+            )
+            doubt = columns.doubt(question, ACTIVE.flag, [*likely, *self._signals], ("none", [ACTIVE.flag, NONE]))
+            doubt.takes_several = True
+            raise doubt
 
     def _speaks(self, column: str, signal: _Signal, values: Counter[str]) -> bool:
         """A usual name may hold something else, such as the year in which a book was published."""
@@ -134,10 +179,15 @@ class Availability:
         example = shown(",".join(f"{value}=no" for value in list(unknown)[:2]))
         remedy = f"Say whether each may be recommended, with yes or no, as in --active-map {example}"
         if len(unknown) < len(values) or signal.name in _CERTAIN.split() or are_codes:
-            raise UnreadableFile(
+            word = next(iter(unknown))
+            raise Doubt(
                 f"Column {shown(column)} seems to say whether an item is available, but these values are unclear: "
-                f"{tally(unknown)}. Nothing was imported. {remedy}, or pass --text {shown(column)} if the column says "
-                "no such thing."
+                f"{tally(unknown)}. {remedy}, or pass --text {shown(column)} if the column says "
+                "no such thing.",
+                [
+                    (f"{shown(word)} {says} be recommended", ["--active-map", f"{word}={answer}"])
+                    for says, answer in _ANSWERS
+                ],
             )
         if is_status:
             self._columns.notes.append(
@@ -158,7 +208,7 @@ class Availability:
 
     def describe(self) -> None:
         for column, signal in self._signals.items():
-            if not signal.is_named_by_flag:
+            if not (signal.is_named_by_flag or signal.is_count):
                 self._columns.also(column, "whether the item is active")
         if self._count.column:
             self._columns.also(self._count.column, "at 0 the item is inactive")
@@ -202,7 +252,7 @@ def _can_be_bought(said: Mapping[str, str], by_count: Verdict) -> Verdict:
 
 
 def _bare(column: str) -> str:
-    return fold(column).removeprefix("product").removeprefix("is")
+    return bare(column).removeprefix("product").removeprefix("is")
 
 
 def _is_known(signal: _Signal, value: str) -> bool:

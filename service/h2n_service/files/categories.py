@@ -7,7 +7,7 @@ from typing import Any
 
 from h2n.schema.checks import DEFAULT_LIMITS
 from h2n.schema.items import PATH_SEPARATOR, spaced
-from h2n_common.column_names import fold
+from h2n_common.roles import CATEGORIES, LEVELS, fold
 from h2n_service.files.columns import Columns, Field
 from h2n_service.files.kinds import clean_text, read_structure, share, structure_in
 from h2n_service.files.numbers import is_missing
@@ -17,23 +17,9 @@ MISSING_LEVEL = "(none)"
 # One past the limit, so that a row with too many is reported and not cut short.
 MAX_PATHS = DEFAULT_LIMITS.item_categories + 1
 
-LIST_NAMES = (
-    "categories categorypath categorypaths",
-    "category categoryname productcategory itemcategory genres genre kategorie categorie catégorie categoria categoría",
-    "section topic topics department producttype aisle",
-    "categoryid categoryids",
-    "googleproductcategory categorytree productcategories breadcrumb breadcrumbs",
-)
-# The levels of a tree, from the top. Two or more of them in a file form a path.
-LEVEL_NAMES = (
-    "department division maincategory mastercategory",
-    "category productcategory itemcategory section aisle",
-    "subcategory productsubcategory subsection",
-    "producttype articletype subsubcategory",
-)
-
 _NUMBERED_LEVEL = re.compile(r"(?:category|cat)(?:level|lvl|l)(\d)|(?:level|l)(\d)(?:category)?")
 _NUMBERED_CATEGORY = re.compile(r"(?:category|genre)(\d)")
+_COUNTED = re.compile(r"[^|;]+\|\d+(;[^|;]+\|\d+)+")  # each name with its votes, as Goodreads has them
 _NO_CATEGORY = frozenset({"", "(no genres listed)", "NULL", "\\N", "#N/A", "N/A", "n/a"})
 
 
@@ -50,9 +36,10 @@ class Categories:
     ) -> None:
         self._columns = columns
         self._separator = separator
-        self._level_separator = level_separator or ">"
+        self._level_separator = level_separator or ("/" if columns.has("allowpurchases") else ">")  # BigCommerce
         self._lists: list[Field] = []
         self._paths: list[list[str]] = []
+        self._otherwise = Field()
         for column in columns.resolve_all(lists, "--category"):
             self._claim_list(column)
         for path in paths:
@@ -65,18 +52,21 @@ class Categories:
         folded = {column: fold(column) for column in columns.free}
         numbered = {column: _NUMBERED_LEVEL.fullmatch(name) for column, name in folded.items()}
         levels = sorted((found[1] or found[2], column) for column, found in numbered.items() if found)
-        named = list(map(columns.named, LEVEL_NAMES))
+        named = [[each for each in columns.named(tier) if not self._holds_codes(each)] for tier in LEVELS.tiers]
         if any(self._holds_paths(column) for found in named for column in found):
             named = []
         several = sorted(column for column, name in folded.items() if _NUMBERED_CATEGORY.fullmatch(name))
-        if column := columns.detect("the categories", "--category", LIST_NAMES[:1]):
+        if column := columns.detect(CATEGORIES._replace(tiers=CATEGORIES.tiers[:1])):
             self._claim_list(column)
         elif len(levels) > 1:
             self._claim_path([column for _, column in levels])
         elif sum(map(bool, named)) > 1:
-            self._claim_path([columns.choose(found, "a level of the tree", "--path") for found in named if found])
-        elif column := columns.detect("the categories", "--category", LIST_NAMES):
+            self._claim_path([columns.choose(found, LEVELS) for found in named if found])
+        elif column := columns.detect(CATEGORIES):
             self._claim_list(column)
+            # Shopify's own tree is optional, and many shops fill only `Type`.
+            for kind in columns.named("type", among=columns.filled) if columns.has("handle urlhandle") else ():
+                self._otherwise = Field(kind, _name)
         elif "class:token_seq" in folded:  # RecBole's name for genres
             self._claim_list("class:token_seq")
         elif several:
@@ -91,6 +81,14 @@ class Categories:
     @property
     def are_read(self) -> bool:
         return bool(self._lists or self._paths)
+
+    def describe(self) -> None:
+        if self._otherwise.column:
+            self._columns.also(self._otherwise.column, "the category, where the row has no other")
+
+    def _holds_codes(self, column: str) -> bool:
+        """BigCommerce's product type is P for physical, or D for digital."""
+        return "type" in fold(column) and share(self._columns.sample[column], lambda value: len(str(value)) == 1) == 1
 
     def _holds_paths(self, column: str) -> bool:
         """A column of whole paths, or of lists, is not one level of a tree."""
@@ -117,6 +115,8 @@ class Categories:
             text = _name(value)
             if re.match(r"""\[\s*["']""", text):
                 raise BadValue(f"{shown(value)} is not a valid JSON list")
+            if _COUNTED.fullmatch(text):
+                return [part.rpartition("|")[0] for part in text.split(";")]
             parts = text.split(separator) if separator else [text]
             if separator == "," and "\\," in text:  # WooCommerce's way to keep a comma in a name
                 parts = [part.replace("\\,", ",") for part in re.split(r"(?<!\\),", text)]
@@ -128,7 +128,7 @@ class Categories:
     def _detect_separator(self, column: str, texts: set[str]) -> str | None:
         if column.endswith(":token_seq"):
             return " "
-        if self._columns.named("visibilityincatalog", among=self._columns.table.columns):  # WooCommerce
+        if self._columns.has("visibilityincatalog") or "(x,y" in column:  # WooCommerce, PrestaShop
             return ","
         if fold(column) == "googleproductcategory":  # one path, whose names have commas
             return None
@@ -162,7 +162,10 @@ class Categories:
         listed = [read(batch, field) for field in self._lists]
         for path in self._paths:
             listed.append(batch.map(self._paths_of, *(read(batch, Field(column, _name)) for column in path)))
-        return [[path for paths in row for path in paths or ()] for _, *row in zip(batch.lines, *listed, strict=True)]
+        return [
+            [path for paths in row for path in paths or ()] or [otherwise] * bool(otherwise)
+            for otherwise, *row in zip(read(batch, self._otherwise), *listed, strict=True)
+        ]
 
     def _paths_of(self, *cells: str | None) -> list[str]:
         levels = list(cells)

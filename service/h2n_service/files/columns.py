@@ -2,30 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from h2n.errors import InvalidInput
-from h2n_common.column_names import fold
+from h2n_common.roles import ID, Role, bare, fold
 from h2n_service.files import ids, numbers, times
 from h2n_service.files.dialect import Dialect
+from h2n_service.files.formats import open_table
+from h2n_service.files.formats.source import Source
 from h2n_service.files.numbers import COMMA, POINT, NumberFormat
-from h2n_service.files.rows import BadRow, BadValue, Batch, UnreadableFile, shown
-from h2n_service.files.source import Source
-from h2n_service.files.table import open_table
+from h2n_service.files.rows import BadValue, Batch, Doubt, UnreadableFile, shown
 from h2n_service.files.times import TimeFormat
 
 SAMPLE_VALUES = 2000
+NONE = "none"  # as a flag's column: the file has no such thing
 
-T = TypeVar("T")
 Read = Callable[[Any], Any]
-ReadPlain = Callable[[Sequence[Any]], Sequence[Any] | None]
-Names = Sequence[str]
-"""Tiers of folded column names, each tier a string of them with spaces between. An earlier tier wins."""
 
 
 class Field(NamedTuple):
@@ -35,45 +31,37 @@ class Field(NamedTuple):
     read: Read = str
     if_empty: str | None = None
     """The problem of a row that has no value, if it needs one."""
-    read_plain: ReadPlain | None = None
-    """Reads a whole column at once, or gives None if some cell is empty or needs `read`."""
+    plain: tuple[str, str] | None = None
+    """SQL on a cell's text, `{0}`: whether it is plainly written, and then what `read` would give."""
+    type: str = "TEXT"
+    is_lenient: bool = False  # a cell that gives no value is not counted
 
 
 class Columns:
     def __init__(self, file: str | Path | Source, dialect: Dialect, usual_names: Iterable[str]) -> None:
         usual = {fold(name) for names in usual_names for name in [names, *names.split()]} - {""}
-        source = file if isinstance(file, Source) else Source(file, dialect.encoding)
-        self.table = open_table(source, dialect, lambda name: fold(name) in usual or ids.names_an_id(name))
-        self._dialect = dialect
-        self._zone = times.zone_named(dialect.timezone)
-        self.sample = self._take_sample()
+        source = file if isinstance(file, Source) else Source(file, dialect)
+        self.table = table = open_table(source, dialect, lambda name: fold(name) in usual or ids.names_an_id(name))
+        self.db, self._dialect, self.zone = table.db, dialect, times.zone_named(dialect.timezone)
+        self.name_of = bare
+        self.sample = {column: table.first(column, SAMPLE_VALUES) for column in table.columns}
+        if not any(self.sample.values()):
+            first_bad = next(self.db.bad_rows(), None)
+            raise UnreadableFile(f"No row can be read; {first_bad}." if first_bad else "The file has no rows of data.")
         self.readings: dict[str, str] = {}
         """How each claimed column is read, in words."""
         self.notes: list[str] = []
         self.blanks: Counter[str] = Counter()
         """By column, the cells such as `n/a` that were read as empty."""
 
-    def _take_sample(self) -> dict[str, list[Any]]:
-        """The first values of each column. A sparse column's may lie anywhere in the file."""
-        sample: dict[str, list[Any]] = {column: [] for column in self.table.columns}
-        first_bad = None
-        for batch in self.table:
-            for position, problem in islice(batch.problems.items(), not first_bad):
-                first_bad = BadRow(batch.lines[position], problem, self.table.unit)
-            for column, values in sample.items():
-                values += islice(
-                    (cell for cell in batch.cells[column] if cell is not None), SAMPLE_VALUES - len(values)
-                )
-            if all(len(values) == SAMPLE_VALUES for values in sample.values()):
-                break
-        if not any(sample.values()):
-            raise UnreadableFile(f"No row can be read; {first_bad}." if first_bad else "The file has no rows of data.")
-        return sample
-
     def all_values(self, column: str) -> Iterator[Any]:
-        if len(self.sample[column]) < SAMPLE_VALUES:
-            return iter(self.sample[column])
-        return (cell for batch in self.table for cell in batch.cells[column] if cell is not None)
+        """Each once."""
+        return (value for value, *_ in self.table.distinct(column))
+
+    def unfold(self, column: str, keys: Sequence[str], is_list: bool) -> list[str]:
+        added = self.table.unfold(column, keys, is_list)
+        self.sample = {name: self.table.first(name, SAMPLE_VALUES) for name in self.table.columns}
+        return added
 
     # Roles
 
@@ -81,15 +69,31 @@ class Columns:
     def free(self) -> list[str]:
         return [column for column in self.table.columns if column not in self.readings]
 
+    @property
+    def filled(self) -> list[str]:
+        return [column for column in self.free if self.sample[column]]
+
     def named(self, *tiers: str, among: Iterable[str] | None = None) -> list[str]:
         """The free columns, or those `among`, that have one of these names, best first."""
         names = " ".join(tiers).split()
-        found = [column for column in (self.free if among is None else among) if fold(column) in names]
-        return sorted(found, key=lambda column: names.index(fold(column)))
+        found = [column for column in (self.free if among is None else among) if self.name_of(column) in names]
+        return sorted(found, key=lambda column: (fold(column) not in names, names.index(self.name_of(column))))
 
-    def missing(self, role: str, flag: str) -> UnreadableFile:
+    def has(self, names: str) -> bool:
+        """For telling one system's export."""
+        return bool(self.named(names, among=self.table.columns))
+
+    def doubt(self, question: str, flag: str, candidates: Iterable[str], *others: tuple[str, list[str]]) -> Doubt:
+        def described(column: str) -> str:
+            values = list(dict.fromkeys(map(shown, self.sample[column])))
+            return f"{shown(column)}, which has {', '.join(values[:3])}{' and more' * bool(values[3:])}"
+
+        return Doubt(question, [*((described(column), [flag, column]) for column in candidates), *others])
+
+    def missing(self, role: Role) -> Doubt:
         headless = "" if self.table.typed else " If those are data and the file has no header, pass --columns A,B,C."
-        return UnreadableFile(f"No column looks like {role}. Name it with {flag} COLUMN. {self._listing()}{headless}")
+        question = f"No column looks like {role.noun}. Name it with {role.flag} COLUMN. {self._listing()}{headless}"
+        return self.doubt(question, role.flag, self.filled[:30])
 
     def _listing(self) -> str:
         columns = self.table.columns
@@ -107,9 +111,14 @@ class Columns:
         lists = ([name] if name in self.sample else name.split(",") for name in names)
         return [self.resolve(name.strip(), flag) for listed in lists for name in listed]
 
+    def means_none(self, name: str | None) -> bool:
+        return name == NONE and name not in self.sample
+
     def reserve(self, name: str | None, flag: str) -> str | None:
         """Set aside the column that a flag names, before detection can give it another role."""
-        return None if name is None else self.choose([self.resolve(name, flag)], "", flag)
+        if name is not None:
+            self.readings[name := self.resolve(name, flag)] = ""
+        return name
 
     @contextmanager
     def set_aside(self, names: Iterable[str]) -> Iterator[None]:
@@ -128,16 +137,18 @@ class Columns:
             if re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", column):
                 self.readings[column] = "not used: it has no name"
 
-    def detect(self, role: str, flag: str, names: Names, plausible: Callable[[str], bool] | None = None) -> str | None:
-        """Claim the free column with one of the usual names. `plausible` settles a choice among several."""
-        found = next(filter(None, map(self.named, names)), None)
-        return self.choose(found, role, flag, plausible) if found else None
+    def detect(self, role: Role, plausible: Callable[[str], object] | None = None) -> str | None:
+        """Claim the free column with one of its names, or else with one and a hint. `plausible` settles a choice."""
+        exact = [column for column in self.free if fold(column) == self.name_of(column)]
+        found = (self.named(tier, among=among) for among in (exact, self.free) for tier in role.tiers)
+        return self.choose(best, role, plausible) if (best := next(filter(None, found), None)) else None
 
-    def choose(self, found: list[str], role: str, flag: str, plausible: Callable[[str], bool] | None = None) -> str:
+    def choose(self, found: list[str], role: Role, plausible: Callable[[str], object] | None = None) -> str:
         if len(found) > 1 and plausible:
             found = list(filter(plausible, found)) or found
         if len(found) > 1:
-            raise UnreadableFile(f"{' or '.join(map(shown, found))} could be {role}. Choose one with {flag} COLUMN.")
+            question = f"{' or '.join(map(shown, found))} could be {role.noun}. Choose one with {role.flag} COLUMN."
+            raise self.doubt(question, role.flag, found)
         self.readings[found[0]] = ""
         return found[0]
 
@@ -147,9 +158,19 @@ class Columns:
         self.readings[column] = reading if not before or before.startswith("not used") else f"{before}; also {reading}"
 
     def is_unique(self, column: str) -> bool:
-        return (
-            len(set(map(str, self.sample[column]))) == len(self.sample[column]) == max(map(len, self.sample.values()))
-        )
+        values = self.sample[column]
+        return len(set(map(str, values))) == len(values) == max(map(len, self.sample.values()))
+
+    def lists_ids(self, column: str) -> bool:
+        """`102,103,104` is no number if those are the ids of other rows."""
+        lists = [value for value in self.sample[column] if isinstance(value, str) and "," in value]
+        if not lists or not all(re.fullmatch(r"\d+(, ?\d+)+", value) for value in lists):
+            return False
+        parts = {part.strip() for value in lists for part in value.split(",")}
+        own = (parts.intersection(map(str, self.all_values(each))) for each in self.named(*ID.tiers, among=self.sample))
+        is_named = re.search("related|sells|accessor|similar|children|grouped", fold(column))
+        # With a decimal comma, `3,5` is in most files whose ids count from 1.
+        return bool(is_named) or (min(map(len, parts)) > 2 and any(len(each) >= 0.9 * len(parts) for each in own))
 
     # Values
 
@@ -163,7 +184,7 @@ class Columns:
         if from_floats:
             self.notes.append(f"The ids in {shown(column)} were saved as floats, and are read as whole numbers.")
         field = self.field(column, reading, ids.id_reader(shown(column), self.table.typed, from_floats), if_empty)
-        return field if from_floats else field._replace(read_plain=partial(ids.plain_ids, typed=self.table.typed))
+        return field if from_floats else field._replace(plain=ids.PLAIN)
 
     def time_field(self, column: str | None, role: str) -> Field:
         """The reading has the first value as an example, since a misread time is hard to spot."""
@@ -175,13 +196,20 @@ class Columns:
                 if (seconds := spelling.read(value)) is not None:
                     reading = f"{role}: {value} is {times.iso_time(seconds)}"
                     break
-        return self.field(column, reading, spelling.read)._replace(read_plain=spelling.read_plain)
+        return self.field(column, reading, spelling.read)._replace(
+            plain=spelling.plain(self.sample[column]), type="DOUBLE"
+        )
 
     def number_format(self, column: str) -> NumberFormat:
         texts = [numbers.split_unit(value) for value in self.sample[column] if isinstance(value, str)]
         units = Counter(unit for digits, unit in texts if numbers.readings(digits))
         unit = units.most_common(1)[0][0] if units else ""
         return NumberFormat(self._dialect.decimal or self._decimal_mark(column), unit)
+
+    def number_field(self, field: Field) -> Field:
+        """For one whose `read` takes a plain number as it is."""
+        is_plain = field.column and self.number_format(field.column) == NumberFormat()
+        return field._replace(plain=numbers.PLAIN if is_plain else None, type="DOUBLE")
 
     def lenient_numbers(self, column: str) -> Read | None:
         """For a column's second role, which must stop no file and make no row bad. None if the mark is in doubt."""
@@ -200,30 +228,34 @@ class Columns:
         mark = self._usual_mark or by_custom or _settle(self.all_values(column), _possible_marks)[0]
         if mark is None:
             point, comma = numbers.readings(numbers.split_unit(doubt)[0]).values()
-            raise UnreadableFile(
-                f"{self._place(column, doubt)} could be {point:g} or {comma:g}. Pass --decimal point for the first, or "
-                "--decimal comma for the second."
+            raise Doubt(
+                f"{self._place(column, doubt)} could be {point:g} or {comma:g}.",
+                [(f"{point:g}", ["--decimal", POINT]), (f"{comma:g}", ["--decimal", COMMA])],
             )
         return mark
 
     @cached_property
     def _usual_mark(self) -> str | None:
         """The decimal mark that every column which shows one agrees on."""
-        numeric = (values for values in self.sample.values() if all(map(_could_be_number, values)))
-        marks = {_settle(values, _possible_marks)[0] for values in numeric} - {None}
+        numeric = (column for column, values in self.sample.items() if all(map(_could_be_number, values)))
+        marks = {_settle(self.sample[each], _possible_marks)[0] for each in numeric if not self.lists_ids(each)} - {
+            None
+        }
         return marks.pop() if len(marks) == 1 else None
 
     def time_format(self, column: str) -> TimeFormat:
         values = [value for value in self.sample[column] if not numbers.is_missing(value)]
         if 2 * sum(map(times.looks_like_date, values)) > len(values):
-            return TimeFormat(self._zone, self._dialect.dates or self._date_order(column))
-        spelling = self.number_format(column)
-        days = list(map(spelling.read_if_number, values))
-        low, high = times.SPREADSHEET_DAYS
-        spreadsheet_days = any(days) and all(low < day < high for day in days if day is not None)
+            return TimeFormat(self.zone, self._dialect.dates or self._date_order(column))
+        spelling, spreadsheet_days = self.number_format(column), self.holds_day_numbers(column)
         if spreadsheet_days:
             self.notes.append(f"The numbers in {shown(column)} are read as a spreadsheet's day numbers.")
-        return TimeFormat(self._zone, self._dialect.dates or times.DAY_FIRST, spelling, spreadsheet_days)
+        return TimeFormat(self.zone, self._dialect.dates or times.DAY_FIRST, spelling, spreadsheet_days)
+
+    def holds_day_numbers(self, column: str) -> bool:
+        days = list(map(self.number_format(column).read_if_number, self.sample[column]))
+        low, high = times.SPREADSHEET_DAYS
+        return any(days) and all(low < day < high for day in days if day is not None)
 
     def _date_order(self, column: str) -> str:
         order, doubt = _settle(self.sample[column], times.possible_orders)
@@ -231,67 +263,71 @@ class Columns:
             # A log in order of time can fill the whole sample with one day.
             order, doubt = _settle(self.all_values(column), times.possible_orders)
         if order is None and doubt:
-            raise UnreadableFile(
-                f"{self._place(column, doubt)} could have the day or the month first, and no other date settles it. "
-                "Pass --dates day-first or --dates month-first."
+            raise Doubt(
+                f"{self._place(column, doubt)} could have the day or the month first, and no other date settles it.",
+                [(f"the {each.replace('-', ' ')}", ["--dates", each]) for each in (times.DAY_FIRST, times.MONTH_FIRST)],
             )
         return order or times.DAY_FIRST
 
     def line_of(self, column: str, value: Any) -> int:
-        return next(b.lines[b.cells[column].index(value)] for b in self.table if value in b.cells[column])
+        return next(line for each, _, line in self.table.distinct(column) if each == value)
 
     def _place(self, column: str, value: Any) -> str:
         return f"{self.table.unit.capitalize()} {self.line_of(column, value)}, column {shown(column)}: {shown(value)}"
 
     # Rows
 
-    def read(self, batch: Batch, field: Field, tally: bool = True) -> list[Any]:
+    def read(self, batch: Batch, field: Field) -> list[Any]:
         """A column's values. One that cannot be read makes its row bad."""
-        column, read, if_empty, read_plain = field
-        values: list[Any] = [None] * len(batch.lines)
-        if column is None:
-            return values
-        cells = batch.cells[column]
-        if plain := (read_plain and read_plain(cells)) or _read_repeated(cells, read):
-            return list(plain)
-        for position, cell in enumerate(cells):
-            try:
-                if cell is not None:
-                    values[position] = read(cell)
-                if values[position] is None:
-                    if tally and cell is not None and cell != "":
-                        self.blanks[column] += 1
-                    if if_empty:
-                        raise BadValue(if_empty)
-            except (BadValue, InvalidInput) as error:
-                problem = error.problem if isinstance(error, InvalidInput) else error
-                batch.problems.setdefault(position, f"{shown(column)}: {problem}")
-        return values
+        if field.column is None:
+            return [None] * len(batch.lines)
+        values, problems = zip(*(self._read_cell(field, cell) for cell in batch.cells[field.column]), strict=True)
+        for position, problem in enumerate(problems if any(problems) else ()):
+            if problem:
+                batch.problems.setdefault(position, problem)
+        return list(values)
 
-    def batches(self) -> Iterator[Batch]:
-        self.blanks.clear()
-        return iter(self.table)
+    def cast(self, fields: Mapping[str, Field]) -> str:
+        """A query for `n`, `line`, each field under its key, and the row's first `problem`.
 
-    def rows(self, convert: Callable[[Batch], Sequence[T | None]]) -> Iterator[T | BadRow]:
-        """The whole file, converted a batch at a time. A row that is None and not bad is left out."""
-        for batch in self.batches():
-            for position, row in enumerate(convert(batch)):
-                if position in batch.problems:
-                    yield BadRow(batch.lines[position], batch.problems[position], self.table.unit)
-                elif row is not None:
-                    yield row
+        SQL reads the plain cells. Each distinct other one is read once, by the field's own function, and joined.
+        """
+        values, problems, joins = [], ["NULL::TEXT"], []
+        for name, field in fields.items():
+            is_plain, value = "false", f"NULL::{field.type}"
+            if field.column and field.plain:
+                is_plain, value = (part.replace("{0}", self.table.text(field.column)) for part in field.plain)
+            if field.column and self._read_distinct(
+                f"of_{name}", field, cell := self.table.sql[field.column], is_plain
+            ):
+                value = f"if(of_{name}.is_read, of_{name}.value, {value})"
+                problems.append(f"of_{name}.problem")
+                joins.append(f"LEFT JOIN of_{name} ON of_{name}.cell IS NOT DISTINCT FROM {cell}")
+            values.append(f"{value} AS {name}")
+        listed = ", ".join([*values, f"coalesce({', '.join(problems)}) problem"])
+        return f"SELECT cells.rowid n, line, {listed} FROM cells {' '.join(joins)}"
 
+    def _read_distinct(self, table: str, field: Field, cell: str, is_plain: str) -> bool:
+        """Says whether there were any."""
+        is_needed = f"NOT coalesce({is_plain}, false)" + ("" if field.if_empty else f" AND {cell} NOT NULL")
+        found = self.db.rows(f"SELECT {cell}, count(*) FROM cells WHERE {is_needed} GROUP BY 1")
+        self.db.run(f"CREATE TABLE {table} (cell TEXT, is_read BOOLEAN, value {field.type}, problem TEXT)")
+        self.db.append(
+            table, ((text, True, *self._read_cell(field, self.table.value_of(text), rows)) for text, rows in found)
+        )
+        return bool(self.db.one(f"SELECT count(*) FROM {table}"))
 
-def _read_repeated(cells: Sequence[Any], read: Read) -> list[Any] | None:
-    """Reads each distinct text once, as of ratings or devices. None unless they repeat and each is one value."""
-    if set(map(type, cells)) != {str} or 2 * len(distinct := set(cells)) > len(cells):
-        return None
-    try:
-        values = {cell: read(cell) for cell in distinct}
-    except (BadValue, InvalidInput):
-        return None
-    is_plain = all(isinstance(value, str | int | float) for value in values.values())
-    return list(map(values.__getitem__, cells)) if is_plain else None
+    def _read_cell(self, field: Field, cell: Any, rows: int = 1) -> tuple[Any, str | None]:
+        """Its value, or its problem."""
+        try:
+            value = None if cell is None else field.read(cell)
+        except (BadValue, InvalidInput) as error:
+            return None, f"{shown(field.column)}: {error.problem if isinstance(error, InvalidInput) else error}"
+        if value is not None:
+            return value, None
+        if cell not in (None, "") and not field.is_lenient:
+            self.blanks[field.column or ""] += rows
+        return None, field.if_empty and f"{shown(field.column)}: {field.if_empty}"
 
 
 def _settle(values: Iterable[Any], possible: Callable[[Any], set[str]]) -> tuple[str | None, Any]:

@@ -16,3 +16,4 @@ class Dialect:
     timezone: str = "UTC"
     columns: str | None = None
     """The names for a file that has no header, with commas between."""
+    sheet: str | None = None

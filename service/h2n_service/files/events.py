@@ -3,22 +3,26 @@
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from h2n.errors import InvalidInput
 from h2n.schema.settings import EVENT_WEIGHTS
-from h2n_common.column_names import BASKET_NAMES, EVENT_ID_NAMES, REWARD_NAMES, TYPE_NAMES, USER_NAMES, fold
-from h2n_service.files.columns import Columns
-from h2n_service.files.event_types import holds_usual_types, mixed_types, sure_type_columns, type_columns, type_named
-from h2n_service.files.log import LEARNED, OUTCOME_NAMES, LogColumns, Times, detect_item
+from h2n_common import roles
+from h2n_common.roles import BASKET, EMAIL, REWARD, TIME, TYPE, USER, VISITOR, fold
+from h2n_service.files import event_types
+from h2n_service.files.columns import Columns, Read
+from h2n_service.files.event_types import SKIPPED, holds_usual_types, sure_type_columns, type_columns, type_named
+from h2n_service.files.interactions import detect_item, reserve_time, time_field
+from h2n_service.files.log import LEARNED, OUTCOME_NAMES, LogColumns
+from h2n_service.files.orders import LEFT_OUT, RETURN, Undoing, Values, is_shopifys
 from h2n_service.files.reader import Reader
-from h2n_service.files.returns import CANCELLED, RETURN, Returns, is_shopifys
-from h2n_service.files.rows import BadRow, Batch, UnreadableFile, counted, shown, tally
-from h2n_service.files.values import Values
+from h2n_service.files.rows import BadRow, BadValue, Doubt, UnreadableFile, counted, shown, tally
 
 MOST_SECONDS_AHEAD = 86_400
+_UNKNOWN = "(unknown) "  # before a word that is no type. It stops the import only if one of its rows is good
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,11 @@ class EventColumns:
     type_map: Mapping[str, str] = field(default_factory=dict)
     ignore: Sequence[str] = ()
     value: str | None = None
+    skip_types: Sequence[str] = ()
+
+    @property
+    def named(self) -> list[str | None]:
+        return [self.item, self.user, self.time, self.key, self.basket, self.type, self.value]
 
 
 class EventRow(NamedTuple):
@@ -49,136 +58,182 @@ class EventRow(NamedTuple):
 
 
 class EventReader(Reader):
-    """Iterating streams the file as checked events and bad rows. It raises at the end if a type is not in `types`."""
-
     def __init__(self, columns: Columns, stated: EventColumns, types: Collection[str] = EVENT_WEIGHTS) -> None:
         super().__init__(columns)
-        self._types, self._latest = types, time.time() + MOST_SECONDS_AHEAD
+        self._types = types
+        self._named_type: str | None = None
         for word, kind in stated.type_map.items():
             if kind not in types:
                 raise UnreadableFile(f"--type-map {word}={kind}: {self._no_such_type(kind)}")
-        self._type_named = lru_cache(maxsize=1024)(partial(type_named, types=types, renamed=stated.type_map))
-        flags = ("item", "user", "time", "key", "basket")
-        item, user, moment, key, basket = (columns.reserve(getattr(stated, name), f"--{name}") for name in flags)
-        value = stated.value and columns.resolve(stated.value, "--value")
+        renamed = {**stated.type_map, **dict.fromkeys(stated.skip_types, SKIPPED)}
+        self._type_named = partial(type_named, types=types, renamed=renamed)
+        flags = ("item", "user", "key", "basket")
+        item, user, key, basket = (columns.reserve(getattr(stated, name), f"--{name}") for name in flags)
+        moment, value = reserve_time(columns, stated.time), stated.value and columns.resolve(stated.value, "--value")
         columns.ignore(stated.ignore)
 
-        if not (user := user or columns.detect("the user", "--user", USER_NAMES)):
-            raise columns.missing("the user's id", "--user")
-        self._user = columns.id_field(user, "the user's id", "the row has no user")
-        self.key_column = key or columns.detect("the event's id", "--key", EVENT_ID_NAMES)
-        self._key = columns.id_field(self.key_column, "the event's id")
-        basket_names = ("name",) if is_shopifys(columns) else BASKET_NAMES
-        basket = basket or columns.detect("the basket", "--basket", basket_names)
-        self._basket = columns.id_field(basket, "the basket's id")
-        self._item = columns.id_field(item or detect_item(columns), "the item's id", "the row has no item")
-        self._time = Times(columns, moment)
-        self.time_column = self._time.column
-        self._type_column, self._only_type = self._find_types(stated.type)
-        self._type = columns.id_field(self._type_column, "the type of event", "the row has no type")
-        self._returns, self._values = Returns(columns), Values(columns, value, columns.free)
-        columns.readings.update(dict.fromkeys(columns.free, "not used") | self._returns.readings)
+        self._user = columns.id_field(user or self._detect_user(), USER.noun)
+        self.key_column = key or columns.detect(roles.EVENT_ID)
+        basket = basket or columns.detect(BASKET._replace(tiers=("name",)) if is_shopifys(columns) else BASKET)
+        item = item or detect_item(columns)
+        visitor = next(iter(columns.named(*VISITOR.tiers, among=columns.filled)), None)
+        self._fields = {
+            "stated_user": self._user,
+            "visitor": columns.id_field(visitor, "the user's id, where the row has no other"),
+            # Most events of a tracker, such as a page's view, have no item within them.
+            "item_id": columns.id_field(item, roles.ITEM.noun, None if "." in item else "the row has no item"),
+            "event_id": columns.id_field(self.key_column, roles.EVENT_ID.noun),
+            "basket_id": columns.id_field(basket, BASKET.noun),
+            "time": time_field(columns, moment),
+        }
+        self.time_column = self._fields["time"].column
+        self._undoing, self._values = Undoing(columns), Values(columns, value)
+        is_of_orders = bool(basket or self._undoing.fields or self._values.fields["worth"].column)
+        self._type_column, self._only_type = self._find_types(stated.type, is_of_orders)
+        titles = columns.named("lineitemname", *roles.TITLE.tiers, *roles.DESCRIPTION.tiers, among=columns.filled)
+        # A bare name is as likely the customer's.
+        self.title_column = next((each for each in titles if fold(each) != "name"), None)
+        columns.readings.update(dict.fromkeys(columns.free, "not used") | self._undoing.readings)
         self._values.describe()
-        self._words: Counter[str] = Counter()
-        self._no_purchases: Counter[tuple[str, str]] = Counter()
+        self._words = columns.id_field(self._type_column, TYPE.noun, "the row has no type")
 
-    def _find_types(self, stated: str | None) -> tuple[str | None, str]:
+    def _detect_user(self) -> str:
+        columns = self._columns
+        with columns.set_aside(each for each in columns.free if not columns.sample[each]):
+            found = columns.detect(USER) or columns.detect(EMAIL) or columns.detect(VISITOR)
+        if found and columns.named(*EMAIL.tiers, among=[found]):
+            columns.notes.append(
+                f"{shown(found)} is personal data, and H2N will store it as the user's id. Your calls must name users "
+                "by it too. To store another id, pass --user COLUMN."
+            )
+        if not (found := found or columns.detect(USER)):
+            raise columns.missing(USER)
+        return found
+
+    def _find_types(self, stated: str | None, is_of_orders: bool) -> tuple[str | None, str]:
         """The column of types, or else the type of every row."""
         columns = self._columns
-        is_column = stated and stated not in self._types and fold(stated) in map(fold, columns.table.columns)
-        if is_column:
-            return columns.reserve(stated, "--type"), ""
+        if stated and stated not in self._types and fold(stated) in map(fold, columns.table.columns):
+            return columns.reserve(stated, TYPE.flag), ""
         found = type_columns(columns)
         if stated is None and found:
-            return columns.choose(found, "the type of event", "--type"), ""
+            return columns.choose(found, TYPE), ""
         if stated is None:
-            self._refuse_rewards()
-            columns.notes.append("No column holds types, so each row is a purchase. --type TYPE names another.")
-            return None, "purchase"
-        if (kind := self._type_named(stated)) is None:
+            self._refuse_to_guess(is_of_orders)
+            names = (self._fields[name].column or "" for name in ("item_id", "time"))
+            self._named_type = None if is_of_orders else event_types.type_in_names(names)
+            only = self._named_type or "purchase"
+            columns.notes.append(f"No column holds types, so each row is a {only}. --type TYPE names another.")
+            return None, only
+        if (kind := self._type_named(stated)) in (None, SKIPPED):
             raise UnreadableFile(f"--type {stated} is not a column, and {self._no_such_type(stated)}")
         if found and holds_usual_types(columns, found[0]):
             raise UnreadableFile(
                 f"--type would make every row a {kind}, but {shown(found[0])} holds types of its own. Leave out "
                 f"--type, or pass --ignore {shown(found[0])}."
             )
-        return None, kind
+        return None, kind or ""
 
-    def _refuse_rewards(self) -> None:
-        """A one-star rating, or an item that was shown and not clicked, must not pass for a purchase."""
-        for column in self._columns.named(*REWARD_NAMES):
+    def _refuse_to_guess(self, is_of_orders: bool) -> None:
+        """A view, a one-star rating, or an item that was shown and not clicked, must not pass for a purchase."""
+        for column in self._columns.named(*REWARD.tiers):
             raise UnreadableFile(
                 f"{shown(column)} looks like a reward, which an event does not have. Use `h2n import log`, whose rows "
                 "enter users' histories too, or pass --type TYPE if every row is of that type."
             )
+        with self._columns.set_aside(self._undoing.readings):
+            possible = event_types.possible_type_columns(self._columns, is_of_orders)
+        if possible:
+            alike = ((f"none, and every row is a {kind}", [TYPE.flag, kind]) for kind in ("purchase", "view"))
+            raise self._columns.doubt("No column is named as the type of event.", TYPE.flag, possible[:8], *alike)
 
     def _no_such_type(self, kind: str) -> str:
         return f"{shown(kind)} is not among the bandit's types: {', '.join(self._types)}."
 
-    def __iter__(self) -> Iterator[EventRow | BadRow]:
-        for batch in self.batches():
-            rows = batch.rows(EventRow, self.table.unit)
-            yield from (row for row in rows if isinstance(row, BadRow) or row.type)
-
-    def batches(self) -> Iterator[Batch]:
-        """The same, with a column for each field of `EventRow`. An order that never went through has no type."""
-        self._words.clear()
-        self._no_purchases.clear()
-        yield from map(self._events, self._columns.batches())
-        if unknown := {word: rows for word, rows in self._words.most_common() if not self._type_named(word)}:
-            raise UnreadableFile(self._advice(unknown))
-
-    def _advice(self, unknown: dict[str, int]) -> str:
-        example, column = shown(f"{next(iter(unknown))}=view"), shown(self._type_column)
-        return (
-            f"Column {column} has types that the bandit has no weight for: {tally(unknown)}. It knows "
-            f"{', '.join(self._types)}. Nothing was imported. Say what each means, as in --type-map {example}, or "
-            "give it a weight from -1 to 1 in the setting event_weights (PUT /bandits/NAME); a weight of 0 keeps it "
-            f"without effect. If the column does not hold types of events, pass --ignore {column}."
-        )
-
     @property
-    def notes(self) -> list[str]:
-        respelled = [f"{shown(word)} as {kind}" for word in self._words if (kind := self._type_named(word)) != word]
-        notes = [f"Read {', '.join(respelled[:20])}."] if respelled else []
-        for (outcome, column), rows in self._no_purchases.items():
-            what = "Left out as cancelled" if outcome == CANCELLED else "Read as returns"
-            notes.append(f"{what}, by {shown(column)}: {counted(rows, 'row')}.")
-        return super().notes + notes
+    def former(self) -> dict[str, str]:
+        """SQL for a row's user, type and time, where a release that found fewer columns read them otherwise."""
+        found = {}
+        if self.db.one("SELECT count(*) FROM (FROM rows WHERE user_id != stated_user LIMIT 1)"):
+            found["user_id"] = "stated_user"
+        if self._named_type or (self._type_column and fold(self._type_column) not in TYPE.names):
+            found["type"] = "if(type = 'return', type, 'purchase')"
+        if self.time_column and fold(self.time_column) not in TIME.names:
+            found["time"] = "NULL::DOUBLE"
+        return found
 
-    def _events(self, batch: Batch) -> Batch:
-        fields = self._user, self._item, self._type, self._key, self._basket
-        users, items, words, keys, baskets = (self._columns.read(batch, field) for field in fields)
-        times, undone = self._time.of(batch), self._returns.of(batch)
-        if batch.problems or any(undone) or max(filter(None, times), default=0) > self._latest:
-            kinds = batch.map(self._kind, words, times, undone)
-        else:
-            self._words.update(filter(None, words))
-            kind_of = {word: self._type_named(word) or word if word else self._only_type for word in set(words)}
-            kinds = list(map(kind_of.__getitem__, words))
-        values = list(map(_value, self._values.of(batch), kinds, undone))
-        columns = users, items, kinds, times, keys, baskets, values
-        return Batch(batch.lines, dict(zip(EventRow._fields[1:], columns, strict=True)), batch.problems)
+    def load(self) -> None:
+        """Makes the table `rows` of the good ones."""
+        columns, db, (undone, undone_by) = self._columns, self.db, self._undoing.sql()
+        kinds = self._words._replace(read=self._kind_reader(), plain=None)
+        cast = columns.cast(self._fields | {"kind": kinds} | self._undoing.fields | self._values.fields)
+        # WooCommerce calls every guest 0.
+        is_guest = (
+            "stated_user = '0' AND basket_id NOT NULL" if "customer" in fold(self._user.column or "") else "false"
+        )
+        db.run(
+            f"""CREATE TABLE judged AS SELECT n, line, stated_user, item_id, event_id, basket_id, time,
+                coalesce(if({is_guest}, NULL, stated_user), visitor, 'guest-' || basket_id[:250]) user_id,
+                coalesce(kind, $1) stated_type,
+                if(stated_type = 'purchase', {undone}, NULL) undone, if(undone NOT NULL, {undone_by}, NULL) undone_by,
+                coalesce(undone, stated_type) AS type, {Values.SQL} amount,
+                -- A negative purchase is a discount. A refunded order's value may never have counted.
+                if(amount < 0, if(type = 'return', -amount, NULL), if(undone IS NULL, amount, NULL)) AS value,
+                type IN ('{SKIPPED}', '{LEFT_OUT}') OR (item_id IS NULL AND problem IS NULL) is_left_out,
+                coalesce(problem, if(user_id IS NULL, $2, NULL), if(time > $3, $4, NULL)) cause
+            FROM ({cast})""",
+            self._only_type,
+            f"{shown(self._user.column)}: the row has no user",
+            time.time() + MOST_SECONDS_AHEAD,
+            f"{shown(self.time_column)}: the time is more than a day ahead",
+        )
+        db.run("INSERT INTO bad SELECT line, cause FROM judged WHERE cause NOT NULL AND NOT is_left_out")
+        db.run("CREATE VIEW rows AS FROM judged WHERE cause IS NULL AND NOT is_left_out")
+        self._note_what_changed()
 
-    def _kind(self, word: str | None, moment: float | None, undone: tuple[str, str] | None) -> str | None:
-        """None for an order that never went through."""
-        if moment is not None and moment > self._latest:
-            raise InvalidInput(shown(self.time_column), "the time is more than a day ahead")
-        kind = self._only_type
-        if word is not None:
-            self._words[word] += 1
-            kind = self._type_named(word) or word
-        if kind != "purchase" or undone is None:
-            return kind
-        self._no_purchases[undone] += 1
-        return None if undone[0] == CANCELLED else undone[0]
+    def _kind_reader(self) -> Read:
+        words, notes = Counter[str](), self._columns.notes
+        for cell, rows, _ in self.table.distinct(self._type_column) if self._type_column else ():
+            with suppress(BadValue, InvalidInput):
+                words[self._words.read(cell)] += rows
+        kinds = {word: self._type_named(word) for word in words if word}
+        if respelled := [
+            f"{shown(word)} as {kind}" for word, kind in kinds.items() if kind not in (word, None, SKIPPED)
+        ]:
+            notes.append(f"Read {', '.join(respelled[:20])}.")
+        if skipped := {word: words[word] for word, kind in kinds.items() if kind == SKIPPED}:
+            notes.append(f"Left out by their type: {tally(skipped)}.")
+        return lambda cell: (word := self._words.read(cell)) and (kinds[word] or _UNKNOWN + word)
 
+    def _note_what_changed(self) -> None:
+        db, notes = self.db, self._columns.notes
+        query = f"SELECT type, count(*) FROM rows WHERE starts_with(type, '{_UNKNOWN}') GROUP BY 1 ORDER BY 2 DESC, 1"
+        if unknown := {kind.removeprefix(_UNKNOWN): rows for kind, rows in db.run(query)}:
+            raise self._doubt_about(unknown)
+        for outcome, name, rows in db.run(
+            "SELECT undone, undone_by, count(*) FROM judged WHERE undone NOT NULL GROUP BY ALL"
+        ):
+            what = "Read as returns" if outcome == RETURN else "Left out as cancelled"
+            notes.append(f"{what}, by {shown(self._undoing.fields[name].column)}: {counted(rows, 'row')}.")
+        if rows := db.one(f"SELECT count(*) FROM judged WHERE item_id IS NULL AND is_left_out AND type != '{SKIPPED}'"):
+            notes.append(f"Left out, as they name no item: {counted(rows, 'row')}.")
+        if rows := db.one("SELECT count(*) FROM rows WHERE user_id IS DISTINCT FROM stated_user"):
+            notes.append(f"Of guests, whose every visit or order counts as a user of its own: {counted(rows, 'row')}.")
 
-def _value(value: float | None, kind: str | None, undone: tuple[str, str] | None) -> float | None:
-    """A purchase's negative value is a discount. A refunded order's is what was paid, which may never have counted."""
-    if value is None or value >= 0:
-        return None if undone and kind == RETURN else value
-    return -value if kind == RETURN else None
+    def _doubt_about(self, unknown: dict[str, int]) -> Doubt:
+        word, column = next(iter(unknown)), shown(self._type_column)
+        question = (
+            f"Column {column} has types that the bandit has no weight for: {tally(unknown)}. Say what each means "
+            "with --type-map, leave it out with --skip-types, or give it a weight from -1 to 1 in the setting "
+            f"event_weights (PUT /bandits/NAME). If the column does not hold types of events, pass --ignore {column}."
+        )
+        mapped = [(f"{shown(word)} is a {kind}", ["--type-map", f"{word}={kind}"]) for kind in self._types]
+        return Doubt(question, [*mapped, (f"leave {shown(word)} out", ["--skip-types", word])])
+
+    def __iter__(self) -> Iterator[EventRow | BadRow]:
+        self.load()
+        yield from self.db.bad_rows()
+        yield from map(EventRow._make, self.db.rows(f"SELECT {', '.join(EventRow._fields)} FROM rows ORDER BY n"))
 
 
 def events_in_log(columns: Columns, stated: LogColumns) -> EventColumns | None:
@@ -187,15 +242,15 @@ def events_in_log(columns: Columns, stated: LogColumns) -> EventColumns | None:
         return None
     spoken_for = [stated.item, stated.user, stated.time, stated.key]
     with columns.set_aside([*filter(None, spoken_for), *stated.ignore, *stated.context]):
-        if columns.named(*REWARD_NAMES) or not (stated.user or columns.named(*USER_NAMES)):
+        if columns.named(*REWARD.tiers) or not (stated.user or columns.named(*USER.tiers)):
             return None
         # A file of one kind of success may have been imported as a log before, and as events it would count again.
         sure = [] if stated.positives else sure_type_columns(columns)
         unknown = [
-            column for column in columns.named(TYPE_NAMES[0], among=sure) if not holds_usual_types(columns, column)
+            column for column in columns.named(TYPE.tiers[0], among=sure) if not holds_usual_types(columns, column)
         ]
-        is_typed = unknown or columns.named(OUTCOME_NAMES, among=sure) or mixed_types(columns)
-        if not (is_typed or Returns(columns).first()):
+        is_typed = unknown or columns.named(OUTCOME_NAMES, among=sure) or event_types.mixed_types(columns)
+        if not (is_typed or Undoing(columns).first()):
             return None
         # A `type` that is not sure to be the event's is no reason to stop a file of orders.
         unsure = set(type_columns(columns)) - set(sure_type_columns(columns))

@@ -5,7 +5,7 @@ from typing import Any
 
 from h2n.errors import InvalidInput
 from h2n.schema.checks import DEFAULT_LIMITS, check_length, check_vector_beside
-from h2n_common.column_names import fold
+from h2n_common.roles import Role, fold
 from h2n_service.files import numbers
 from h2n_service.files.columns import Columns, Field
 from h2n_service.files.kinds import Kinds, key_of, read_structure, share, structure_in
@@ -28,7 +28,7 @@ class Features:
         chosen = [column for column in chosen if columns.sample[column]]
         named = columns.named(whole_names, among=chosen)
         found = [column for column in named if share(columns.sample[column][:50], _holds_features) >= 0.5]
-        whole = columns.choose(found, f"the {noun}", f"--{noun}") if found else None
+        whole = columns.choose(found, Role(f"the {noun}", f"--{noun}", ())) if found else None
         self._whole = columns.field(whole, f"the {noun}, unchanged", read_structure)
         rest = [column for column in chosen if column != whole]
         if whole:
@@ -39,6 +39,10 @@ class Features:
                 rest = []
             self._note_numbers_as_text(whole)
         self.fields = kinds.fields(rest, noun.removesuffix("s"))
+
+    @property
+    def columns(self) -> list[str]:
+        return [each.column for each in (self._whole, *self.fields.values()) if each.column]
 
     @property
     def covered(self) -> list[str]:
@@ -91,7 +95,7 @@ class Vectors:
         self._columns, self._length = columns, 0
         reading = reading if column and columns.sample[column] else "not used: it is empty"
         self._field: Field = columns.field(column, reading, read_structure)
-        self.are_read = column is not None
+        self.column = column
 
     def of(self, batch: Batch, features: list[Any]) -> list[list[float] | None]:
         vectors = self._columns.read(batch, self._field)

@@ -4,10 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
-from uuid import UUID
 
 from h2n.schema.checks import DEFAULT_LIMITS, check_id
-from h2n_common.column_names import untyped
+from h2n_common.roles import untyped
 from h2n_service.files.numbers import is_missing
 from h2n_service.files.rows import BadValue, shown
 from h2n_service.files.spreadsheet import MISSING_IDS
@@ -15,6 +14,12 @@ from h2n_service.files.spreadsheet import MISSING_IDS
 _ID_NAME = re.compile(r"(?:^|[\W_])(?i:ids?)$|[a-z0-9](Ids?|IDs?)$")
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
 _FLOAT = re.compile(r"\d+[.,]0(0{3,})?|\d(?:\.(\d+))?[eE]\+(\d\d)", re.ASCII)
+# Printable ASCII that starts with a letter or a digit, has no space or plus, and is no mark for a missing id.
+PLAIN = (
+    f"regexp_full_match({{0}}, '[0-9A-Za-z][!-*,-~]*') AND strlen({{0}}) <= {DEFAULT_LIMITS.id_length} "
+    f"AND (strlen({{0}}) > 4 OR {{0}} NOT IN {tuple(sorted(filter(str.isalpha, MISSING_IDS)))})",
+    "{0}",
+)
 
 
 def names_an_id(column: str) -> bool:
@@ -39,19 +44,6 @@ def _whole(text: str) -> str:
     return str(int(number)) if number == int(number) else text
 
 
-def plain_ids(cells: Sequence[Any], typed: bool) -> Sequence[str] | None:
-    """The ids of a whole column, or None if some cell needs `id_reader`."""
-    kinds = set(map(type, cells))
-    if kinds == {int} and typed:
-        cells = list(map(str, cells))
-    elif kinds != {str}:
-        return None
-    joined = "".join(cells)
-    if not joined.isascii() or "\0" in joined or not all(cells) or max(map(len, cells)) > DEFAULT_LIMITS.id_length:
-        return None
-    return cells if typed or ("E+" not in joined and MISSING_IDS.isdisjoint(cells)) else None
-
-
 def id_reader(name: str, typed: bool, from_floats: bool) -> Callable[[Any], str | None]:
     def read(value: Any) -> str | None:
         if type(value) is str and not typed:
@@ -61,11 +53,11 @@ def id_reader(name: str, typed: bool, from_floats: bool) -> Callable[[Any], str 
                 value = _whole(value)
             elif "E+" in value and _ROUNDED.fullmatch(value):
                 raise BadValue(f"{shown(value)} is an id that a spreadsheet has rounded; export it as text")
-        elif type(value) is int or isinstance(value, UUID):
+        elif type(value) is int:
             value = str(value)
         elif not isinstance(value, str) and is_missing(value):
             return None
-        elif isinstance(value, float | Decimal) and abs(float(value)) < 2**53 and value == int(value):
+        elif isinstance(value, float) and abs(value) < 2**53 and value == int(value):
             value = int(value)
         return check_id(value, name) if value != "" else None
 

@@ -7,24 +7,23 @@ from typing import Any
 
 from h2n.schema.checks import check_item
 from h2n.schema.items import Item
-from h2n_common.column_names import ITEM_NAMES
+from h2n_common.roles import ACTIVE, BLOCKED, CATEGORIES, EXPIRY, ID, LEVELS, STOCK
 from h2n_service.files.aliases import Aliases, Found
 from h2n_service.files.attributes import Attributes
-from h2n_service.files.availability import ACTIVE_NAMES, COUNT_NAMES, Availability, Verdict
-from h2n_service.files.categories import LEVEL_NAMES, LIST_NAMES, Categories
+from h2n_service.files.availability import Availability, Verdict
+from h2n_service.files.categories import Categories
 from h2n_service.files.columns import Columns, Field
 from h2n_service.files.dialect import Dialect
 from h2n_service.files.features import Features, Vectors
 from h2n_service.files.ids import names_an_id
 from h2n_service.files.kinds import Kinds, share, structure_in
 from h2n_service.files.numbers import read_boolean
-from h2n_service.files.reader import Reader
-from h2n_service.files.rows import BadRow, BadValue, Batch
-from h2n_service.files.variants import ItemRow, Variants, is_active
+from h2n_service.files.reader import Advance, Reader
+from h2n_service.files.rows import BadValue, Batch
+from h2n_service.files.variants import ItemRow, Variants, group_field, is_active, unfold_variants
 
-ID_NAMES = ("id itemid", *ITEM_NAMES[1:], "item uuid slug handle code", "urlhandle")
-EXPIRY_NAMES = ("expiresat expires expiry expirydate expirationdate validuntil",)
 FEATURES_NAMES = "features embedding vector"
+USUAL_NAMES = [*ID.tiers[:-1], *CATEGORIES.tiers, *LEVELS.tiers, "title name price"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class ItemColumns:
     """Each entry lists the columns of one path, from the top level down."""
     separator: str | None = None
     level_separator: str | None = None
-    active: str | None = None
+    active: Sequence[str] = ()
     expires_at: str | None = None
     features: Sequence[str] = ()
     ignore: Sequence[str] = ()
@@ -49,21 +48,23 @@ class ItemColumns:
 
 
 class ItemReader(Reader):
-    """Iterating streams the file as checked rows and bad rows. `variants.merged` joins the rows of one item."""
+    """`variants.merged` joins the rows of one item."""
 
     def __init__(self, path: str | Path, stated: ItemColumns | None = None, dialect: Dialect | None = None) -> None:
         stated = stated or ItemColumns()
-        usual = [*ID_NAMES, *LIST_NAMES, *LEVEL_NAMES, "title name price", stated.id or "id"]
-        super().__init__(columns := Columns(path, dialect or Dialect(), usual))
+        super().__init__(columns := Columns(path, dialect or Dialect(), [*USUAL_NAMES, stated.id or "id"]))
         id_column = columns.reserve(stated.id, "--id")
-        active = columns.reserve(stated.active, "--active")
+        active = columns.resolve_all([each for each in stated.active if not columns.means_none(each)], "--active")
+        columns.readings.update(dict.fromkeys(active, ""))
         expiry = columns.reserve(stated.expires_at, "--expires-at")
         vector = columns.reserve(stated.vector, "--vector")
         columns.ignore(stated.ignore)
         self._categories = Categories(columns, stated.category, stated.path, stated.separator, stated.level_separator)
-        self._id = columns.id_field(id_column or _detect_id(columns), "the item's id", "the item has no id")
+        self._id = columns.id_field(id_column or _detect_id(columns), ID.noun, "the item has no id")
+        unfold_variants(columns)
+        group = Field() if id_column else group_field(columns)
         self._categories.detect()
-        expiry = expiry or columns.detect("the expiry time", "--expires-at", EXPIRY_NAMES)
+        expiry = expiry or columns.detect(EXPIRY)
         self._expiry = columns.time_field(expiry, "when the item expires")
         only = columns.resolve_all(stated.features, "--features")
         self._vector = Vectors(columns, vector or _detect_vector(columns, only), "the vector beside the features")
@@ -77,16 +78,18 @@ class ItemReader(Reader):
         plain = {
             *kinds.text,
             *kinds.number,
-            *columns.named(COUNT_NAMES, among=attributes),
-            *columns.named(ACTIVE_NAMES),
+            *columns.named(*STOCK.tiers, among=attributes),
+            *columns.named(*ACTIVE.tiers),
         }
-        self._availability = Availability(columns, active, [c for c in rest if c not in plain], stated.active_map)
+        among = [column for column in rest if column not in plain]
+        self._availability = Availability(columns, active if stated.active else None, among, stated.active_map)
         self._attributes = Attributes(columns, kinds, attributes)
         self._features = Features(columns, kinds, "features", FEATURES_NAMES, only)
         self._attributes.add_usual(rest, self._features.fields)
         self._availability.describe()
         self._aliases.describe()
-        self.variants = Variants(columns, rest, self._id)
+        self._categories.describe()
+        self.variants = Variants(columns, rest, self._id, group)
 
     @property
     def covered(self) -> list[str]:
@@ -94,13 +97,13 @@ class ItemReader(Reader):
         fields = {
             "categories": self._categories.are_read,
             "expires_at": self._expiry.column,
-            "vector": self._vector.are_read,
+            "vector": self._vector.column,
             "aliases": self._aliases.columns,
         }
         return [*filter(fields.get, fields), *self._features.covered, *self._attributes.covered]
 
-    def __iter__(self) -> Iterator[ItemRow | BadRow]:
-        return self._columns.rows(self._items)
+    def rows(self, advance: Advance = lambda _: None) -> Iterator[ItemRow]:
+        return self._converted(self._items, advance)
 
     def _items(self, batch: Batch) -> list[ItemRow | None]:
         read, parents = self._columns.read, self.variants.parents(batch)
@@ -110,7 +113,8 @@ class ItemReader(Reader):
         blocked = read(batch, self._blocked)
         verdicts, variants = self._availability.of(batch), self.variants.keys(batch)
         names = ids, parents, variants, self._aliases.of(batch)
-        return batch.map(_row, batch.lines, *names, verdicts, categories, features, *fields, blocked)
+        rows = batch.map(_row, batch.lines, *names, verdicts, categories, features, *fields, blocked)
+        return batch.map(self.variants.tied, rows, parents)
 
 
 def _row(
@@ -123,28 +127,27 @@ def _row(
     *fields: Any,
 ) -> ItemRow:
     listed, stocked = verdicts
-    if parent:
-        aliases += (("the variations' ids", item_id),) if item_id else ()
-        # A variation is marked as visible even if its product is not.
-        item_id, listed, variant = parent, None, f"{item_id}{variant}"
     categories, features, *rest = fields
-    item = check_item(Item(item_id, categories, features, is_active(listed, stocked), *rest), "item")
-    return ItemRow(line, item, listed, stocked, (variant,), bool(parent), aliases)
+    item = check_item(Item(item_id or parent or "", categories, features, is_active(listed, stocked), *rest), "item")
+    return ItemRow(line, item, listed, stocked, (variant,), False, aliases)
 
 
 def _detect_id(columns: Columns) -> str:
     # In Shopify's export a SKU is a variant's, and only the handle ties its rows to the product's.
-    names = ["handle urlhandle", *ID_NAMES] if columns.named("option1value") and not columns.named("id") else ID_NAMES
-    if column := columns.detect("the item's id", "--id", names, columns.is_unique):
+    is_shopifys = columns.named("option1value") and not columns.named("id")
+    role = ID._replace(tiers=("handle urlhandle", *ID.tiers)) if is_shopifys else ID
+    if column := columns.detect(role._replace(tiers=role.tiers[:-1]), columns.is_unique):
         return column
     if found := [column for column in columns.free if names_an_id(column) and columns.is_unique(column)]:
-        return columns.choose(found, "the item's id", "--id")
-    raise columns.missing("the item's id", "--id")
+        return columns.choose(found, ID)
+    if column := columns.detect(ID):  # a link, which is all that some feeds have
+        return column
+    raise columns.missing(ID)
 
 
 def _detect_blocked(columns: Columns, spoken_for: set[str]) -> Field:
     """The name may mean something else, such as the countries where a film is blocked."""
-    for column in columns.named("blocked isblocked"):
+    for column in columns.named(*BLOCKED.tiers):
         values = columns.sample[column]
         if column not in spoken_for and (not values or share(values, _is_flag) > 0.5):
             return columns.field(

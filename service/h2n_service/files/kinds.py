@@ -7,10 +7,9 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from decimal import Decimal
 from typing import Any
 
-from h2n_common.column_names import TITLE_NAMES, fold, untyped
+from h2n_common.roles import TITLE, fold, untyped
 from h2n_service.files import numbers, times
 from h2n_service.files.columns import Columns, Field, Read
 from h2n_service.files.ids import names_an_id
@@ -20,6 +19,8 @@ from h2n_service.files.rows import BadValue, UnreadableFile, shown
 CLEAR_MAJORITY = 0.95
 NUMBER = "a number"
 
+_MOST_KEYS = 200
+_DATE_NAME = re.compile(r"(^|_)(date|datum|released)($|_)|_(at|on)$|[a-z]Date$")
 _TAG_NAMES = ("tags", "producttags", "keywords", "labels")
 _CODE_NAME = re.compile(r"(^|_)(zip|zipcode|postcode|code|sku|ean|upc|gtin|isbn|barcode|phone)$")
 _CODE_VALUE = re.compile(r"0\d+|\d{16,}")
@@ -30,7 +31,7 @@ _BAR_LIST = re.compile(r"\S\|\S")
 
 def key_of(column: str) -> str:
     """`Unit Price` and `UNIT_PRICE` give `unit_price`. A name written as in a program, such as `unitPrice`, stays."""
-    name = unicodedata.normalize("NFC", untyped(column.strip()))
+    name = unicodedata.normalize("NFC", untyped(column.strip())).replace("s[].", "_")
     return name if name[:1].islower() and " " not in name else "_".join(name.lower().split())
 
 
@@ -67,6 +68,16 @@ def structure_in(value: Any) -> list[Any] | dict[Any, Any] | None:
     except BadValue:
         return None
     return found if isinstance(found, list | dict) else None
+
+
+def keys_within(values: Sequence[Any]) -> tuple[list[str], bool]:
+    """Those of a column's objects, and whether these come in lists."""
+    found = [structure_in(value) for value in values if not isinstance(value, str) or value[:1] in "[{"]
+    listed = [member for each in found if isinstance(each, list) for member in each if isinstance(member, dict)]
+    objects = listed or [each for each in found if isinstance(each, dict)]
+    return list(dict.fromkeys(key for each in objects for key in each if isinstance(key, str)))[:_MOST_KEYS], bool(
+        listed
+    )
 
 
 def share(values: Sequence[Any], test: Callable[[Any], object]) -> float:
@@ -115,11 +126,15 @@ class Kinds:
         if not typed and share(values, lambda value: structure_in(value) is not None) >= CLEAR_MAJORITY:
             return "a list or an object", read_structure
         if column.endswith(":token_seq"):
-            return ("text", read_text) if fold(column) in TITLE_NAMES.split() else _split_at(" ")
+            return ("text", read_text) if fold(column) in TITLE.names else _split_at(" ")
         if names_an_id(column) or column.endswith(":token") or _CODE_NAME.search(key_of(column).lower()):
             return "a label", read_label
         if share(values, times.looks_like_date) >= CLEAR_MAJORITY:
             return "a time, in Unix seconds", self._columns.time_format(column).read
+        if _DATE_NAME.search(key_of(column)) and self._columns.holds_day_numbers(column):
+            return "a time, in Unix seconds", self._columns.time_format(column).read
+        if self._columns.lists_ids(column):
+            return _split_at(",")
         if sum(map(bool, map(_BAR_LIST.search, texts))) >= 0.1 * max(len(values), 1):
             return _split_at("|")
         if fold(column) in _TAG_NAMES and any("," in text for text in texts):
@@ -127,9 +142,11 @@ class Kinds:
         return self._of_typed(column, values) if typed else self._of_text(column, values)
 
     def _of_typed(self, column: str, values: list[Any]) -> tuple[str, Read]:
-        if share(values, lambda value: type(value) in (int, float, Decimal)) >= CLEAR_MAJORITY:
+        if share(values, lambda value: type(value) in (int, float)) >= CLEAR_MAJORITY:
             return self._as_number(column)
         if share(values, lambda value: isinstance(value, str) and numbers.unit_of(value) == "") == 1:
+            if "[]." in column:  # Shopify's API writes a variant's price so
+                return self._as_number(column)
             self._columns.notes.append(
                 f"{shown(column)} holds numbers as text, which are read as labels. If they are magnitudes, pass "
                 f"--number {shown(column)}."
@@ -161,12 +178,18 @@ class Kinds:
     def _as_number(self, column: str) -> tuple[str, Read]:
         spelling, detected = self._columns.number_format(column), column not in self.number
 
-        def read(value: Any) -> float | None:
+        def read(value: Any) -> Any:
             try:
                 if detected and isinstance(value, str) and value[:1] == "0" and _CODE_VALUE.fullmatch(value):
                     raise BadValue(f"{shown(value)} has a leading zero")
                 return spelling.read(value)
             except BadValue as error:
+                # A size may be `One Size`. Rules compare prices, so a word there is a mistake.
+                is_word = (
+                    isinstance(value, str) and numbers.unit_of(value) is None and not _FAILED_NUMBER.fullmatch(value)
+                )
+                if detected and is_word and not re.search(r"price|\d[.,]\d", f"{fold(column)} {value}"):
+                    return read_text(value)
                 raise BadValue(f"{error}; if the column is text, pass --text {shown(column)}") from None
 
         return f"{NUMBER}{spelling}", read

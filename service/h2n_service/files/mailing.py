@@ -2,45 +2,48 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from typing import Any
 
 from h2n.errors import InvalidInput
 from h2n.schema.checks import check_id
-from h2n_common.column_names import USER_NAMES, fold
+from h2n_common.roles import USER, fold
 from h2n_service.client import Recommendation, Refused
 from h2n_service.files.columns import Columns
 from h2n_service.files.dialect import Dialect
+from h2n_service.files.formats.source import Source
 from h2n_service.files.ids import names_an_id
 from h2n_service.files.rows import BadRow
-from h2n_service.files.source import Source
 from h2n_service.files.spreadsheet import restore
 from h2n_service.files.staging import Staged
+from h2n_service.files.workspace import Workspace
 
 FAILURE_COLUMNS = ("user_id", "code", "detail")
-_NAMES = (*USER_NAMES, "id", "email emailaddress")
+_USER = USER._replace(tiers=(*USER.tiers, "id", "email emailaddress"))
 _TABLE_MARK = re.compile(rb'^PAR1|[,;\t|"{\[]')
 
 
 def read_users(path: str, column: str | None) -> Iterator[str | BadRow]:
     """The ids in a table's column of users, or in a list with one on each line."""
     source = Source(path)
-    if column is None and not _TABLE_MARK.search(source.head):
+    if column is None and not source.is_sheet and not _TABLE_MARK.search(source.head):
         yield from _listed(source)
         return
-    columns = Columns(source, Dialect(), [*_NAMES, column or "user"])
-    found = columns.reserve(column, "--user") or columns.detect("the user", "--user", _NAMES)
+    columns = Columns(source, Dialect(), [*_USER.tiers, column or "user"])
+    found = columns.reserve(column, "--user") or columns.detect(_USER)
     if found is None:
-        raise columns.missing("the user's id", "--user")
-    users = columns.id_field(found, "the user's id", "the row has no user")
-    yield from columns.rows(lambda batch: columns.read(batch, users))
+        raise columns.missing(_USER)
+    users = columns.cast({"user_id": columns.id_field(found, _USER.noun, "the row has no user")})
+    yield from columns.db.bad_rows()
+    for line, user_id, problem in columns.db.rows(f"SELECT line, user_id, problem FROM ({users}) ORDER BY n"):
+        yield BadRow(line, problem, columns.table.unit) if problem else user_id
 
 
 def _listed(source: Source) -> Iterator[str | BadRow]:
     with source.text() as text:
         lines = ((number, line.strip()) for number, line in enumerate(text, 1) if line.strip())
         for place, (number, line) in enumerate(lines):
-            if place or not (fold(line) in " ".join(_NAMES).split() or names_an_id(line)):
+            if place or not (fold(line) in _USER.names or names_an_id(line)):
                 try:
                     yield check_id(restore(line) if line[0] == "'" else line, "the id")
                 except InvalidInput as error:
@@ -50,32 +53,34 @@ def _listed(source: Source) -> Iterator[str | BadRow]:
 class Recipients(Staged):
     """Each user once, in the order given, and then those whose request failed."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._db.execute("CREATE TABLE failures (user_id TEXT, code TEXT, detail TEXT)")
+    def __init__(self, users: Iterable[str | BadRow]) -> None:
+        super().__init__(db := Workspace())
+        db.run("CREATE TABLE users (id TEXT); CREATE TABLE failures (user_id TEXT, code TEXT, detail TEXT)")
         self.failed = 0
-
-    def load(self, users: Iterable[str | BadRow]) -> None:
-        for user in users:
-            if isinstance(user, BadRow):
-                self._reject(user)
+        for is_bad, some in groupby(users, lambda user: isinstance(user, BadRow)):
+            if is_bad:
+                db.reject(map(self._noted, some))
             else:
-                self.count += self._db.execute("INSERT OR IGNORE INTO items (id) VALUES (?)", (user,)).rowcount
+                db.append("users", zip(some))
+        self.count = db.one("SELECT count(DISTINCT id) FROM users")
+
+    def _noted(self, row: Any) -> tuple[int, str]:
+        self.db.unit = row.unit
+        return row.line, row.problem
 
     def __iter__(self) -> Iterator[str]:
-        return (user_id for (user_id,) in self._db.execute("SELECT id FROM items ORDER BY rowid"))
+        return (user_id for (user_id,) in self.db.rows("SELECT id FROM users GROUP BY 1 ORDER BY min(rowid)"))
 
     def fail(self, user_id: str, refused: Refused) -> None:
         self.failed += 1
-        self._db.execute("INSERT INTO failures VALUES (?, ?, ?)", (user_id, refused.code, refused.detail))
+        self.db.run("INSERT INTO failures VALUES (?, ?, ?)", user_id, refused.code, refused.detail)
 
     def failures(self) -> Iterator[dict[str, Any]]:
-        rows = self._db.execute("SELECT * FROM failures ORDER BY rowid")
-        return (dict(zip(FAILURE_COLUMNS, row, strict=True)) for row in rows)
+        return (dict(zip(FAILURE_COLUMNS, row, strict=True)) for row in self.db.rows("FROM failures"))
 
     def failures_by_code(self) -> list[tuple[str, int, str]]:
         """Each code, how often it came, and one of its messages."""
-        return self._db.execute("SELECT code, count(*), min(detail) FROM failures GROUP BY code").fetchall()
+        return self.db.run("SELECT code, count(*), min(detail) FROM failures GROUP BY 1 ORDER BY 1")
 
 
 def mail_columns(k: int) -> list[str]:

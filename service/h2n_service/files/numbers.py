@@ -5,7 +5,6 @@ import re
 import sys
 import unicodedata
 from dataclasses import dataclass
-from decimal import Decimal
 
 from h2n.schema.checks import LARGEST_NUMBER
 from h2n_service.files.rows import BadValue, shown
@@ -25,6 +24,7 @@ _PATTERNS = {
 _TO_PYTHON = {POINT: str.maketrans("", "", ", '"), COMMA: str.maketrans(",", ".", ". '")}
 _PLAIN = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 _WITH_UNIT = re.compile(r"([-+]?)([$€£¥₹] ?)?([-+]?[\d.,' ]*\d)( ?[%$€£¥₹]| [^\W\d_][\w/]{0,7})?")
+PLAIN = "regexp_full_match({0}, '-?[0-9]{1,15}([.][0-9]+)?')", "try_cast({0} AS DOUBLE)"
 
 
 def is_missing(value: object) -> bool:
@@ -78,8 +78,8 @@ class NumberFormat:
             if abs(value) <= sys.float_info.max:
                 return value
             number = math.inf
-        elif isinstance(value, float | Decimal):
-            number = float(value)
+        elif isinstance(value, float):
+            number = value
         else:
             raise BadValue(f"{shown(value)} is not a number")
         if not math.isfinite(number):

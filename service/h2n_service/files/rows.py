@@ -1,9 +1,8 @@
 """What every reader yields or raises."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import shlex
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from typing import Any, TypeVar
 
 from h2n.errors import H2NError, InvalidInput
@@ -16,6 +15,14 @@ T = TypeVar("T")
 
 class UnreadableFile(H2NError):
     """The file as a whole cannot be read, or is ambiguous. The message names the cause and the remedy."""
+
+
+class Doubt(UnreadableFile):
+    """The file could mean several things. Each choice is a description, and the arguments that say so."""
+
+    def __init__(self, question: str, choices: Sequence[tuple[str, Sequence[str]]]) -> None:
+        super().__init__("\n".join([question, *(f"  {shlex.join(flags)}: {meaning}" for meaning, flags in choices)]))
+        self.question, self.choices, self.takes_several = question, choices, False
 
 
 class BadValue(ValueError):
@@ -36,6 +43,7 @@ class BadRow:
 class Batch:
     """Some rows, column by column. An empty cell is None."""
 
+    numbers: Sequence[int]  # in the table. Several rows may come from one line
     lines: Sequence[int]
     cells: Mapping[str, Sequence[Any]]
     problems: dict[int, str] = field(default_factory=dict)
@@ -51,49 +59,6 @@ class Batch:
                 self.problems[position] = f"{error.field}: {error.problem}"
                 results.append(None)
         return results
-
-    def reject(self, problem: Callable[[Any], str | None], column: Sequence[Any]) -> None:
-        """Makes each row bad for whose value there is a problem."""
-        for position, value in enumerate(column):
-            if position not in self.problems and (found := problem(value)):
-                self.problems[position] = found
-
-    def take_out(self, unit: str, left_out: Collection[int] = ()) -> list[BadRow]:
-        """Removes the bad rows, which it returns, and those at the other positions."""
-        bad = [BadRow(self.lines[position], problem, unit) for position, problem in sorted(self.problems.items())]
-        if gone := {*self.problems, *left_out}:
-            kept = [position not in gone for position in range(len(self.lines))]
-            self.cells = {name: list(compress(column, kept)) for name, column in self.cells.items()}
-            self.lines, self.problems = list(compress(self.lines, kept)), {}
-        return bad
-
-    def rows(self, make: Callable[..., T], unit: str) -> Iterator[T | BadRow]:
-        """`make` takes a row's line and then its cells."""
-        for position, values in enumerate(zip(self.lines, *self.cells.values(), strict=True)):
-            yield BadRow(values[0], self.problems[position], unit) if position in self.problems else make(*values)
-
-
-class Table(ABC):
-    """A file's cells, whatever its format. Each iteration streams the file from its start."""
-
-    columns: list[str]
-    unit = "line"
-    """What `Batch.lines` counts: lines, or rows in a format that has no lines."""
-    typed = True
-    """False when every cell is text, so that a number cannot be told from a label by its type."""
-    delimiter: str | None = None
-
-    def __init__(self, description: str, notes: Sequence[str] = ()) -> None:
-        self.description = description
-        self.notes = dict.fromkeys(notes)
-        """What was passed over, such as a title. Complete after one whole iteration."""
-
-    @abstractmethod
-    def __iter__(self) -> Iterator[Batch]: ...
-
-    @abstractmethod
-    def progress(self) -> float:
-        """The share of the file that the latest iteration has read."""
 
 
 def shown(value: object) -> str:

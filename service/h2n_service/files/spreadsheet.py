@@ -30,6 +30,8 @@ def protect(text: str) -> str:
     return f"'{text}" if _at_risk(text) else text
 
 
-def restore(cell: str) -> str:
-    """The inverse of `protect`, for a cell that starts with an apostrophe. `'tis` keeps its own."""
-    return Verbatim(cell[1:]) if _at_risk(cell[1:]) else cell.strip()
+def restore(cell: str) -> str | None:
+    """The inverse of `protect`, and of the `="007"` that some exports write. `'tis` keeps its apostrophe."""
+    if found := re.fullmatch(r'="([^"]*)"', cell):
+        return Verbatim(found[1]) or None
+    return Verbatim(cell[1:]) if cell[0] == "'" and _at_risk(cell[1:]) else cell.strip()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -17,7 +17,7 @@ DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
 SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119
 LAST_SECOND = 1e11
 
-_EPOCH, _SPREADSHEET_EPOCH = datetime(1970, 1, 1), datetime(1899, 12, 30)
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 # dateutil finds a date in almost any text, and takes 90 us. So it gets only what has the shape of one, and the day and
 # the minute apart, which repeat and are remembered.
 _WRITTEN = re.compile(
@@ -28,9 +28,7 @@ _WRITTEN = re.compile(
            (?P<rest>\ ?(?:[ap]m)?\ ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?))?""",
     re.IGNORECASE | re.VERBOSE,
 )
-_ISO = r"\d{4}-\d\d-\d\d(?:[ T][\d:.Z+-]+)?"
-_ISO_LINES = re.compile(rf"{_ISO}(?:\n{_ISO})*+", re.ASCII)
-_SECONDS = re.compile(r"[1-9]\d{8,9}", re.ASCII)
+_ISO = "[12][0-9]{3}-[0-9]{2}-[0-9]{2}[ T][012][0-9]:[0-9]{2}:[0-9]{2}([.][0-9]{1,6})?"
 _COMPACT_DAY = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 
 
@@ -71,10 +69,15 @@ def _day(found: re.Match[str], order: str) -> datetime | None:
 
 def looks_like_date(value: object) -> bool:
     if not isinstance(value, str) or not (found := _WRITTEN.fullmatch(value)):
-        return isinstance(value, date)
+        return False
     if found["first"]:
         return found["mark"] == "/" or len(found["year"]) == 4  # 1.2.10 is more likely a version
     return not found["named"] or _day(found, DAY_FIRST) is not None
+
+
+def looks_like_time(value: object) -> bool:
+    """Also Unix time since 2001, in seconds or smaller units."""
+    return looks_like_date(value) or re.fullmatch(r"[12]\d{9}(\d{3}){0,3}(\.\d+)?", str(value)) is not None
 
 
 def possible_orders(value: object) -> set[str]:
@@ -112,33 +115,19 @@ class TimeFormat:
             )
         return moment
 
-    def read_plain(self, cells: Sequence[Any]) -> list[float] | None:
-        """A whole column of datetimes, of ISO 8601 or of Unix seconds. None if some cell needs `read`."""
-        kinds = set(map(type, cells))
-        if kinds == {str} and _ISO_LINES.fullmatch("\n".join(cells)):
-            try:
-                cells, kinds = list(map(datetime.fromisoformat, cells)), {datetime}
-            except ValueError:
-                return None
-        if kinds == {datetime}:
-            return self._plain_datetimes(cells)
-        is_seconds = self.numbers is not None and not (self.numbers.unit or self.spreadsheet_days)
-        # Nine or ten digits are neither a day, as in 20310131, nor milliseconds.
-        if is_seconds and kinds in ({str}, {int}) and all(map(_SECONDS.fullmatch, map(str, cells))):
-            return list(map(float, cells))
+    def plain(self, sample: Sequence[Any]) -> tuple[str, str] | None:
+        """As `Field.plain`, for the form that the column starts with. Other zones than UTC keep to Python's rules."""
+        forms = {f"{_ISO}(Z|[-+][0-9]{{2}}(:?[0-9]{{2}})?)": "epoch_us(try_cast({0} AS TIMESTAMPTZ)) / 1e6"}
+        if self.zone is UTC:
+            forms[_ISO] = "epoch_us(try_cast({0} AS TIMESTAMP)) / 1e6"
+        if self.numbers and not (self.numbers.unit or self.spreadsheet_days):
+            forms |= {f"1[0-9]{{{9 + n}}}": f"try_cast({{0}} AS BIGINT) / 1e{n}" for n in (0, 3, 6)}
+        for form, value in forms.items():
+            if sample and re.fullmatch(form, str(sample[0])):
+                return f"regexp_full_match({{0}}, '{form}') AND {value} NOT NULL", value
         return None
 
-    def _plain_datetimes(self, moments: Sequence[datetime]) -> list[float] | None:
-        zone, epoch = self.zone, _EPOCH
-        if zone is UTC:  # subtracting takes a third of the time of giving each a zone
-            seconds = [each.timestamp() if each.tzinfo else (each - epoch).total_seconds() for each in moments]
-        else:
-            seconds = [(each if each.tzinfo else each.replace(tzinfo=zone)).timestamp() for each in moments]
-        return seconds if max(map(abs, seconds)) <= LAST_SECOND else None
-
     def _moment(self, value: object) -> datetime | float | None:
-        if isinstance(value, date):
-            return value if isinstance(value, datetime) else datetime.combine(value, time())
         text = " ".join(str(value).split())
         if text[4:5] == "-" or _COMPACT_DAY.fullmatch(text):
             try:

@@ -16,6 +16,7 @@ from h2n_service.domain.history import EVENT, NO_USER, identity_of, serial_of
 from h2n_service.domain.imports import (
     TICK,
     Events,
+    Former,
     ImportRow,
     Interactions,
     hash_keys,
@@ -85,6 +86,18 @@ def _store(connection: Connection, bandit_id: int, rows: Interactions, hashes: S
     )
     insert_rows(connection, imports, [listing])
     return now, size, size - rows.user_ids.count(None)
+
+
+def without_stored(connection: Connection, bandit_id: int, given: Events, former: Sequence[Former | None]) -> Events:
+    """Leaves out those that are stored under their former id, user and type."""
+    named = bulk.is_among(connection, events.c.event_id, {each[0] for each in former if each})
+    query = select(events.c.event_id, events.c.identity).where(events.c.bandit_id == bandit_id, named)
+    stored = set(map(tuple, connection.execute(query.where(events.c.event_id.is_not(None)))))
+    keys = (
+        each and (each[0], identity_of(each[1], item, each[2]))
+        for each, item in zip(former, given.item_ids, strict=True)
+    )
+    return Events(*_taken(given, [place for place, key in enumerate(keys) if key not in stored]))
 
 
 def add_events(connection: Connection, bandit_id: int, given: Events) -> int:

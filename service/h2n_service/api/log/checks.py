@@ -20,7 +20,7 @@ from h2n_service.api.items.schemas import ItemBody, checked_item
 from h2n_service.api.log import schemas
 from h2n_service.config import Config
 from h2n_service.domain.bandits import BanditState
-from h2n_service.domain.imports import Events, Interactions
+from h2n_service.domain.imports import Events, Former, Interactions
 
 Columns = dict[str, list[Any]]
 
@@ -39,14 +39,16 @@ def checked_log_columns(body: bytes, state: BanditState, config: Config) -> Inte
     return _interactions(_columns(schemas.LogColumns.model_validate_json(body), config), state, config.limits)
 
 
-def checked_event_columns(body: bytes, state: BanditState, config: Config) -> Events:
+def checked_event_columns(body: bytes, state: BanditState, config: Config) -> tuple[Events, Sequence[Former | None]]:
     columns, now = _columns(schemas.EventColumns.model_validate_json(body), config), clock.now()
     columns["time"] = [now if moment is None else moment for moment in columns["time"]]
     for name in ("user_id", "item_id", "type", "event_id", "basket_id"):
         _check_ids(columns, name, config.limits)
     _check(columns, "type", partial(check_type, weights=state.settings.learning.weights_by_type), set)
     _check(columns, "time", partial(check_not_ahead, now=clock.latest()), _extremes)
-    return Events(*(columns[name] for name in ("user_id", "item_id", "type", "time", "event_id", "basket_id", "value")))
+    _check_ids({"former": [part for each in columns["former"] for part in each or ()]}, "former", config.limits)
+    names = "user_id", "item_id", "type", "time", "event_id", "basket_id", "value"
+    return Events(*(columns[name] for name in names)), columns["former"]
 
 
 def _columns(body: BaseModel, config: Config) -> Columns:

@@ -31,7 +31,7 @@ from h2n_service.domain.rounds import (
 )
 from h2n_service.serving.background import in_background
 from h2n_service.serving.replica import Replica
-from h2n_service.storage import whole_log
+from h2n_service.storage import imports, whole_log
 
 router = APIRouter(tags=["Log"], responses=documented("unknown_bandit"), route_class=ParsedRoute)
 
@@ -81,8 +81,9 @@ async def import_log_columns(request: Request, replica: ThisReplica, bandit: Nam
 @router.post("/events/columns", include_in_schema=False)
 async def import_event_columns(request: Request, replica: ThisReplica, bandit: NamedBandit) -> schemas.LogImported:
     state = await replica.read_state(bandit.state.name)  # a type may just have been added on another replica
-    events = await in_background(checks.checked_event_columns, await request.body(), state, replica.config)
-    recorded = await replica.bulk.import_events(state.id, events)
+    events, former = await in_background(checks.checked_event_columns, await request.body(), state, replica.config)
+    new = await replica.sql.read_at_length(imports.without_stored, state.id, events, former) if any(former) else events
+    recorded = await replica.bulk.import_events(state.id, new) if new.user_ids else 0
     duplicates = len(events.user_ids) - recorded
     for status, count in (("recorded", recorded), ("duplicates", duplicates)):
         metrics.EVENTS.labels(state.name, status).inc(count)
