@@ -18,7 +18,9 @@ VIEWS = [
     {"view": "items", "id": ".."},
     {"view": "placements"},
     {"view": "placements", "id": "<b>home</b>"},
+    {"view": "experiments"},
     {"view": "model"},
+    {"view": "keys"},
 ]
 
 
@@ -53,17 +55,17 @@ def test_it_asks_for_the_admin_key_and_keeps_it_out_of_addresses(visitor, keyed)
     page.on("request", lambda request: addresses.append(request.url))
     page.goto(f"{keyed.url}/dashboard")
     for wrong in (shop.CLIENT_KEY, "guess", "鍵"):
-        page.get_by_label("Admin key").fill(wrong)
+        page.get_by_label("Key", exact=True).fill(wrong)
         page.keyboard.press("Enter")
-        expect(page.locator("#key-problem")).to_have_text("That is not the admin key.")
+        expect(page.locator("#key-problem")).to_have_text("That is no key with the scope admin or read.")
         page.reload()
-    page.get_by_label("Admin key").fill(shop.ADMIN_KEY)
+    page.get_by_label("Key", exact=True).fill(shop.ADMIN_KEY)
     page.keyboard.press("Enter")
     expect(page.locator("#next-step")).to_be_visible()
     page.reload()
     press(page, "Forget key")
     page.reload()
-    expect(page.get_by_label("Admin key")).to_be_visible()
+    expect(page.get_by_label("Key", exact=True)).to_be_visible()
     assert not [address for address in addresses if "secret" in address]
     as_client = {"Authorization": f"Bearer {shop.CLIENT_KEY}"}
     assert keyed.http.get("/console/keys", headers=as_client).status_code == 403
@@ -99,7 +101,7 @@ def test_a_selection_outlasts_the_refresh_also_in_text_that_changes(page, fresh)
     }""")
     fresh.recommend()
     expect(page.locator("#rounds strong")).to_have_text("1")
-    assert page.evaluate("getSelection().toString()").split() == ["1", "in", "all", "Decision"]
+    assert page.evaluate("getSelection().toString()").split() == ["Lists", "served.", "1", "in", "all", "Decision"]
 
 
 def test_the_policy_allows_nothing_inline_and_only_the_listed_pictures(keyed, embedded_server, pictures):

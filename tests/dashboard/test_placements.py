@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.shop import accept_dialogs, lose_answer, names, press, visit
+from tests.dashboard.shop import ADMIN_KEY, accept_dialogs, lose_answer, names, press, visit
 
 
 def saved(bandit, name):
@@ -45,7 +45,7 @@ def test_rules_are_made_in_the_form_previewed_and_then_saved(page, fresh):
 
     expect(names(page.locator("#after")).nth(1)).to_have_text("Crème brûlée")
     expect(page.locator("#after .reasons")).to_contain_text(["Boosted", "Pinned", "Boosted"])
-    expect(page.locator("#before .badge", has_text="leaves")).to_have_count(5)
+    expect(names(page.locator("#before"))).to_have_count(1)
     assert fresh.call("GET", "/placements")["placements"] == []
     save(page)
     assert saved(fresh, "cart") == {
@@ -89,7 +89,7 @@ def test_saving_keeps_whatever_the_api_had_saved(page, fresh):
     before = saved(fresh, "odd")
     visit(page, fresh, view="placements", id="odd")
     expect(page.locator("#save-state")).to_have_text("Saved")
-    expect(page.locator("#preview")).to_contain_text("No item has the attribute “maker”")
+    expect(page.locator("#caps")).to_contain_text("No item has the attribute “maker”")
     page.get_by_label("Items to show").fill("2")
     save(page)
     assert saved(fresh, "odd") == before | {"k": 2}
@@ -118,21 +118,95 @@ def test_no_change_is_lost_unasked_and_a_refusal_gives_its_cause(page, fresh):
     visit(page, fresh, view="placements", id="home")
     page.get_by_label("Items to show").fill("1000")
     press(page, "Save")
-    expect(page.locator("#outcome")).to_contain_text("Nothing was changed. k: is 1000; the limit is 100")
+    expect(page.locator("#outcome")).to_contain_text("Nothing was changed. Items to show: is 1000; the limit is 100")
 
     page.get_by_label("Items to show").fill("4")
-    fresh.call("PUT", "/placements/home", {"k": 7})
-    for leave, question in (
-        (page.get_by_role("link", name="Users"), "without saving"),
-        (page.get_by_text("Save", exact=True), "someone else"),
-    ):
-        page.once("dialog", lambda dialog: dialog.dismiss())
-        with page.expect_event("dialog") as asked:
-            leave.click()
-        assert question in asked.value.message
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    with page.expect_event("dialog") as asked:
+        page.get_by_role("link", name="Users").click()
+    assert "without saving" in asked.value.message
     expect(page.get_by_label("Items to show")).to_have_value("4")
-    assert saved(fresh, "home")["k"] == 7
 
     accept_dialogs(page)
     press(page, "Delete")
     expect(page.locator("#placements")).to_contain_text("A placement is a spot")
+
+
+def test_a_draft_outlasts_a_forgotten_key(visitor, fresh):
+    def sign_in():
+        visitor.get_by_label("Key", exact=True).fill(ADMIN_KEY)
+        visitor.keyboard.press("Enter")
+
+    visitor.goto(f"{fresh.http.base_url}/dashboard?bandit={fresh.name}&view=placements&id=home")
+    sign_in()
+    visitor.get_by_label("Items to show").fill("4")
+    expect(names(visitor.locator("#after"))).to_have_count(4)
+    press(visitor, "Forget key")
+    sign_in()
+    expect(visitor.get_by_label("Items to show")).to_have_value("4")
+    expect(visitor.locator("#save-state")).to_have_text("Not saved")
+
+
+def test_what_has_no_effect_is_said_beside_its_field(page, fresh):
+    pins = [{"id": item, "slot": slot} for item, slot in (("tea", 0), ("a/b é", 1), ("007", 2), ("pot", 7))]
+    where = {"price": {"$lt": 5}, "brand": {"$in": ["a", "b", "Acme"]}}
+    rules = {"k": 3, "where": where, "max_per": {"brand": 1}, "pinned_items": pins}
+    fresh.call("PUT", "/placements/home", rules | {"categories": ["<i>shelf 0</i>", "<i>shelf 1</i>", "Shoes"]})
+    visit(page, fresh, view="placements", id="home")
+    causes = ["a cap leaves it no room", "a filter leaves it out", "the last slot that is shown is 3"]
+    expect(page.locator("#pins .flaw")).to_have_text([f"Skipped: {cause}." for cause in causes])
+    expect(page.locator("#where .flaw")).to_have_text(["No item has the brand “Acme”."])
+    expect(page.locator("#only-categories .flaw")).to_have_text(["No item has the category “Shoes”."])
+    offered = page.locator("#where input.text").first.evaluate("(box) => [...box.list.options].map((o) => o.value)")
+    assert offered == ["a", "b"]
+
+
+def test_a_refusal_is_in_the_forms_words_and_an_operator_is_no_key(page, fresh):
+    fresh.call("PUT", "/placements/home", {"where": {"brand": "a"}, "boost": [{"where": {"sale": True}, "factor": 2}]})
+    visit(page, fresh, view="placements", id="home")
+    page.get_by_label("Factor").fill("-1")
+    expect(page.locator("#after")).to_contain_text("Boost 1, factor: ")
+    press(page, "Save")
+    expect(page.locator("#outcome")).to_contain_text("Nothing was changed. Boost 1, factor: ")
+    page.locator("#where").get_by_label("Attribute").select_option("Another…")
+    page.get_by_label("Attribute's key").fill("$or")
+    expect(page.locator("#after")).to_contain_text("cannot start with $")
+
+
+def test_the_preview_asks_as_the_site_does(page, fresh):
+    fresh.recommend(placement="home", k=3, context={"device": "phone"})
+    with page.expect_request(lambda sent: "phone" in (sent.post_data or "")):
+        visit(page, fresh, view="placements", id="home")
+    expect(names(page.locator("#before"))).to_have_count(3)
+    expect(page.get_by_label("A recent context").locator("option")).to_have_text(['{"device":"phone"}', "No context"])
+
+
+def test_a_change_is_tested_as_an_experiment_and_then_adopted(page, fresh):
+    fresh.call("PUT", "/placements/home", {"k": 2, "max_per": {"brand": 1}})
+    visit(page, fresh, view="placements", id="home")
+    page.get_by_label("Aim at").select_option("Reward × price")
+    press(page, "Remove cap 1")
+    page.on("dialog", lambda dialog: dialog.accept("a/b"))
+    press(page, "Test first")
+    expect(page.locator("#experiments h3")).to_have_text("a/brunning")
+    assert "objective" not in saved(fresh, "home")
+    users = [fresh.recommend(placement="home", user_id=n)["experiment"]["variant"] for n in range(9)]
+    expect(page.locator("#experiments td:nth-child(2)")).to_have_text(
+        [f"{users.count(v)}" for v in ("control", "changed")]
+    )
+    press(page, "Adopt changed")
+    expect(page.locator("#experiments h3")).to_have_text("a/bfinished")
+    assert saved(fresh, "home") == {"name": "home", "k": 2, "objective": {"attribute": "price"}}
+
+
+def test_on_a_phone_a_message_leaves_save_in_reach_and_nothing_is_cut_off(page, fresh):
+    page.set_viewport_size({"width": 360, "height": 700})
+    visit(page, fresh, view="placements", id="home")
+    page.get_by_label("Items to show").fill("1000")
+    press(page, "Save")
+    expect(page.locator("#outcome")).to_contain_text("Nothing was changed")
+    page.get_by_label("Items to show").fill("8")
+    save(page)
+    expect(names(page.locator("#after"))).to_have_count(8)
+    assert page.locator(".detail, .reasons").evaluate_all("(all) => all.every((e) => e.scrollHeight <= e.clientHeight)")
+    assert page.locator("nav a").evaluate_all("(all) => new Set(all.map((each) => each.offsetHeight)).size") == 1

@@ -96,3 +96,41 @@ def test_a_sold_out_item_can_be_blocked_and_putting_it_back_does_not_activate_it
     press(page, "Activate")
     expect(page.locator("#outcome")).to_contain_text("is back in service")
     assert "tea" in fresh.ids(k=8)
+
+
+def test_an_item_says_where_it_ranks_and_what_takes_its_slot(page, fresh):
+    order = {"objective": {"attribute": "worth"}}
+    worths = [{"id": item, "attributes": {"worth": 1000.0**-place}} for place, item in enumerate(shop.TITLES)]
+    fresh.call("PATCH", "/items", {"items": worths})
+    fresh.call("PUT", "/placements/capped", order | {"k": 4, "max_per": {"brand": 1}})
+    fresh.call("PUT", "/placements/pinned", order | {"k": 1, "pinned_items": [{"id": "007", "slot": 0}]})
+    fresh.call("PUT", "/placements/short", order | {"k": 2})
+    fresh.configure(epsilon=1)
+    for _ in range(2):
+        fresh.feedback(fresh.recommend(only=["a/b é", "007"], k=2)["round_id"], 0, item_id="a/b é")
+    visit(page, fresh, view="items", id="a/b é")
+    ranks = "It ranks 3 of 8 for a stranger"
+    causes = [f"A cap leaves it no slot. {ranks}", f"Pins take every slot. {ranks}", f"{ranks}. There are 2 slots"]
+    expect(page.locator("#obstacles td:last-child")).to_have_text(causes)
+    expect(page.locator("#obstacles")).to_contain_text("never chosen it: it was only drawn at random, 2 times")
+
+
+def test_users_who_rated_an_item_low_are_counted_and_said_to_dislike_it(page, fresh):
+    ratings = [("tea", 0.1, n) for n in range(9)] + [(item, 0.9, n) for item in ("pot", "007") for n in range(9)]
+    rows = [{"key": f"{item}{n}", "user_id": n, "item_id": item, "reward": stars} for item, stars, n in ratings]
+    fresh.call("POST", "/log", {"rows": rows})
+    fresh.wait_until_learned()
+    visit(page, fresh, view="items", id="tea")
+    expect(page.locator("#traffic")).to_contain_text("9 users have it in their history, of whom 9 disliked")
+    visit(page, fresh)
+    expect(page.locator("#events tbody tr")).to_have_text(["imported row27"])
+
+
+def test_the_closest_title_comes_first_however_its_marks_are_typed(page, keyed):
+    titles = {f"{n:03}": f"Supper {n} up north" for n in range(120)}
+    titles |= {"x1": "Up in the Air (2009)", "x2": "Up (2009)", "x3": "WALL·E (2008)", "x4": "Ocean’s Eleven"}
+    items = [{"id": key, "attributes": {"title": title}} for key, title in titles.items()]
+    visit(page, keyed.api().new_bandit([*items, {"id": "bare", "categories": ["Film"]}]), view="items")
+    for typed, found in (("Up", "x2"), ("wall-e", "x3"), ("ocean's", "x4"), ("bar", "bare")):
+        page.get_by_role("searchbox").fill(typed)
+        expect(names(page).first).to_have_text(titles.get(found, found))

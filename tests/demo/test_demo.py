@@ -47,7 +47,7 @@ def test_the_demo_learns_on_another_port_if_its_own_is_taken_and_can_be_run_agai
         taken = squatter.getsockname()[1]
         with running_demo(tmp_path, "--port", taken, "--visits", 600) as (demo, printed):
             assert f"Port {taken} is taken" in printed
-            at_random, learned = map(float, re.findall(r"([\d.]+)% +([\d.]+)%", printed)[-1])
+            at_random, learned = map(float, re.findall(r"([\d.]+)% +[\d.]+% +([\d.]+)%", printed)[-1])
             assert learned > 1.5 * at_random
             assert re.search(r"went most for .*(Cheese|Cookware|Bakery).*\n.*(Cheese|Cookware|Bakery)", printed)
             assert httpx.get(f"{address_in(printed)}/dashboard").is_success

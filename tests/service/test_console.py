@@ -99,7 +99,7 @@ def test_a_preview_leaves_nothing_to_chance_and_saves_nothing(new_bandit):
     assert (answers[0]["variant"], answers[0]["eligible"], len(answers[0]["items"])) == ("bandit", 4, 3)
     assert not any(item["explored"] for item in answers[0]["items"])
 
-    drafted = preview(bandit, {"where": {"price": {"$gte": 10}, "colour": None}}, placement="home")
+    drafted = preview(bandit, {"k": 5, "where": {"price": {"$gte": 10}, "colour": None}}, placement="home")
     assert ({item["id"] for item in drafted["items"]}, drafted["unknown_keys"]) == ({"m10", "m11"}, ["colour"])
     for user in map(str, range(6)):
         assert preview(bandit, user_id=user)["variant"] == bandit.recommend(user_id=user, preview=True)["variant"]

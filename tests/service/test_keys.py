@@ -26,6 +26,7 @@ RIGHTS = {
     "items read": "GET /items, GET /items/{id}, GET /bandits/{name}",
     "read": """GET /bandits, GET /stats, GET /models, GET /placements, GET /placements/{name}, GET /experiments,
         GET /experiments/{name}, GET /console/overview, GET /console/item, GET /console/keys, GET /console/placement,
+        GET /console/caller, GET /console/standing, GET /console/closest,
         GET /console/placements, POST /console/cards, POST /console/preview""",
 }
 ROUTES = {f"{method} {route.path_format}" for route in create_api()[1] for method in route.methods - {"HEAD"}}
@@ -60,7 +61,7 @@ def test_every_route_opens_to_exactly_its_scopes_and_tokens_and_only_within_thei
     holders |= {"visitor": new_visitor(api, site), "user": signed_in(api, site, "u7")}
     rights = {route: names.split() for names, routes in RIGHTS.items() for route in re.split(r",\s+", routes)}
     of_no_bandit = {route for route in rights if "anyone" in rights[route]}
-    of_no_bandit |= {"GET /bandits", "GET /keys", "POST /keys", "DELETE /keys/{id}"}
+    of_no_bandit |= {"GET /bandits", "GET /console/caller", "GET /keys", "POST /keys", "DELETE /keys/{id}"}
     for name, holder in [*holders.items(), ("serve", Holder(api, "client"))]:
         allowed = {route for route in ROUTES if name in ("admin", *rights.get(route, ()))}
         assert {route for route in ROUTES if not is_refused(holder, route, api.name)} == allowed, name

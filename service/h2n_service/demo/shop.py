@@ -23,6 +23,8 @@ TASTES: dict[str, tuple[str, ...]] = {
     "traveller": ("Camping", "Cameras", "Phones"),
     "decorator": ("Plants", "Lighting", "Bedding"),
 }
+# Once the season has turned, no segment wants its old favourite.
+LATER_TASTES = {segment: liked[:0:-1] for segment, liked in TASTES.items()}
 # A product of the first aisle is often ordered with one certain product of the second.
 GOES_WITH = {
     "Bakery": "Cheese",
@@ -96,7 +98,7 @@ class Shop:
     """The same arguments always give the same products and shoppers."""
 
     def __init__(self, seed: int = 0, products: int = 200, shoppers: int = 2000) -> None:
-        rng = random.Random(seed)
+        rng, self.has_turned = random.Random(seed), False
         shelves = [(department, aisle) for department, aisles in AISLES.items() for aisle in aisles]
         made = [_make_product(rng, number, *shelves[number % len(shelves)]) for number in range(products)]
         self.products = {product.id: product for product in made}
@@ -114,7 +116,7 @@ class Shop:
     def click_chance(self, visit: Visit, item_id: str) -> float:
         """The chance that the shopper clicks the product, once they see it."""
         product = self.products[item_id]
-        liked = TASTES[visit.shopper.segment]
+        liked = (LATER_TASTES if self.has_turned else TASTES)[visit.shopper.segment]
         score = product.appeal - 3.6
         if product.aisle in liked:
             score += 3.2 - 0.6 * liked.index(product.aisle)
@@ -136,6 +138,11 @@ class Shop:
             [p.id for p in self.products.values() if p.aisle == name] for name in (aisle, GOES_WITH.get(aisle))
         )
         return others[own.index(item_id) % len(others)] if others else None
+
+    def fixed_pick(self, shopper: Shopper) -> str:
+        """A merchandiser's choice for their segment, made once: the best rated in its favourite aisle."""
+        aisle = [product for product in self.products.values() if product.aisle == TASTES[shopper.segment][0]]
+        return max(aisle, key=lambda product: product.stars).id
 
     def random_click_chance(self, visit: Visit) -> float:
         """What showing a product at random earns on this visit."""

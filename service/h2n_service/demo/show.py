@@ -21,13 +21,13 @@ from h2n_service.demo.server import run_command, temporary_server, usable_port
 from h2n_service.demo.shop import Shop
 from h2n_service.demo.traffic import Outcomes, send_shoppers
 
-# More random draws than a real shop would want, and a holdout, so that both lifts show within the minute.
-SETTINGS = {"epsilon": 0.1, "holdout": {"policy": "popular", "fraction": 0.1}}
+# More random draws than a real shop would want, and a holdout on a fixed list, so that lifts show in a minute.
+SETTINGS = {"epsilon": 0.1, "holdout": {"policy": "caller", "fraction": 0.2}}
 PAST_VISITS = 5000
 IMPORTS = (("import", "items", "products.csv"), ("import", "events", "events.csv"))
 SEGMENTS_SHOWN = ("cook", "athlete", "parent")
-# Short at first, where the learning is quick.
-REPORT_VISITS = (100, 200, 300, 400, 500, 500, 750, 750, 750, 750)
+# The visits of each line of the report, before and after the season turns.
+REPORT_VISITS = (300, 300, 900, 1500, 1500), (300, 300, 900, 1500, 1500, 1500, 1500, 1500)
 BAR_WIDTH = 30
 
 
@@ -69,15 +69,18 @@ def _open_doors(console: Console, http: httpx.Client, shop: Shop, visits: int, f
     console.print(f"Shop there yourself, and watch the rows change: [bold]{front}[/]")
     console.print(f"Now the shoppers come, and it learns from their clicks. Watch here or at [bold]{dashboard}[/]\n")
 
-    console.print("[bold]Seconds  Visits  Random     H2N  Click rate, out of the best possible[/]")
+    console.print("[bold]Seconds  Visits  Random   Fixed     H2N  Click rate, out of the best possible[/]")
     began, sent = time.monotonic(), 0
-    for step in REPORT_VISITS:
-        step = min(step, visits - sent)
-        outcomes, sent = send_shoppers(http, shop, rng, step), sent + step
-        if outcomes.visits:
-            console.print(
-                f"{time.monotonic() - began:7.0f}  {sent:6,}  {_describe(outcomes, console.options.ascii_only)}"
-            )
+    for season in REPORT_VISITS:
+        if 0 < sent < visits:
+            shop.has_turned = True
+            console.print("The season turns. Nobody wants their favourite aisle any more, and H2N is not told.")
+        for step in season:
+            step = min(step, visits - sent)
+            outcomes, sent = send_shoppers(http, shop, rng, step), sent + step
+            if outcomes.visits:
+                rates = _describe(outcomes, console.options.ascii_only)
+                console.print(f"{time.monotonic() - began:7.0f}  {sent:6,}  {rates}")
 
     console.print(f"\nIt is all still up: the dashboard at [bold]{dashboard}[/] and the shop at [bold]{front}[/]")
     console.print("Ask it what to show the first of those shoppers in the evening:\n")
@@ -101,7 +104,7 @@ def _import_files(console: Console, http: httpx.Client, shop: Shop) -> None:
 
 
 def _regulars(http: httpx.Client, shop: Shop) -> list[str]:
-    """A shopper with a long history from each of a few segments. The holdout's would be shown bestsellers."""
+    """A shopper with a long history from each of a few segments. The holdout's are shown the fixed list."""
     users = http.get("/users", params={"limit": 1000}).raise_for_status().json()["users"]
     segments = {shopper.id: shopper.segment for shopper in shop.shoppers}
     busiest = [user["id"] for user in sorted(users, key=lambda user: -user["events"])]
@@ -128,5 +131,6 @@ def _show_shopper(console: Console, http: httpx.Client, shop: Shop, user_id: str
 def _describe(outcomes: Outcomes, ascii_only: bool) -> str:
     filled = min(BAR_WIDTH, round(BAR_WIDTH * outcomes.clicks / outcomes.best_clicks))
     full, rest = "#." if ascii_only else "█░"
-    rates = f"{outcomes.random_clicks / outcomes.visits:6.1%}  [bold]{outcomes.clicks / outcomes.visits:6.1%}[/]"
+    others = "  ".join(f"{each / outcomes.visits:6.1%}" for each in (outcomes.random_clicks, outcomes.fixed_clicks))
+    rates = f"{others}  [bold]{outcomes.clicks / outcomes.visits:6.1%}[/]"
     return f"{rates}  [blue]{full * filled}[/][dim]{rest * (BAR_WIDTH - filled)}[/]"

@@ -23,6 +23,7 @@ class Outcomes:
     visits: int = 0
     clicks: int = 0
     random_clicks: float = 0.0
+    fixed_clicks: float = 0.0
     best_clicks: float = 0.0
 
 
@@ -41,13 +42,15 @@ def send_shoppers(http: httpx.Client, shop: Shop, rng: random.Random, visits: in
                     outcomes.visits += 1
                     outcomes.clicks += clicked
                     outcomes.random_clicks += shop.random_click_chance(visit)
+                    outcomes.fixed_clicks += shop.click_chance(visit, shop.fixed_pick(visit.shopper))
                     outcomes.best_clicks += shop.best_click_chance(visit)
     return outcomes
 
 
 def _browse(http: httpx.Client, shop: Shop, visit: Visit, luck: float) -> bool | None:
     """Whether the shopper clicked, or None if what they saw was not the bandit's choice."""
-    answer = http.post("/recommend", json={"user_id": visit.user_id, "context": visit.context})
+    request = {"user_id": visit.user_id, "context": visit.context, "baseline": [shop.fixed_pick(visit.shopper)]}
+    answer = http.post("/recommend", json=request)
     shown = answer.raise_for_status().json()
     # Someone trying the API may have deactivated every item, or added one of their own.
     if not shown["items"]:
@@ -55,4 +58,12 @@ def _browse(http: httpx.Client, shop: Shop, visit: Visit, luck: float) -> bool |
     item_id = shown["items"][0]["id"]
     clicked = item_id in shop.products and luck < shop.click_chance(visit, item_id)
     http.post("/feedback", json={"round_id": shown["round_id"], "reward": int(clicked)}).raise_for_status()
+    if clicked and luck < shop.click_chance(visit, item_id) * shop.purchase_chance(visit, item_id):
+        bought = {
+            "user_id": visit.user_id,
+            "item_id": item_id,
+            "type": "purchase",
+            "value": shop.products[item_id].price,
+        }
+        http.post("/events", json={"events": [bought]}).raise_for_status()
     return clicked if shown["variant"] == "bandit" else None

@@ -17,21 +17,22 @@ from h2n_service import clock
 
 LONGEST_TITLE = 256
 _FACTS = "brand", "price"  # they tell apart items of one title
+_TYPED_MARKS = {ord(mark): typed for typed, marks in (("'", "‘’ʼ´"), ('"', "“”„"), ("-", "·•‐‑–—")) for mark in marks}
 _IMAGE_KEY = re.compile(r"(product|main)?[ _-]?(image|img|picture|photo|thumbnail|poster)s?[ _-]?(url|link|src)?", re.I)
 _ORIGIN = re.compile(r"(https?://[a-z0-9.-]+(?::\d+)?)(?:[/?#]|\Z)", re.I)
 
 
-def title_of(categories: Sequence[str], features: Any, attributes: Mapping[str, Any] | None) -> str | None:
-    """An item without one goes by the last level of its first category."""
+def title_of(features: Any, attributes: Mapping[str, Any] | None) -> str | None:
     title = _first_text(with_features(attributes, features), "title", is_title_key)
-    return (title or (categories[0].rpartition(" > ")[2] if categories else ""))[:LONGEST_TITLE] or None
+    return title and title[:LONGEST_TITLE]
 
 
 def folded(text: str) -> str:
-    """For searching, without case or accents."""
+    """For searching: without case or accents, and with the marks that a keyboard has."""
     if text.isascii():
         return text.lower()
-    return "".join(each for each in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(each))
+    plain = unicodedata.normalize("NFKD", text.casefold().translate(_TYPED_MARKS))
+    return "".join(each for each in plain if not unicodedata.combining(each))
 
 
 def card_of(item: Item, image_origins: Sequence[str]) -> dict[str, Any]:
@@ -42,7 +43,7 @@ def card_of(item: Item, image_origins: Sequence[str]) -> dict[str, Any]:
     is_allowed = origin is not None and any(fnmatchcase(origin, allowed) for allowed in image_origins)
     return {
         "id": item.id,
-        "title": title_of(item.categories, item.features, item.attributes),
+        "title": title_of(item.features, item.attributes),
         "category": item.categories[0] if item.categories else None,
         "facts": [str(fields[key])[:LONGEST_TITLE] for key in _FACTS if type(fields.get(key)) in (str, int, float)],
         "image": image if is_allowed else None,

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import heapq
+import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple, Self
 
@@ -13,6 +16,7 @@ from h2n_service.domain.cards import folded
 
 Titles = Mapping[str, str | None]  # by id; None for an item that was deleted
 BLOCK = 2000
+_MOST_RANKED = 50_000
 _FIRST_ID = attrgetter("first_id")
 
 
@@ -59,7 +63,19 @@ class TitleIndex:
 
     def find(self, query: str, after: str, limit: int) -> list[str]:
         """The first ids past `after` of the items that have every word of `query` somewhere in their id or title."""
-        words, found = sorted(set(folded(query).split()), key=len, reverse=True), list[str]()
+        words = sorted(set(folded(query).split()), key=len, reverse=True)
+        return [item_id for item_id, _ in islice(self._scan(words, after), limit)]
+
+    def closest(self, query: str, limit: int) -> list[str]:
+        """Of the titles that have `query` as whole words: those that start with it, and the shorter, first."""
+        phrase = " " + " ".join(folded(query).split())
+        whole, ranked = re.compile(rf"{re.escape(phrase)}(?!\w)"), []
+        for item_id, line in islice(self._scan([phrase], ""), _MOST_RANKED):
+            if found := whole.search(title := line[len(folded(item_id)) :]):
+                ranked.append((found.start() > 0, len(title), item_id))
+        return [item_id for *_, item_id in heapq.nsmallest(limit, ranked)]
+
+    def _scan(self, words: Sequence[str], after: str) -> Iterator[tuple[str, str]]:
         for block in paced(self._blocks[self._place_of(after) :]):
             if all(word.encode() in block.lines for word in words):
                 lines = block.lines.decode().split("\0")  # `in` is several times quicker on short text than on bytes
@@ -67,10 +83,7 @@ class TitleIndex:
                 for word in words:
                     places = [place for place in places if word in lines[place]]
                 ids = block.ids.decode().split("\0") if places else []
-                found += (ids[place] for place in places if ids[place] > after)
-                if len(found) >= limit:
-                    break
-        return found[:limit]
+                yield from ((ids[place], lines[place]) for place in places if ids[place] > after)
 
     def _place_of(self, item_id: str) -> int:
         return max(0, bisect_right(self._blocks, item_id, key=_FIRST_ID) - 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
@@ -17,11 +17,14 @@ from h2n.model.history import HistoryModel
 from h2n.model.new_items import find_new_rows
 from h2n.runtime.arrays import largest
 from h2n.schema.items import ancestry
+from h2n_service import clock
+from h2n_service.domain.placements import stored_rules
 from h2n_service.serving.worker import ServedModel
 
 T = TypeVar("T")
 NEIGHBOURS = 8
 MOST_CATEGORIES = 5000
+_MOST_VALUES = 100
 _REST_FACTOR, _QUICK_SECONDS, _LONGEST_REST_SECONDS = 20, 0.05, 60.0
 
 
@@ -60,18 +63,24 @@ def take_stock(model: ServedModel, catalog: Catalog) -> Stock:
     return Stock(view.count, list(catalog.newcomers), frozenset(map(view.items.ids.__getitem__, rows.tolist())))
 
 
+def unmatched(model: ServedModel, values: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """For the model worker: the keys and values that no item has."""
+    matcher, now = model.view().matcher, clock.now()
+    named = ((pair, stored_rules({"where": dict([pair])})) for pair in islice(values, _MOST_VALUES))
+    return [pair for pair, rules in named if rules and rules.where and not matcher.matching(rules.where, now).count]
+
+
 def categories_of(catalog: Catalog) -> list[str]:
     paths = list(islice(catalog.store.category_sets_with, MOST_CATEGORIES))
     return sorted({level for path in paths for level in ancestry(path)})
 
 
 def neighbours_of(history: HistoryModel | None, item_id: str) -> dict[str, Any]:
-    """How many users took the item, and its strongest links of each kind."""
-    found: dict[str, Any] = {"takers": 0, "similar": [], "follows": [], "together": []}
+    """The item's strongest links of each kind."""
+    found: dict[str, Any] = {"similar": [], "follows": [], "together": []}
     if history is not None:
         neighbours, place = history.neighbours, history.activity.numbers(np.array([id_token(item_id)]))
         if place[0] < len(neighbours.ids):
-            found["takers"] = int(neighbours.figures[place[0], 0])
             for kind in ("similar", "follows", "together"):
                 _, targets, weights = getattr(neighbours, kind).of(place)
                 strongest = sorted(largest(weights, NEIGHBOURS), key=lambda link: -weights[link])

@@ -25,6 +25,11 @@ class ItemSearch:
         async with self._lock:
             return await in_background(self._index.find, query, after, limit)
 
+    async def closest(self, query: str, limit: int) -> list[str]:
+        await self.catch_up()
+        async with self._lock:
+            return await in_background(self._index.closest, query, limit)
+
     async def catch_up(self) -> None:
         async with self._lock:
             state, old = await self._sql.read(bandits.read, self._bandit_id), self._followed

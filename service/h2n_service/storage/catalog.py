@@ -28,6 +28,7 @@ from h2n_service.storage.tables import items
 Revise = Callable[[int, Item | None], Item | None]
 
 _READ_AT_ONCE, _FEW, _BETWEEN_PAUSES = 500, 100, 8
+_NEVER_NEW = -1.0  # as the arrival of an item that was there from the start, and has been out of service
 
 _REPLACE = (
     "ON CONFLICT (bandit_id, id) DO UPDATE"
@@ -196,7 +197,7 @@ def read_changes(connection: Connection, bandit_id: int, after: int, limit: int)
                 continue
             item, arrived_at, changes.added[item_id] = _decode(item_id, body)
             changes.stored.append(item)
-            if arrived_at:
+            if arrived_at and arrived_at != _NEVER_NEW:
                 changes.arrivals[item_id] = arrived_at
     return changes
 
@@ -228,6 +229,8 @@ def _revised(connection: Connection, old: Draft, places: Sequence[int]) -> Draft
                 length = check_item_length(item, length, f"items[{place}]")
             if old.state.model_version and item.active and not (before and before.active):
                 arrived_at = arrived_at or now
+            elif old.state.model_version and before and before.active and not item.active:
+                arrived_at = arrived_at or _NEVER_NEW
             body = _encode(item, arrived_at, added_at)
             # A nightly sync mostly repeats what is stored, which then costs the replicas nothing.
             is_same = before is not None and body == _encode(before, arrived_at, added_at)

@@ -48,7 +48,8 @@ def add(connection: Connection, bandit_id: int, rows: Interactions) -> Stored:
 
 def announce(connection: Connection, bandit_id: int, parts: Sequence[Stored]) -> None:
     """Tells the trainer of a call's rows. It hears of them all at once, and so knows a bulk when it sees one."""
-    tasks.count(connection, bandit_id, Kind.RECORDED, sum(with_users for _, _, with_users in parts))
+    entries = sum(with_users for _, _, with_users in parts)
+    tasks.count(connection, bandit_id, Kind.RECORDED, entries, [("imported row", entries)] if entries else [])
     tasks.add_imports(connection, bandit_id, {stored_at: size for stored_at, size, _ in parts if size})
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 from sqlalchemy import Connection, Select, select
 
 from h2n.runtime.pacing import paced
@@ -28,4 +31,9 @@ def _of(bandit_id: int) -> Select[str, bytes]:
 
 def _titles(connection: Connection, query: Select[str, bytes]) -> dict[str, str | None]:
     rows = (row for some in connection.execute(query).partitions(_ROWS_AT_ONCE) for row in paced(some))
-    return {item_id: (title_of(*described(body)) or "") if body else None for item_id, body in rows}
+    return {item_id: _searched(*described(body)) if body else None for item_id, body in rows}
+
+
+def _searched(categories: Sequence[str], features: Any, attributes: Any) -> str:
+    """An item without a title is found by the last level of its first category."""
+    return title_of(features, attributes) or (categories[0].rpartition(" > ")[2] if categories else "")

@@ -55,7 +55,10 @@ _ROUTES = {
         GET /placements/{name}
         GET /experiments
         GET /experiments/{name}
+        GET /console/caller
         GET /console/overview
+        GET /console/standing
+        GET /console/closest
         GET /console/item
         GET /console/keys
         GET /console/placement
@@ -71,6 +74,7 @@ _ROUTES = {
         DELETE /users/{id}
         POST /users/delete
         GET /console/user
+        GET /console/rounds
         GET /rounds/{id}
         GET /log
         POST /log
@@ -100,4 +104,4 @@ SCOPES = {
     for route in routes.strip().splitlines()
 }
 # These are about no one bandit, and keep to the caller's own by themselves.
-ACROSS_BANDITS = frozenset({"GET /bandits", "GET /keys", "POST /keys", "DELETE /keys/{id}"})
+ACROSS_BANDITS = frozenset({"GET /bandits", "GET /console/caller", "GET /keys", "POST /keys", "DELETE /keys/{id}"})

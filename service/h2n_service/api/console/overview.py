@@ -9,8 +9,9 @@ from fastapi import Response
 
 from h2n.catalog.writer import MOST_ARRIVALS
 from h2n_service.api.console.shared import Window, console_router, figures_of
-from h2n_service.api.shared import NamedBandit, ThisReplica, json_response
+from h2n_service.api.shared import NamedBandit, ThisCaller, ThisReplica, json_response
 from h2n_service.api.users.routes import get_user
+from h2n_service.domain.keys import ADMIN
 from h2n_service.serving.insights import Stock
 from h2n_service.serving.replica import Replica
 from h2n_service.storage import insights, summaries
@@ -21,12 +22,18 @@ router.get("/user", response_model=None)(get_user)
 _LATEST_ARRIVALS = 5
 
 
+@router.get("/caller")
+async def get_caller(caller: ThisCaller) -> Response:
+    return json_response({"is_admin": ADMIN in caller.scopes})
+
+
 @router.get("/overview")
 async def get_overview(replica: ThisReplica, bandit: NamedBandit, window_seconds: Window) -> Response:
     state, recent, read = bandit.state, bandit.answers.recent, replica.sql.read_at_length
     stock = await bandit.stock()
     overview = {
         "event_types": await replica.sql.read(insights.read_event_types, state, window_seconds),
+        "uncounted_events": await replica.sql.read(insights.count_uncounted_events, state.id),
         "awaited": await recent("awaited", partial(read, insights.read_awaited, state.id)),
         "coverage": await recent("coverage", partial(read, insights.read_coverage, state.id)),
         "eligible": len(bandit.copy.catalog),

@@ -11,6 +11,7 @@ function read() {
   return Object.hasOwn(PERIODS, found.period) ? found : { ...found, period: DEFAULTS.period };
 }
 
+export const serverUrl = new URL(".", location).href.replace(/\/$/, "");
 export const address = store(read());
 /** Whether a form has changes that leaving would lose. */
 export const unsaved = store(false);

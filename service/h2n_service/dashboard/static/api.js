@@ -11,6 +11,9 @@ const CHECK_MS = 1000;
 /** What the sign-in form has to say, or null while it is not needed. */
 export const signIn = store(null);
 
+/** Whether the key may change things and see users. */
+export const isAdmin = store(false);
+
 export const key = {
   get: () => sessionStorage.getItem(STORED_KEY),
   set(value) {
@@ -25,9 +28,9 @@ export const key = {
 
 /** The server has said no, and changed nothing. After any other error a write may have happened. */
 export class Refusal extends Error {
-  constructor(message, code) {
+  constructor(message, code, field) {
     super(message);
-    this.code = code;
+    Object.assign(this, { code, field });
   }
 }
 
@@ -41,13 +44,16 @@ export const toJson = (value) =>
   JSON.stringify(value, (_, each) => (typeof each === "bigint" ? JSON.rawJSON(`${each}`) : each));
 
 function refuseKey() {
-  key.forget(key.get() ? "That is not the admin key." : "");
-  throw new Refusal("The server asks for its admin key.", "unauthorized");
+  key.forget(key.get() ? "That is no key with the scope admin or read." : "");
+  throw new Refusal("The server asks for a key.", "unauthorized");
 }
 
 /** Calls a route and returns its JSON. `body` may be JSON text. Throws an Error whose message is fit to show. */
-export async function call(method, route, query = {}, body = undefined) {
-  const headers = new Headers(body ? { "Content-Type": "application/json" } : {});
+export const call = async (...given) => (await callForTag(...given)).data;
+
+/** The same as {data, etag}. */
+export async function callForTag(method, route, query = {}, body = undefined, conditions = {}) {
+  const headers = new Headers({ ...conditions, ...(body && { "Content-Type": "application/json" }) });
   try {
     if (key.get()) headers.set("Authorization", `Bearer ${key.get()}`);
   } catch {
@@ -67,13 +73,13 @@ export async function call(method, route, query = {}, body = undefined) {
   } catch {
     throw new Error("The server does not answer.");
   }
-  if (response.status === 401 || response.status === 403) refuseKey();
+  if (response.status === 401 || (response.status === 403 && route === "console/caller")) refuseKey();
   const isJson = response.headers.get("Content-Type")?.includes("json");
-  if (response.ok && isJson) return fromJson(answer);
+  if (response.ok && isJson) return { data: fromJson(answer), etag: response.headers.get("ETag") };
   const problem = isJson ? fromJson(answer) : {};
   const message = problem.detail ?? `The server answered ${response.status}.`;
   const isRefusal = (response.status >= 400 && response.status < 500) || problem.applied === false;
-  throw isRefusal ? new Refusal(message, problem.code) : new Error(message);
+  throw isRefusal ? new Refusal(message, problem.code, problem.field) : new Error(message);
 }
 
 /** For a promise's `catch`: null in place of something that does not exist. */
@@ -85,22 +91,25 @@ export const unless = (code) => (error) => {
 /** The outcome of the latest write: {text, tone}. */
 export const outcome = store(null);
 
-/** Makes a write and says what is then so. If its answer is lost, `hasHappened` finds out. Returns whether it has. */
-export async function change({ send, hasHappened, done }) {
+/** Makes a write and says what is then so. If its answer is lost, `hasHappened` finds out. Returns whether it has.
+ * `done` may be a function, and `inWords` rewords a refusal. */
+export async function change({ send, hasHappened, done, inWords = (refusal) => refusal.message }) {
+  const said = () => (typeof done === "function" ? done() : done);
   const say = (tone, text) => (outcome.set({ tone, text }), tone === "good");
   say("busy", "Sending the change…");
   try {
     await send();
-    return say("good", done);
+    return say("good", said());
   } catch (error) {
-    if (error instanceof Refusal) return say("bad", `Nothing was changed. ${error.message}`);
+    if (error instanceof Refusal) return say("bad", `Nothing was changed. ${inWords(error)}`);
   }
   say("", "The answer was lost. Checking what happened…");
   let found = null;
   // More than once, since the write may still be on its way.
   for (let check = 0; check < CHECKS; check += 1) {
-    found = await hasHappened().catch(() => null);
-    if (found) return say("good", `The answer was lost, but the change was made. ${done}`);
+    found = await hasHappened().catch((error) => (error.code === "changed_since" ? error : null));
+    if (found instanceof Refusal) return say("bad", `The answer was lost. ${inWords(found)}`);
+    if (found) return say("good", `The answer was lost, but the change was made. ${said()}`);
     await new Promise((resume) => setTimeout(resume, CHECK_MS));
   }
   if (found === false) return say("bad", "The answer was lost, and the change has not been made. Try again.");

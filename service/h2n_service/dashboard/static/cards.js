@@ -18,10 +18,15 @@ export async function loadCards(bandit, ids) {
   return (id) => found.get(id) ?? { id, state: wanted.includes(id) ? "unknown" : "active" };
 }
 
-/** A page of items as cards. An item with exactly that id comes first, wherever its place by id. */
+/** A page of items as cards. An item with exactly that id comes first, then the closest titles, then the rest by id. */
 export async function searchItems(bandit, search, limit, cursor) {
-  const { items, next_cursor } = await call("GET", "items", { bandit, search, limit, cursor });
-  const [exact, listed] = [search.trim(), items.map(({ id }) => id)];
+  const exact = search.trim();
+  const [{ items, next_cursor }, closest] = await Promise.all([
+    call("GET", "items", { bandit, search, limit, cursor }),
+    exact ? call("GET", "console/closest", { bandit, search }) : [],
+  ]);
+  const others = items.map(({ id }) => id).filter((id) => !closest.includes(id));
+  const listed = [...(cursor ? [] : closest), ...others];
   const card = await loadCards(bandit, [...listed, exact || null]).catch(() => loadCards(bandit, listed));
   const first = exact && !cursor && card(exact).title !== undefined ? [exact] : [];
   return { cards: [...new Set([...first, ...listed])].map(card), next: next_cursor };

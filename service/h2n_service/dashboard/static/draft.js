@@ -1,14 +1,56 @@
 // A saved placement as its form holds it, and back. Slots count from 1 here, and from 0 on the server.
 
+import { toJson } from "./api.js";
 import { readFilter, readNumber, Unfinished, writeFilter } from "./filter.js";
 
 const HOUR = 3600;
-// The form has no field for these, and a save must not lose them.
-const KEPT = ["strategy", "half_life_seconds", "objective", "return_attributes", "public"];
+// Each field of a draft: its name on the server, and in the form.
+const FIELDS = {
+  k: ["k", "Items to show"],
+  strategy: ["strategy", "Order"],
+  halfLife: ["half_life_seconds", "Half-life"],
+  objective: ["objective", "Aim at"],
+  relation: ["relation", "Beside a product"],
+  window: ["reward_window_seconds", "Reward window"],
+  where: ["where", "Filter"],
+  boosts: ["boost", "Boosts", "Boost"],
+  caps: ["max_per", "Caps"],
+  pins: ["pinned_items", "Pins", "Pin"],
+  history: ["exclude_history", "Leave out what the user has met", "Rule"],
+  categories: ["categories", "Only these categories", "Category"],
+  only: ["only", "Only these items", "Allowed item"],
+  exclude: ["exclude", "Never these items", "Excluded item"],
+  isPublic: ["public", "Open to browsers"],
+  shown: ["return_attributes", "Attributes in answers", "Attribute"],
+};
+const PARTS = { factor: "factor", slot: "slot", where: "filter", at_least: "count", within_seconds: "span in seconds" };
+
+/** The fields in which two drafts differ. */
+export const differences = (one, other) => Object.keys(FIELDS).filter((each) => toJson(one[each]) !== toJson(other[each]));
+export const labelOfField = (field) => FIELDS[field][1];
+export const labelOfSaved = (name) => Object.values(FIELDS).find(([each]) => each === name)?.[1] ?? name;
+
+/** The server's refusal of a placement, in the form's words and numbering. */
+export function inFormWords({ message, field = "", code }) {
+  if (code === "changed_since") return "Someone else has changed this placement. Their changes are shown above it.";
+  const [, name, place, part] = /^(?:draft\.|variants\.\w+\.)?(\w+)(?:\[(\d+)\])?(?:\.(.+))?/.exec(field ?? "") ?? [];
+  const [, label, noun] = Object.values(FIELDS).find(([each]) => each === name) ?? [];
+  if (!label) return message;
+  const subject = place && noun ? `${noun} ${Number(place) + 1}` : label;
+  const detail = name === "max_per" ? part : PARTS[/^\w+/.exec(part ?? "")?.[0]];
+  const problem = message.startsWith(`${field}: `) ? message.slice(field.length + 2) : message;
+  return `${subject}${detail ? `, ${detail}` : ""}: ${problem}`;
+}
 
 export function readPlacement(saved) {
+  const { objective } = saved;
   return {
-    kept: Object.fromEntries(KEPT.map((name) => [name, saved[name] ?? null])),
+    strategy: saved.strategy ?? "",
+    halfLife: saved.half_life_seconds == null ? "" : `${saved.half_life_seconds / HOUR}`,
+    // An attribute's key follows a colon.
+    objective: objective?.attribute == null ? (objective ?? "") : `:${objective.attribute}`,
+    isPublic: saved.public === true,
+    shown: saved.return_attributes ?? [],
     k: `${saved.k ?? ""}`,
     relation: saved.relation ?? "",
     window: `${saved.reward_window_seconds ?? ""}`,
@@ -31,20 +73,28 @@ export function readPlacement(saved) {
 /** Throws `Unfinished`. */
 export function writePlacement(draft) {
   const optional = (text, what) => (text.trim() ? readNumber(text, what) : null);
+  const seconds = (hours, what) => (hours.trim() ? Number((HOUR * readNumber(hours, what)).toPrecision(15)) : null);
   const unlessEmpty = (listed) => (Object.keys(listed).length > 0 ? listed : null);
   const caps = draft.caps.map(({ key, most }) => [key, readNumber(most, "A cap")]);
   if (caps.some(([key]) => !key)) throw new Unfinished("A cap needs an attribute.");
   if (new Map(caps).size < caps.length) throw new Unfinished("Two caps name the same attribute.");
+  if (draft.shown.includes("")) throw new Unfinished("An attribute in answers needs a key.");
   const pins = draft.pins.map(({ id, slot }) => ({ id, slot: readNumber(slot, "A pin's slot") - 1 }));
-  if (pins.some(({ slot }) => slot < 0)) throw new Unfinished("Slots count from 1.");
+  if (pins.some(({ slot }) => !(Number.isInteger(slot) && slot >= 0 && slot < 1e6))) {
+    throw new Unfinished("A pin's slot is a whole number, and the first is 1.");
+  }
   if (new Set(pins.map(({ slot }) => slot)).size < pins.length) throw new Unfinished("Two pins have the same slot.");
   const history = draft.history.map(({ event, hours, times }) => ({
     event,
-    within_seconds: hours.trim() ? Number((HOUR * readNumber(hours, "A rule's span")).toPrecision(15)) : null,
+    within_seconds: seconds(hours, "A rule's span"),
     at_least: readNumber(times, "A rule's count"),
   }));
   const fields = {
-    ...draft.kept,
+    strategy: draft.strategy || null,
+    half_life_seconds: draft.strategy === "trending" ? seconds(draft.halfLife, "The half-life") : null,
+    objective: draft.objective.startsWith(":") ? { attribute: draft.objective.slice(1) } : draft.objective || null,
+    public: draft.isPublic || null,
+    return_attributes: unlessEmpty(draft.shown),
     k: optional(draft.k, "The number of items"),
     relation: draft.relation || null,
     reward_window_seconds: optional(draft.window, "The reward window"),

@@ -57,7 +57,7 @@ export function ItemPicker({ bandit, label, onPick }) {
       search.trim() &&
       html`<div class="offers" aria-busy=${found.isBehind}>
       <${Loaded} from=${found}>${({ cards }) =>
-        (cards.length > 0 ? cards.map(offer) : html`<p class="muted">No item matches.</p>`)}<//>
+        (cards.length > 0 ? cards.slice(0, OFFERED).map(offer) : html`<p class="muted">No item matches.</p>`)}<//>
     </div>`
     }
   </div>`;

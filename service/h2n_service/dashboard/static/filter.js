@@ -66,6 +66,9 @@ function writeValue({ kind, text, isBlank }, key) {
 
 function writeCondition({ key, operator, values }) {
   if (!key) throw new Unfinished("A condition needs an attribute.");
+  if (key.startsWith("$") && labelOf(key) === key) {
+    throw new Unfinished(`An attribute's key cannot start with $. For “or”, add a group.`);
+  }
   if (!takesValue(operator)) return { [key]: { $exists: operator === "present" } };
   const operands = values.map((value) => writeValue(value, key));
   if (takesList(operator)) return { [key]: { [operator]: operands } };

@@ -2,8 +2,19 @@
 
 import { Add, List } from "./editors.js";
 import { KINDS, labelOf, OPERATORS, takesList, takesValue } from "./filter.js";
-import { Input, Select } from "./parts.js";
-import { html, useState } from "./vendor/preact.js";
+import { Flaw, Input, Select } from "./parts.js";
+import { createContext, html, useContext, useState } from "./vendor/preact.js";
+
+/** The draft's latest preview, which says what in it has no effect. */
+export const Previewed = createContext(null);
+
+export function UnknownValues({ name, values }) {
+  const { unknown_keys = [], unknown_values = [] } = useContext(Previewed) ?? {};
+  if (unknown_keys.includes(name)) return html`<${Flaw}>No item has the attribute “${name}”.<//>`;
+  const unknown = unknown_values.filter(([key, value]) => key === name && values.includes(value));
+  const listed = [...new Set(unknown.map(([, value]) => `“${value}”`))].join(" or ");
+  return html`<${Flaw}>${listed && `No item has the ${labelOf(name).toLowerCase()} ${listed}.`}<//>`;
+}
 
 const OTHER = "$other"; // no attribute's key starts with $
 const blank = (kind) => ({ kind, text: "", isBlank: true });
@@ -81,6 +92,7 @@ function Condition({ part, known, onChange }) {
       html`<${Select} class="quiet" aria-label="Kind of value" value=${kind} options=${Object.entries(KINDS)}
         onChange=${(chosen) => set({ values: withKind(chosen) })} />`
     }
+    <${UnknownValues} name=${key} values=${values.map(({ text }) => text.trim())} />
   </div>`;
 }
 

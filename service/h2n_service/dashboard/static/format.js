@@ -8,6 +8,7 @@ function numbers(options) {
 export const count = numbers({ maximumFractionDigits: 0 });
 export const compact = numbers({ notation: "compact", maximumSignificantDigits: 3 });
 export const reward = numbers({ minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
+export const money = numbers({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 export const lift = numbers({ style: "percent", signDisplay: "exceptZero", maximumSignificantDigits: 3 });
 export const share = numbers({ style: "percent", maximumSignificantDigits: 2 });
 

@@ -5,8 +5,8 @@ import { call, change, toJson } from "./api.js";
 import { Item, loadCards, nameOf, Picture, State } from "./cards.js";
 import { inWords, readFilter } from "./filter.js";
 import * as format from "./format.js";
-import { useLive } from "./loading.js";
-import { Badge, Card, Empty, Loaded, Table, Title } from "./parts.js";
+import { useLive, useLoaded } from "./loading.js";
+import { Badge, Card, Empty, ForAdmins, Loaded, Table, Title } from "./parts.js";
 import { html } from "./vendor/preact.js";
 
 const LINKS = {
@@ -47,20 +47,37 @@ async function setFlag(bandit, item, field, value) {
   });
 }
 
-function generalState(item) {
-  const { expires_at, is_on_trial, traffic, neighbours } = item;
+function rankInWords({ rank, depth, eligible }) {
+  const of = `of ${format.count(eligible)} for a stranger`;
+  return rank == null ? `It ranks below the first ${depth} ${of}` : `It ranks ${rank + 1} ${of}`;
+}
+
+/** For an item that passes a placement's filters. */
+function slotInWords(standing) {
+  const { rank, slot, slots, pins, has_caps } = standing;
+  if (slot != null) return `A stranger gets it in slot ${slot + 1}`;
+  const [ranked, free] = [rankInWords(standing), slots - pins];
+  if (pins > 0 && free === 0) return `Pins take every slot. ${ranked}`;
+  if (rank != null && rank < free && has_caps) return `A cap leaves it no slot. ${ranked}`;
+  const pinned = pins > 0 ? `, and pins take ${pins}` : "";
+  return `${ranked}. There ${slots === 1 ? "is" : "are"} ${format.counted(slots, "slot")}${pinned}`;
+}
+
+function generalState(item, standing) {
+  const { expires_at, is_on_trial, traffic } = item;
   const obstacles = whyOut(item);
   if (obstacles.length > 0) return obstacles.map((text) => html`<p class="bad">${text}</p>`);
-  const isUnseen = !is_on_trial && !traffic[0]?.shown;
-  const unknown = neighbours.takers === 0 ? ", and no user is known to have taken it" : "";
+  const { shown = 0, explored = 0 } = traffic[0] ?? {};
+  const drawn = explored > 0 ? `: it was only drawn at random, ${format.counted(explored, "time")}` : "";
   return html`<p>
     It is in service${expires_at != null && ` until ${format.moment(expires_at)}`}.
+    ${standing && ` ${rankInWords(standing.ranks[0])}.`}
     ${is_on_trial && " It is new, and gets a share of the slots that are kept for trials."}
-    ${isUnseen && ` It has not won a slot yet${unknown}. A boost or a pin would show it.`}
+    ${!is_on_trial && shown === explored && ` The model has never chosen it${drawn}. A boost or a pin would show it.`}
   </p>`;
 }
 
-function placementRow({ name, is_excluded, is_unlisted, unmet, factors, slot, slots, depends_on_history }) {
+function placementRow({ name, is_excluded, is_unlisted, unmet, factors, slot, slots, depends_on_history }, standing) {
   const obstacles = [
     is_excluded && "It is on the list of items never to show",
     is_unlisted && "It is not on the list of the only items to show",
@@ -71,9 +88,11 @@ function placementRow({ name, is_excluded, is_unlisted, unmet, factors, slot, sl
     slot != null && `Pinned to slot ${slot + 1}${slots != null && slot >= slots ? ", past the last one" : ""}`,
     factor !== 1 && `${factor > 1 ? "Boosted" : "Buried"} × ${format.compact(factor)}`,
     depends_on_history && "Left out for some users, by their history",
+    standing && (slot == null || standing.slot == null) && slotInWords(standing),
   ].filter(Boolean);
   const isOut = obstacles.length > 0;
-  const verdict = html`<${Badge} kind=${isOut ? "bad" : "good"}>${isOut ? "kept out" : "passes"}<//>`;
+  const [kind, word] = isOut ? ["bad", "kept out"] : standing?.slot === null ? ["off", "no slot"] : ["good", "passes"];
+  const verdict = html`<${Badge} kind=${kind}>${word}<//>`;
   const link = html`<${Link} to=${{ view: "placements", id: name }}>${name}<//>`;
   return [name, link, verdict, (isOut ? obstacles : effects).map((text) => html`<p>${text}</p>`)];
 }
@@ -100,7 +119,7 @@ function Facts({ item }) {
   <//>`;
 }
 
-function Traffic({ item: { traffic, neighbours } }) {
+function Traffic({ item: { traffic }, users }) {
   const rows = traffic.map(({ placement, shown, explored, reward, mean_reward }) => [
     placement ?? "",
     placement ?? html`<strong>In all</strong>`,
@@ -109,8 +128,9 @@ function Traffic({ item: { traffic, neighbours } }) {
     format.compact(reward),
     format.reward(mean_reward),
   ]);
-  const takers = format.counted(neighbours.takers, "user has", "users have");
-  const note = `Since the bandit began. ${takers} it in their history.`;
+  const against = users?.against > 0 ? `, of whom ${format.count(users.against)} disliked or returned it` : "";
+  const met = users ? `${format.counted(users.all, "user has", "users have")} it in their history${against}.` : "";
+  const note = `Since the bandit began. ${met}`;
   return html`<${Card} id="traffic" title="Traffic" note=${note}>
     <${Table} headings=${["Placement", "#Shown", "#At random", "#Total reward", "#Mean reward"]} rows=${rows}
       whenEmpty="It has not been shown." />
@@ -119,7 +139,10 @@ function Traffic({ item: { traffic, neighbours } }) {
 
 export function ItemView({ bandit, id }) {
   const loaded = useLive(() => load(bandit, id), []);
+  const standing = useLoaded(() => call("GET", "console/standing", { bandit, id }), [loaded.data?.item.state]).data;
   return html`<${Loaded} from=${loaded}>${({ item, card }) => {
+    const ranks = item.state === "active" ? (standing?.ranks ?? []) : [];
+    const rows = item.placements.map((each) => placementRow(each, ranks.find(({ name }) => name === each.name)));
     const setter = (field, value) => () => setFlag(bandit, item, field, value).then(loaded.reload);
     const buttons = html`
       ${item.state === "inactive" && html`<button onClick=${setter("active", true)}>Activate</button>`}
@@ -127,7 +150,7 @@ export function ItemView({ bandit, id }) {
         ${item.blocked ? "Put back in service" : "Take out of service"}
       </button>`;
     return html`
-      <${Title} above=${html`<${Link} to=${{ view: "items" }}>Items<//>`} actions=${buttons}>
+      <${Title} above=${html`<${Link} to=${{ view: "items" }}>Items<//>`} actions=${html`<${ForAdmins}>${buttons}<//>`}>
         ${nameOf(item)}<${State} card=${item} />${item.is_on_trial && html`<${Badge} kind="good">on trial<//>`}
       <//>
       <div class="grid">
@@ -135,11 +158,11 @@ export function ItemView({ bandit, id }) {
         <div class="half stack">
           <${Card} id="obstacles" title="Where it may be shown"
             note="A request may bring filters of its own, which are not known here.">
-            ${generalState(item)}
+            ${generalState(item, standing)}
             ${item.placements.length > 0 &&
-              html`<${Table} headings=${["Placement", "Filters", ""]} rows=${item.placements.map(placementRow)} />`}
+              html`<${Table} headings=${["Placement", "Here", ""]} rows=${rows} />`}
           <//>
-          <${Traffic} item=${item} />
+          <${Traffic} item=${item} users=${standing?.users} />
         </div>
         ${Object.entries(LINKS).map(
           ([kind, [title, note]]) => html`<${Card} id=${kind} title=${title} note=${note}>

@@ -1,11 +1,13 @@
 // The frame around every view: the key, the bandit, the sections, and whether what is on screen is fresh.
 
 import { address, adjust, go, Link, PERIODS } from "./address.js";
-import { call, key, outcome, signIn } from "./api.js";
+import { call, isAdmin, key, outcome, signIn } from "./api.js";
+import { ExperimentsView } from "./experiments.js";
 import * as format from "./format.js";
 import { ItemView } from "./item.js";
 import { ItemsView } from "./items.js";
-import { freshness, useLive } from "./loading.js";
+import { KeysView } from "./keys.js";
+import { freshness, useLive, useLoaded } from "./loading.js";
 import { ModelView } from "./model.js";
 import { Overview } from "./overview.js";
 import { Field, Form, Input, Loaded, Select } from "./parts.js";
@@ -20,8 +22,11 @@ const SECTIONS = new Map([
   ["users", ["Users", UsersView, UserView]],
   ["items", ["Items", ItemsView, ItemView]],
   ["placements", ["Placements", PlacementsView, PlacementView]],
+  ["experiments", ["Experiments", ExperimentsView]],
   ["model", ["Model", ModelView]],
+  ["keys", ["Keys", KeysView]],
 ]);
+const FOR_ADMINS = ["users", "keys"];
 const GOOD_NEWS_MS = 8000;
 
 const Logo = () => html`<h1><img src="dashboard/icon.svg" alt="" width="26" height="26" />H2N</h1>`;
@@ -31,8 +36,9 @@ function SignIn({ problem }) {
   useEffect(() => document.getElementById("key").focus(), []);
   return html`<${Form} id="sign-in" class="card" onSubmit=${() => key.set(typed.trim())}>
     <${Logo} />
-    <p class="muted">This server asks for the value of H2N_ADMIN_KEY. It is kept in this tab until you close it.</p>
-    <${Field} label="Admin key"><${Input} id="key" type="password" required value=${typed} onInput=${setTyped} /><//>
+    <p class="muted">This server asks for H2N_ADMIN_KEY, or a key with the scope admin or read. It is kept in this tab
+      until you close it.</p>
+    <${Field} label="Key"><${Input} id="key" type="password" required value=${typed} onInput=${setTyped} /><//>
     <button class="primary">Open the dashboard</button>
     <p id="key-problem" class="bad" role="alert">${problem}</p>
   <//>`;
@@ -69,12 +75,18 @@ function Outcome() {
 function Console() {
   const { bandit, period, view, id, search } = address.use();
   const listed = useLive(() => call("GET", "bandits"), []);
-  const section = SECTIONS.has(view) ? view : "overview";
+  const sections = new Map([...SECTIONS].filter(([each]) => isAdmin.get() || !FOR_ADMINS.includes(each)));
+  const section = sections.has(view) ? view : "overview";
   const [name, Whole, One] = SECTIONS.get(section);
   const View = (id && One) || Whole;
   const bandits = listed.data?.bandits ?? [];
   const names = [...new Set([...bandits.map((each) => each.name), bandit])];
   const settings = bandits.find((each) => each.name === bandit);
+
+  // A key may open only some bandits.
+  useEffect(() => {
+    if (!settings && bandits.length > 0 && !location.search.includes("bandit=")) adjust({ bandit: bandits[0].name });
+  }, [bandits.length]);
 
   // The server builds its index at the first search, so that starts before anything is typed.
   useEffect(() => void call("GET", "items", { bandit, search: "a", limit: 1 }).catch(() => {}), [bandit]);
@@ -94,7 +106,7 @@ function Console() {
     <header>
       <${Logo} />
       <nav aria-label="Sections">
-        ${[...SECTIONS].map(
+        ${[...sections].map(
           ([each, [text]]) =>
             html`<${Link} to=${{ view: each }} aria-current=${each === section ? "page" : undefined}>${text}<//>`,
         )}
@@ -115,9 +127,14 @@ function Console() {
     <${Outcome} />`;
 }
 
+function WithKey() {
+  const caller = useLoaded(async () => (isAdmin.set((await call("GET", "console/caller")).is_admin), true), []);
+  return html`<${Loaded} from=${caller}>${() => html`<${Console} />`}<//>`;
+}
+
 function App() {
   const problem = signIn.use();
-  return problem == null ? html`<${Console} />` : html`<${SignIn} problem=${problem} />`;
+  return problem == null ? html`<${WithKey} />` : html`<${SignIn} problem=${problem} />`;
 }
 
 render(html`<${App} />`, document.getElementById("app"));

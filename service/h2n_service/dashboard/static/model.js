@@ -1,9 +1,9 @@
 // The model's versions, pinning one, and trying a context.
 
-import { call, change } from "./api.js";
+import { call, change, isAdmin } from "./api.js";
 import * as format from "./format.js";
 import { useLive } from "./loading.js";
-import { Badge, Card, Field, Form, Input, Loaded, Notice, Table } from "./parts.js";
+import { Badge, Card, Field, ForAdmins, Form, Input, Loaded, Notice, Table } from "./parts.js";
 import { Slate, withCards } from "./slate.js";
 import { html, useRef, useState } from "./vendor/preact.js";
 
@@ -30,7 +30,7 @@ export const PinnedNotice = ({ bandit, version, onChange }) =>
   version != null &&
   html`<${Notice}>
     <span>Version ${version} is pinned, so what is learned is not served.</span>
-    <button onClick=${() => unpin(bandit).then(onChange)}>Unpin</button>
+    <${ForAdmins}><button onClick=${() => unpin(bandit).then(onChange)}>Unpin</button><//>
   <//>`;
 
 function Versions({ bandit, models, pinned_version, serving_version, onChange }) {
@@ -64,7 +64,7 @@ function Versions({ bandit, models, pinned_version, serving_version, onChange })
       aria-disabled=${!kept.has(version)}
       tabindex=${version === stop ? 0 : -1} onFocus=${() => setFocused(version)}
       onClick=${() => kept.has(version) && pin(bandit, isPinned ? null : version).then(onChange)}>${action}</button>`;
-    return [version, name, format.recent(created_at), format.count(learned), button];
+    return [version, name, format.recent(created_at), format.count(learned), isAdmin.get() && button];
   });
   const release = () => setTimeout(redraw, 0, {});
   return html`
@@ -135,6 +135,6 @@ export function ModelView({ bandit }) {
       </div>
       <${Versions} bandit=${bandit} ...${data} onChange=${loaded.reload} />
     <//>
-    <${TryContext} bandit=${bandit} />
+    <${ForAdmins}><${TryContext} bandit=${bandit} /><//>
   </div>`}<//>`;
 }

@@ -6,11 +6,12 @@ import { RewardChart, Timeline } from "./chart.js";
 import * as format from "./format.js";
 import { useLive } from "./loading.js";
 import { PinnedNotice } from "./model.js";
-import { Badge, Bar, Card, Empty, Figure, LiftFigure, Loaded, Notice, Table } from "./parts.js";
+import { Badge, Bar, Card, Empty, Figure, ForAdmins, LiftFigure, Loaded, Notice, Table } from "./parts.js";
 import { NextStep } from "./steps.js";
 import { html } from "./vendor/preact.js";
 
-const RANKED = 10;
+const [RANKED, TRENDING] = [10, 5];
+const WAITING = "Outcomes wait for their window";
 const STAGES = {
   learning: "The rest are being learned.",
   neighbours: "The rest wait for the item neighbours, which are being built.",
@@ -20,9 +21,12 @@ const STAGES = {
 async function load(bandit, period) {
   const query = { bandit, window_seconds: period };
   const [stats, more] = await Promise.all([call("GET", "stats", query), call("GET", "console/overview", query)]);
-  const named = [...stats.top_items.slice(0, RANKED), ...(more.new_items?.latest ?? [])];
+  const request = { strategy: "trending", k: TRENDING };
+  const trending = more.eligible > 0 ? (await call("POST", "console/preview", { bandit }, { request })).items : [];
+  const named = [...trending, ...stats.top_items.slice(0, RANKED), ...(more.new_items?.latest ?? [])];
   return {
     stats,
+    trending,
     ...more,
     card: await loadCards(
       bandit,
@@ -66,25 +70,59 @@ function Notices({ bandit, stats, onChange }) {
   </div>`;
 }
 
-export const Earnings = ({ stats, children }) => html`
-  <${Figure} id="mean" title="Mean reward" value=${format.reward(stats.mean_reward)}>Per item with an outcome<//>
+function Money({ stats: { revenue }, settings }) {
+  const { total, attributed, per_user, lift_vs_holdout } = revenue;
+  const [own, held] = [per_user.bandit, per_user.holdout].map(format.money);
+  const withoutControl = settings?.holdout ? "No held-out user has come yet" : "Set a holdout to measure it";
+  return html`<${Card} id="money" size="wide" title="Did it earn money?">
+    <div class="figures">
+      <${LiftFigure} id="lift-revenue" title="Lift in revenue per user" lift=${lift_vs_holdout}
+        withoutControl=${withoutControl}>
+        Against the holdout, a share of users who are served without H2N, since it began.
+        ${per_user.holdout != null && ` A user spent ${own} with H2N, and ${held} without.`}
+      <//>
+      <${Figure} id="revenue" title="Revenue" value=${format.money(total)}>
+        All purchases in this period, less returns.${total === 0 && " A purchase counts if its event has a value."}
+      <//>
+      <${Figure} id="attributed" title="After a recommendation" value=${format.money(attributed)}>
+        The part whose buyer had been shown the item. Some would have bought it anyway, so trust the lift.
+      <//>
+    </div>
+  <//>`;
+}
+
+function Trending({ trending, stats, card }) {
+  const listed = stats.events + stats.rewards > 0 ? trending : [];
+  return html`<${Card} id="trending" title="Trending now" note="Taken by the most users of late.">
+    ${listed.length === 0 && html`<${Empty}>Nothing has been taken yet.<//>`}
+    <ol class="list">${listed.map(({ id }) => html`<li key=${id}><${Item} card=${card(id)} /></li>`)}</ol>
+  <//>`;
+}
+
+/** `isAwaiting` says that outcomes wait for their reward windows. */
+export const Earnings = ({ stats, isAwaiting, children }) => html`
+  <${Figure} id="mean" title="Mean reward" value=${format.reward(stats.mean_reward)}>
+    What a shown item earned. With clicks as 1, the click rate
+  <//>
   <${LiftFigure} id="lift-random" title="Lift over random" lift=${stats.lift_vs_random}
-    withoutControl="No random draws yet" />
+    withoutControl=${isAwaiting ? WAITING : "No random draw has an outcome"}>Against the few slots filled by chance<//>
   <${LiftFigure} id="lift-holdout" title="Lift over holdout" lift=${stats.lift_vs_holdout}
-    withoutControl="No holdout traffic" />
+    withoutControl=${isAwaiting ? WAITING : "No held-out round has an outcome"}>Against users served without H2N<//>
   <${Figure} id="rounds" title="Rounds"
     value=${format.count(stats.timeline.reduce((sum, { rounds }) => sum + rounds, 0))}>
-    ${format.count(stats.rounds)} in all
+    Lists served. ${format.count(stats.rounds)} in all
   <//>
   ${children}`;
 
 function Figures({ stats, awaited }) {
   const { p50, p99 } = stats.latency;
   const waiting = `${format.compact(stats.unlearned + awaited.rewards)}${awaited.has_more ? "+" : ""}`;
-  return html`<section id="figures" class="figures whole" aria-label="Summary"><${Earnings} stats=${stats}>
+  return html`<section id="figures" class="figures whole" aria-label="Summary"><${Earnings} stats=${stats}
+    isAwaiting=${awaited.rounds > 0}>
     <${Figure} id="latency" title="Decision time, median"
       value=${format.duration(p50)}>99th percentile ${format.duration(p99)}<//>
     <${Figure} id="lag" title="Training lag" value=${format.duration(stats.training_lag_seconds)}>
+      How far learning is behind.${" "}
       ${format.compact(stats.learned)} learned, ${waiting} waiting
     <//>
   <//></section>`;
@@ -93,7 +131,7 @@ function Figures({ stats, awaited }) {
 function Traffic({ stats }) {
   const lines = [
     ["Rounds", "bandit", (period) => period.rounds / stats.bucket_seconds],
-    ["Labels", "good", (period) => period.labels / stats.bucket_seconds],
+    ["Outcomes", "good", (period) => period.labels / stats.bucket_seconds],
   ];
   return html`<${Card} id="traffic" title="Traffic"
     note="Per second, in steps of ${format.duration(stats.bucket_seconds)}.">
@@ -102,7 +140,7 @@ function Traffic({ stats }) {
   <//>`;
 }
 
-function Events({ stats, event_types }) {
+function Events({ stats, event_types, uncounted_events }) {
   const types = Object.entries(event_types).sort((a, b) => b[1] - a[1]);
   const rows = types.map(([type, count]) => [
     type,
@@ -110,8 +148,10 @@ function Events({ stats, event_types }) {
     html`<${Bar} shares=${{ bandit: count / types[0][1] }} />`,
     format.count(count),
   ]);
+  const arrived = `${format.counted(uncounted_events, "event has", "events have")} just arrived, and will be counted here.`;
   return html`<${Card} id="events" title="Events" note="Received in this period, imported ones included.">
-    <${Table} headings=${["Type", "", "#Events"]} rows=${rows} whenEmpty="No events in this period." />
+    <${Table} headings=${["Type", "", "#Events"]} rows=${rows}
+      whenEmpty=${uncounted_events > 0 ? arrived : "None arrived in this period."} />
     <p class="muted">${format.count(stats.events)} in all, with the imported rows that have a user.</p>
   <//>`;
 }
@@ -184,7 +224,7 @@ function Rankings({ stats: { categories, top_items }, card }) {
     <//>`;
 }
 
-export function Overview({ bandit, period }) {
+export function Overview({ bandit, period, settings }) {
   const loaded = useLive(() => load(bandit, period), [period]);
   return html`<${Loaded} from=${loaded}>${(data) => {
     const { stats } = data;
@@ -192,10 +232,11 @@ export function Overview({ bandit, period }) {
     const isUnused = stats.items + stats.rounds + stats.events + stats.imported === 0;
     return html`<div class="grid" aria-busy=${loaded.isBehind}>
       <${Notices} bandit=${bandit} stats=${stats} onChange=${loaded.reload} />
-      <${NextStep} stats=${stats} />
+      <${ForAdmins}><${NextStep} stats=${stats} /><//>
       ${
         !isUnused &&
         html`
+        <${Money} stats=${stats} settings=${settings} /><${Trending} ...${data} />
         <${Figures} ...${data} />
         <${Card} id="reward" size="wide" title="Reward" note="Mean reward, by when the item was shown.">
           <${RewardChart} stats=${stats} whenEmpty=${awaited ?? undefined} />

@@ -1,10 +1,17 @@
 // Small pieces that every view uses. Strings only ever become text nodes, so a title that looks like markup stays text.
 
 import { adjust } from "./address.js";
+import { isAdmin } from "./api.js";
 import * as format from "./format.js";
 import { html } from "./vendor/preact.js";
 
 export const Empty = ({ children }) => html`<p class="empty">${children}</p>`;
+
+/** Left out for a key that may only read. */
+export const ForAdmins = ({ children }) => isAdmin.get() && children;
+
+/** What is wrong with the field beside it. */
+export const Flaw = ({ children }) => children && html`<p class="flaw bad">${children}</p>`;
 
 export const Badge = ({ kind = "", children }) => html`<span class="badge ${kind}">${children}</span>`;
 
@@ -84,7 +91,7 @@ export function describeLift({ enough_data, lift, low, high, control_count }, wi
   return { value: format.lift(lift), tone, detail: `95%: ${format.lift(low)} to ${format.lift(high)}` };
 }
 
-export function LiftFigure({ id, title, lift, withoutControl }) {
+export function LiftFigure({ id, title, lift, withoutControl, children }) {
   const { value, tone, detail } = describeLift(lift, withoutControl);
-  return html`<${Figure} id=${id} title=${title} value=${value} tone=${tone}>${detail}<//>`;
+  return html`<${Figure} id=${id} title=${title} value=${value} tone=${tone}>${detail}<br />${children}<//>`;
 }

@@ -2,15 +2,21 @@
 
 import { Item, loadCards } from "./cards.js";
 import { Add, ItemPicker, List } from "./editors.js";
-import { FilterForm, KeyChooser, newCondition } from "./filter_form.js";
+import { FilterForm, KeyChooser, newCondition, Previewed, UnknownValues } from "./filter_form.js";
 import { useLoaded } from "./loading.js";
-import { Field, Input, Select } from "./parts.js";
-import { html } from "./vendor/preact.js";
+import { Field, Flaw, Input, Select } from "./parts.js";
+import { html, useContext } from "./vendor/preact.js";
 
 const RELATIONS = [
   ["", "As the request says"],
   ["similar", "Similar items"],
   ["together", "Bought together"],
+];
+const STRATEGIES = [
+  ["", "For each user"],
+  ["trending", "Trending"],
+  ["newest", "Newest"],
+  ["buy_again", "Buy it again"],
 ];
 const ENCOUNTERS = [
   ["shown", "was shown"],
@@ -61,27 +67,34 @@ function Caps({ caps, known, onChange }) {
         At most <${Count} label="Most items" value=${cap.most}
           onInput=${(most) => change({ ...cap, most })} /> with the same
         <${KeyChooser} value=${cap.key} options=${options} onChange=${(key) => change({ ...cap, key })} />
+        <${UnknownValues} name=${cap.key} values=${[]} />
       </div>`}
     <//>
   <//>`;
 }
 
-function Pins({ bandit, pins, slots, card, onChange }) {
+function whySkipped(slot, previewed) {
+  const warning = previewed?.warnings?.find((each) => each.includes(` to slot ${slot - 1} has no effect: `));
+  const cause = warning?.split("has no effect: ").at(-1);
+  if (!cause) return null;
+  if (cause.startsWith("slots")) return `Skipped: the last slot that is shown is ${previewed.slots}.`;
+  return `Skipped: ${cause.replace("max_per", "a cap")}`;
+}
+
+function Pins({ bandit, pins, card, onChange }) {
+  const previewed = useContext(Previewed);
   function add(id) {
     let slot = 1;
     while (pins.some((pin) => Number(pin.slot) === slot)) slot += 1;
     if (!pins.some((pin) => pin.id === id)) onChange([...pins, { id, slot: `${slot}` }]);
   }
-  const isPastEnd = slots && pins.some(({ slot }) => Number(slot) > Number(slots));
   const picker = html`<${ItemPicker} bandit=${bandit} label="Find an item to pin" onPick=${add} />`;
-  return html`<${Part} id="pins" title="Pins"
-    note="A pin is skipped while its item is out of service or fails a filter.">
-    ${isPastEnd && html`<p class="bad">A pin past slot ${slots}, the last that is shown, has no effect.</p>`}
+  return html`<${Part} id="pins" title="Pins">
     <${List} noun="pin" entries=${pins} onChange=${onChange} footer=${picker}>
-      ${(pin, change) => html`<div class="row pin">
+      ${(pin, change) => html`<div><div class="row pin">
         Slot <${Count} label="Slot" value=${pin.slot} onInput=${(slot) => change({ ...pin, slot })} />
         <${Item} card=${card(pin.id)} plain />
-      </div>`}
+      </div><${Flaw}>${whySkipped(pin.slot, previewed)}<//></div>`}
     <//>
   <//>`;
 }
@@ -109,12 +122,18 @@ function HistoryRules({ rules, types, onChange }) {
   <//>`;
 }
 
+/** What was saved by other means stays among the choices. */
+const withOwn = (options, value) => (options.some(([each]) => each === value) ? options : [...options, [value, value]]);
+
 export function PlacementForm({ bandit, settings, draft, known, onChange }) {
   const set = (name) => (value) => onChange({ ...draft, [name]: value });
   const [only, categories] = [draft.only ?? [], draft.categories ?? []];
   const listed = [...only, ...draft.exclude, ...draft.pins.map(({ id }) => id)];
   const card =
     useLoaded(async () => ({ card: await loadCards(bandit, listed) }), listed).data?.card ?? ((id) => ({ id }));
+  const keys = [...known.keys()].filter((key) => !key.startsWith("$"));
+  const amounts = keys.filter((key) => known.get(key).kind === "number").map((key) => [`:${key}`, `Reward × ${key}`]);
+  const objectives = [["", "Reward"], ["revenue", "Revenue"], ...amounts];
   const leavesNothing = (name) =>
     draft[name]?.length === 0 &&
     html`<p class="bad">This list is saved empty, which leaves nothing to show. <button type="button" class="small"
@@ -123,6 +142,15 @@ export function PlacementForm({ bandit, settings, draft, known, onChange }) {
     <div class="fields">
       <${Field} label="Items to show">
         <${Input} inputmode="numeric" placeholder="As the request says" value=${draft.k} onInput=${set("k")} />
+      <//>
+      <${Field} label="Order">
+        <${Select} value=${draft.strategy} options=${withOwn(STRATEGIES, draft.strategy)} onChange=${set("strategy")} />
+      <//>
+      ${draft.strategy === "trending" && html`<${Field} label="Half-life, hours">
+        <${Input} inputmode="decimal" placeholder="Automatic" value=${draft.halfLife} onInput=${set("halfLife")} />
+      <//>`}
+      <${Field} label="Aim at">
+        <${Select} value=${draft.objective} options=${withOwn(objectives, draft.objective)} onChange=${set("objective")} />
       <//>
       <${Field} label="Beside a product">
         <${Select} value=${draft.relation} options=${RELATIONS} onChange=${set("relation")} />
@@ -137,15 +165,17 @@ export function PlacementForm({ bandit, settings, draft, known, onChange }) {
     <//>
     <${Boosts} boosts=${draft.boosts} known=${known} onChange=${set("boosts")} />
     <${Caps} caps=${draft.caps} known=${known} onChange=${set("caps")} />
-    <${Pins} bandit=${bandit} pins=${draft.pins} slots=${draft.k} card=${card} onChange=${set("pins")} />
+    <${Pins} bandit=${bandit} pins=${draft.pins} card=${card} onChange=${set("pins")} />
     <${HistoryRules} rules=${draft.history} types=${Object.keys(settings?.event_weights ?? {})}
       onChange=${set("history")} />
     <${Part} id="only-categories" title="Only these categories">
       ${leavesNothing("categories")}
       <${List} noun="category" entries=${categories} onChange=${orNone(set("categories"))}
         footer=${html`<${Add} onClick=${() => set("categories")([...categories, ""])}>Category<//>`}>
-        ${(path, change) =>
-          html`<${Input} aria-label="Category" list=${known.get("$category").list} value=${path} onInput=${change} />`}
+        ${(path, change) => html`<div class="row">
+          <${Input} class="text" aria-label="Category" list=${known.get("$category").list} value=${path} onInput=${change} />
+          <${UnknownValues} name="$category" values=${[path.trim()]} />
+        </div>`}
       <//>
     <//>
     <${Part} id="only" title="Only these items">
@@ -156,5 +186,16 @@ export function PlacementForm({ bandit, settings, draft, known, onChange }) {
     <${Part} id="exclude" title="Never these items">
       <${Items} bandit=${bandit} ids=${draft.exclude} card=${card} label="Find an item to leave out"
         onChange=${set("exclude")} />
+    <//>
+    <${Part} id="shown" title="Attributes in answers">
+      <${List} inline noun="attribute" entries=${draft.shown} onChange=${set("shown")}
+        footer=${html`<${Add} onClick=${() => set("shown")([...draft.shown, ""])}>Attribute<//>`}>
+        ${(key, change) =>
+          html`<span><${KeyChooser} value=${key} options=${keys.map((each) => [each, each])} onChange=${change} /></span>`}
+      <//>
+      <label class="row">
+        <input type="checkbox" checked=${draft.isPublic} onChange=${() => set("isPublic")(!draft.isPublic)} />
+        Open to browsers, which then see these attributes
+      </label>
     <//>`;
 }

@@ -5,7 +5,7 @@ import { call } from "./api.js";
 import { inWords, readFilter } from "./filter.js";
 import * as format from "./format.js";
 import { useLive } from "./loading.js";
-import { describeLift, Form, Input, Loaded, Table, Title } from "./parts.js";
+import { describeLift, ForAdmins, Form, Input, Loaded, Table, Title } from "./parts.js";
 import { html, useState } from "./vendor/preact.js";
 
 function summary(saved) {
@@ -14,6 +14,9 @@ function summary(saved) {
     listed && Object.keys(listed).length > 0 && format.counted(Object.keys(listed).length, ...nouns);
   const parts = [
     saved.k && format.counted(saved.k, "item"),
+    saved.strategy,
+    saved.objective && `aims at ${saved.objective.attribute ?? saved.objective}`,
+    saved.public && "open to browsers",
     saved.where && inWords(readFilter(saved.where)),
     some(saved.boost, "boost"),
     some(saved.max_per, "cap"),
@@ -26,8 +29,8 @@ function summary(saved) {
   return parts.filter(Boolean).join(" · ") || "No rules";
 }
 
-function Lift({ lift, withoutControl }) {
-  const { value, tone, detail } = describeLift(lift, withoutControl);
+function Lift({ lift }) {
+  const { value, tone, detail } = describeLift(lift, "Nothing to compare yet");
   return html`<strong class=${tone}>${value}</strong><p class="muted optional">${detail}</p>`;
 }
 
@@ -37,8 +40,8 @@ const row = ({ name, saved, rounds, mean_reward, lift_vs_random, lift_vs_holdout
     <p class="muted optional">${summary(saved)}</p>`,
   format.count(rounds),
   format.reward(mean_reward),
-  html`<${Lift} lift=${lift_vs_random} withoutControl="No random draws" />`,
-  html`<${Lift} lift=${lift_vs_holdout} withoutControl="No holdout" />`,
+  html`<${Lift} lift=${lift_vs_random} />`,
+  html`<${Lift} lift=${lift_vs_holdout} />`,
 ];
 
 export function PlacementsView({ bandit, period }) {
@@ -53,7 +56,7 @@ export function PlacementsView({ bandit, period }) {
   const whenEmpty =
     "A placement is a spot on your site, such as home or cart. Requests that name it follow the rules saved here.";
   return html`
-    <${Title} actions=${create}>Placements<//>
+    <${Title} actions=${html`<${ForAdmins}>${create}<//>`}>Placements<//>
     <section id="placements" class="card" aria-busy=${loaded.isBehind}>
       <${Loaded} from=${loaded}>${(all) =>
         html`<${Table} headings=${headings} rows=${all.map(row)} whenEmpty=${whenEmpty} />`}<//>

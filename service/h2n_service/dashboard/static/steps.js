@@ -1,13 +1,27 @@
 // What a bandit that is not yet in full use needs next.
 
+import { serverUrl } from "./address.js";
+import { call, key } from "./api.js";
+import { useLive } from "./loading.js";
 import { Card } from "./parts.js";
 import { html } from "./vendor/preact.js";
 
-function steps({ bandit, items, events, imported, rounds, rewards }) {
-  const url = new URL(".", location).href.replace(/\/$/, "");
+const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+
+/** A user who exists, and an item of the latest round. */
+async function loadExamples(bandit) {
+  const [{ users }, rounds] = await Promise.all([
+    call("GET", "users", { bandit, limit: 1 }),
+    call("GET", "console/rounds", { bandit }),
+  ]);
+  return { user: users[0]?.id, round: rounds.find(({ item_ids }) => item_ids.length > 0) };
+}
+
+function steps({ bandit, items, events, imported, rounds, rewards }, { user, round } = {}) {
   const [flags, query] =
-    bandit === "default" ? [`--url ${url}`, ""] : [`--url ${url} --bandit ${bandit}`, `?bandit=${bandit}`];
-  const post = (route, body) => `curl '${url}/${route}${query}' -d '${JSON.stringify(body)}'`;
+    bandit === "default" ? [`--url ${serverUrl}`, ""] : [`--url ${serverUrl} --bandit ${bandit}`, `?bandit=${bandit}`];
+  const header = key.get() ? ' -H "Authorization: Bearer $H2N_ADMIN_KEY"' : "";
+  const post = (route, body) => `curl '${serverUrl}/${route}${query}'${header} -d ${quoted(JSON.stringify(body))}`;
   // A bandit may do without the earlier steps: with inline candidates, or with no past.
   return [
     [
@@ -26,25 +40,28 @@ function steps({ bandit, items, events, imported, rounds, rewards }) {
       "Ask what to show",
       rounds > 0,
       "Users shows what each one would get.",
-      post("recommend", { user_id: "u7", k: 5, round_id: "r1" }),
+      post("recommend", { user_id: user, k: 5 }),
     ],
     [
       "Report what happened",
       rewards > 0,
       "H2N learns from each reward.",
-      post("feedback", { round_id: "r1", item_id: "ITEM", reward: 1 }),
+      round && post("feedback", { round_id: round.round_id, item_id: round.item_ids[0], reward: 1 }),
     ],
   ];
 }
 
 export function NextStep({ stats }) {
-  const all = steps(stats);
-  const next = all.findIndex(([, isDone]) => !isDone);
+  const next = steps(stats).findIndex(([, isDone]) => !isDone);
+  const examples = useLive(async () => (next > 1 ? loadExamples(stats.bandit) : {}), [next]);
   if (next < 0) return null;
+  const all = steps(stats, examples.data ?? {});
+  const keyNote = key.get() ? " Set H2N_ADMIN_KEY to your key first." : "";
   const step = ([title, isDone, why, command], place) => html`
     <li class=${isDone ? "done" : ""} aria-current=${place === next ? "step" : undefined}>
       <strong>${title}</strong>${isDone && html`<span class="good"> ✓ done</span>`}
-      ${place === next && html`<p class="muted">${why}</p><pre>${command}</pre>`}
+      ${place === next && html`<p class="muted">${why}${keyNote}</p>`}
+      ${place === next && !examples.isBehind && command && html`<pre>${command}</pre>`}
     </li>`;
   return html`<${Card} id="next-step" size="whole" title="Next step"><ol>${all.map(step)}</ol><//>`;
 }

@@ -1,11 +1,12 @@
 // Finding a user, and their history beside what they would get now.
 
 import { go, Link } from "./address.js";
-import { call, change, unless } from "./api.js";
+import { call, change, toJson, unless } from "./api.js";
 import { Item, loadCards } from "./cards.js";
 import * as format from "./format.js";
 import { useLive, useLoaded, usePages } from "./loading.js";
 import { Badge, Card, Loaded, Pager, SearchBox, Select, Table, Title } from "./parts.js";
+import { useContexts } from "./preview.js";
 import { loadSlate, Slate } from "./slate.js";
 import { html, useState } from "./vendor/preact.js";
 
@@ -65,9 +66,16 @@ function Erase({ bandit, id, onChange }) {
   async function erase() {
     const scope = everywhere ? "every bandit" : `the bandit "${bandit}"`;
     if (!confirm(`Erase the history, rounds and rewards of "${id}" from ${scope}? This cannot be undone.`)) return;
-    const send = () => call("POST", "users/delete", { bandit }, { ids: [id], all_bandits: everywhere });
+    let [isFound, tries] = [false, 0];
+    async function send() {
+      tries += 1;
+      const { bandits } = await call("POST", "users/delete", { bandit }, { ids: [id], all_bandits: everywhere });
+      isFound = Object.values(bandits).flatMap(Object.values).some(Boolean);
+      return true;
+    }
+    const none = () => (tries > 1 ? `Nothing of "${id}" is left in ${scope}.` : `Nothing was found for "${id}" in ${scope}. Is the id right?`);
     // An empty history would not show that their rounds are gone too, and erasing is safe to repeat.
-    await change({ send, hasHappened: () => send().then(() => true), done: `"${id}" is erased from ${scope}.` });
+    await change({ send, hasHappened: send, done: () => (isFound ? `"${id}" is erased from ${scope}.` : none()) });
     onChange();
   }
   return html`
@@ -89,13 +97,15 @@ export function UserView({ bandit, id }) {
   if (user.data && !user.isBehind && !pages.cursor && latest !== (user.data.history[0]?.stored_at ?? 0)) {
     setLatest(user.data.history[0]?.stored_at ?? 0);
   }
-  const request = { user_id: id, placement: placement || null };
-  const slate = useLoaded(async () => latest != null && loadSlate(bandit, request), [placement, latest, refreshes]);
+  const [context, chooser] = useContexts(bandit, placement);
+  const request = { user_id: id, placement: placement || null, context };
+  const slate = useLoaded(async () => latest != null && loadSlate(bandit, request), [toJson(request), latest, refreshes]);
 
   const refresh = () => setRefreshes((count) => count + 1);
   const options = [["", "Anywhere"], ...(places.data ?? []).map(({ name }) => [name, name])];
   const choices = html`<div class="row">
     <${Select} aria-label="Placement" value=${placement} options=${options} onChange=${setPlacement} />
+    ${chooser}
     <button onClick=${refresh}>Ask again</button>
   </div>`;
   return html`
@@ -110,7 +120,7 @@ export function UserView({ bandit, id }) {
         <//>
       <//>
       <${Card} id="slate" size="half" title="What they would get now"
-        note="Without a context or a random draw. Nothing is learned." actions=${choices}>
+        note="But for the random draws. Nothing is learned." actions=${choices}>
         <div aria-busy=${slate.isBehind}>
           <${Loaded} from=${user.data ? slate : user}>${(data) => html`<${Slate} slate=${data} />`}<//>
         </div>
