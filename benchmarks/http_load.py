@@ -104,7 +104,12 @@ class _Connection:
         self._port = port
         self._transport: asyncio.Transport | None = None
 
-    async def ask(self, request: bytes) -> Answer:
+    async def ask(self, request: bytes | tuple[bytes, ...]) -> Answer:
+        """Several are sent in turn, and timed together."""
+        if isinstance(request, tuple):
+            answers = [await self.ask(each) for each in request]
+            worst = next((each for each in answers if each.status != 200), answers[-1])
+            return worst._replace(seconds=sum(each.seconds for each in answers))
         began, loop = time.perf_counter(), asyncio.get_running_loop()
         if self._transport is None or self._transport.is_closing():
             try:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import md5
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from h2n.history.events import are_ratings, in_order, latest, new_events, reward_weight
+from h2n.history.events import are_ratings, reward_weight
 from h2n_service.codec import digest
 from h2n_service.domain.bandits import BanditState
 
@@ -56,19 +56,14 @@ class Recorded(NamedTuple):
     credited: int
 
 
+# The item's id, the type, the reward, whether it was imported, the time and the value.
+HistoryEntry = tuple[str, str | None, float | None, bool, float, float | None]
+
+
 class UserHistory(NamedTuple):
-    """What a decision knows of a user: when they were last erased, and their latest entries, as columns."""
-
-    erased_at: float | None = None
-    item_ids: Sequence[str] = ()
-    weights: Sequence[float] = ()
-    times: Sequence[float] = ()
-    basket_ids: Sequence[str | None] = ()
-    values: Sequence[float] = ()
-
-    def events(self, user_id: str) -> Any:
-        columns = self.item_ids, self.weights, self.times, self.basket_ids, self.values or 0.0
-        return latest(in_order([new_events(user_id, *columns)]))
+    erased_at: float | None
+    entries: Sequence[HistoryEntry]
+    is_whole: bool  # or else only the latest of each kind
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,13 +14,14 @@ from h2n.errors import H2NError, InvalidInput
 from h2n_service import clock, metrics
 from h2n_service.codec import loads
 from h2n_service.config import Config
+from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.feedback import RECORDED, Impression, Receipt, Reward, slot_of, unknown_round
 from h2n_service.domain.history import EventCall, Recorded, UserKey
 from h2n_service.domain.rounds import RoundRow, Served, generated_at, is_marked_as_backlog
 from h2n_service.errors import ConstraintViolated, DatabaseUnavailable, Problem
 from h2n_service.serving.batcher import Batcher
 from h2n_service.serving.sql import Sql
-from h2n_service.storage import events, feedback
+from h2n_service.storage import feedback
 from h2n_service.storage import log as round_log
 from h2n_service.storage.cache import Cache, RoundKey
 from h2n_service.storage.history_cache import HistoryCache
@@ -41,7 +42,7 @@ class Journal:
         self._feedback = Batcher(
             "commit_feedback", self._commit_feedback, _BATCH, timeout, DatabaseUnavailable, give_up=True
         )
-        self._events = Batcher("commit_events", self._commit_events, _BATCH, timeout, DatabaseUnavailable, give_up=True)
+        self._events = Batcher("commit_events", histories.record, _BATCH, timeout, DatabaseUnavailable, give_up=True)
         self._backlog: deque[Served] = deque()
         self._room = config.max_backlog_bytes
         self._hits, self._misses = (metrics.CACHE_LOOKUPS.labels("round", result) for result in ("hit", "miss"))
@@ -87,9 +88,9 @@ class Journal:
             raise
         return ids
 
-    async def add_events(self, call: EventCall) -> Recorded:
+    async def add_events(self, state: BanditState, call: EventCall) -> Recorded:
         self._sql.require_up()
-        return await self._events.submit(call)
+        return await self._events.submit((state, call))
 
     async def drop_copies(self, users: Collection[UserKey], rounds: Sequence[RoundKey]) -> bool:
         """For whoever has just changed them in SQL. Says whether that holds at once, and not from the next poll."""
@@ -143,12 +144,6 @@ class Journal:
             self._histories.drop(users)
             results.update(zip(rest, judged, strict=True))
         return [results[index] for index in range(len(batch))]
-
-    def _commit_events(self, batch: list[EventCall]) -> list[Recorded]:
-        recorded = self._database.write(events.record, batch)
-        # A duplicate's user too: its first try may have ended between the commit and this.
-        self._histories.drop({row[:2] for call in batch for row in call.rows})
-        return recorded
 
     def _cached_slots(self, batch: list[Reward | Impression]) -> dict[int, tuple[Reward, int]]:
         plain = [(i, e) for i, e in enumerate(batch) if isinstance(e, Reward) and e.round_id and e.user_id is None]

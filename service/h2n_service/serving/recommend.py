@@ -155,7 +155,7 @@ async def _for_policy(
         # First, as it tells which erasure the exclusions are from after.
         history = await replica.histories.read(state, user_id)
         if side.policy != CALLER and call.exclude_history:
-            found = await _read_exclusions(replica, state, user_id, call.exclude_history)
+            found = await _read_exclusions(replica, state, user_id, call.exclude_history, history)
             call.request = replace(request, exclude=sorted(found.union(request.exclude or ())))
         request = _with_history(state, call.request, history)
     return request if side.policy is None else as_held_out(request, call, side.policy, history, bandit.bestsellers)
@@ -194,10 +194,16 @@ async def _has_no_items(replica: Replica, bandit: ServedBandit) -> bool:
 
 
 async def _read_exclusions(
-    replica: Replica, state: BanditState, user_id: str, rules: Sequence[HistoryRule]
+    replica: Replica, state: BanditState, user_id: str, rules: Sequence[HistoryRule], known: KnownUser | None
 ) -> set[str]:
+    found, others = set[str](), []
+    for rule in rules:
+        if known and known.answers(rule):
+            found.update(known.excluded(rule, clock.now()))
+        else:
+            others.append(rule)
     try:
-        return await replica.sql.read(exclusions.read, state, user_id, rules)
+        return found | await replica.sql.read(exclusions.read, state, user_id, others) if others else found
     except DatabaseUnavailable as error:
         error.applied = False
         raise

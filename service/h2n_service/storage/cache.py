@@ -7,6 +7,7 @@ import math
 import struct
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -19,7 +20,7 @@ from h2n_service.codec import digest
 from h2n_service.config import Config
 from h2n_service.domain.history import UserKey
 from h2n_service.errors import StartupError
-from h2n_service.storage.copies import Copies, shared_marks
+from h2n_service.storage.copies import Copies
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -50,6 +51,22 @@ for i, key in ipairs(KEYS) do
   if redis.call('GET', key) == ARGV[1] then redis.call('SET', key, ARGV[2 * i], 'PX', ARGV[2 * i + 1]) end
 end"""
 
+# Enough for a copy's stamp and what tells it from any other.
+_HEAD_BYTES, _LONGEST_EXTENDED = 64, 1 << 16
+_HEADS = f"""
+local found = {{}}
+for i, key in ipairs(KEYS) do found[i] = redis.call('GETRANGE', key, 0, {_HEAD_BYTES - 1}) end
+return found"""
+# ARGV is each key's head and then its further bytes. A full Redis refuses those, and still drops.
+_EXTEND = f"""
+for i, key in ipairs(KEYS) do
+  local head = ARGV[2 * i - 1]
+  local is_same = head ~= '' and redis.call('GETRANGE', key, 0, #head - 1) == head
+  local size = is_same and redis.pcall('APPEND', key, ARGV[2 * i])
+  if type(size) ~= 'number' or size > {_LONGEST_EXTENDED} then redis.call('UNLINK', key) end
+end
+return 1"""
+
 
 class CachedHistory(NamedTuple):
     key: UserKey
@@ -72,6 +89,10 @@ class Cache(Protocol):
     def get_histories(self, stamps: Mapping[UserKey, bytes], lease: bytes) -> dict[UserKey, bytes]: ...
     def put_histories(self, histories: Iterable[CachedHistory], lease: bytes) -> None: ...
     def drop_histories(self, keys: Collection[UserKey]) -> bool: ...
+    def history_heads(self, keys: Collection[UserKey]) -> dict[UserKey, bytes]: ...
+    def extend_histories(self, changes: Mapping[UserKey, tuple[bytes, bytes]]) -> bool:
+        """Each is a head and more bytes. A copy that does not start with its head, or has none, is dropped."""
+
     def put_model(self, bandit_id: int, created_at: float, data: bytes) -> None: ...
     def get_model(self, bandit_id: int, created_at: float) -> bytes | None: ...
     def is_up(self) -> bool: ...
@@ -87,8 +108,8 @@ class MemoryCache:
     failures, is_full = 0, False
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._rounds = Copies(shared_marks(folder and folder / "rounds.marks"), _ROUND_BYTES)
-        self._histories = Copies(shared_marks(folder and folder / "users.marks"), _HISTORY_BYTES if folder else 0)
+        self._rounds = Copies(folder and folder / "rounds.marks", _ROUND_BYTES)
+        self._histories = Copies(folder and folder / "users.marks", _HISTORY_BYTES if folder else 0)
 
     def put_rounds(self, rounds: dict[RoundKey, str]) -> None:
         self._rounds.void(rounds)  # an id can be used again once its round is gone
@@ -117,6 +138,13 @@ class MemoryCache:
 
     def drop_histories(self, keys: Collection[UserKey]) -> bool:
         self._histories.void(keys)
+        return True
+
+    def history_heads(self, keys: Collection[UserKey]) -> dict[UserKey, bytes]:
+        return {key: value[:_HEAD_BYTES] for key in keys if (value := self._histories.get(key))}
+
+    def extend_histories(self, changes: Mapping[UserKey, tuple[bytes, bytes]]) -> bool:
+        self._histories.extend(changes, _LONGEST_EXTENDED)
         return True
 
     def put_model(self, bandit_id: int, created_at: float, data: bytes) -> None:
@@ -193,6 +221,14 @@ class RedisCache:
     def drop_histories(self, keys: Collection[UserKey]) -> bool:
         """Says whether they are known to be gone."""
         return self._try(lambda: self._redis.unlink(*map(_user_key, keys))) is not None
+
+    def history_heads(self, keys: Collection[UserKey]) -> dict[UserKey, bytes]:
+        found = self._try(lambda: self._redis.eval(_HEADS, len(keys), *map(_user_key, keys)))
+        return dict(zip(keys, found or (), strict=False))
+
+    def extend_histories(self, changes: Mapping[UserKey, tuple[bytes, bytes]]) -> bool:
+        keys, values = map(_user_key, changes), chain.from_iterable(changes.values())
+        return self._try(lambda: self._redis.eval(_EXTEND, len(changes), *keys, *values)) is not None
 
     def put_model(self, bandit_id: int, created_at: float, data: bytes) -> None:
         value = _CREATED_AT.pack(created_at) + data

@@ -8,13 +8,19 @@ from __future__ import annotations
 
 import mmap
 import random
+import sys
 import threading
 import time
+import weakref
 import zlib
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
+
+if sys.platform != "win32":
+    import fcntl
 
 Key = tuple[int, str]  # the bandit's id, and a round's or a user's
 
@@ -23,16 +29,13 @@ _MARK_BYTES = 4
 _ENTRY_OVERHEAD = 400
 
 
-def shared_marks(path: Path | None) -> memoryview:
+def _mapped(file: BinaryIO | None) -> memoryview:
     """Shared with whoever opens that file, or without one, with the processes that are forked from this one."""
     size = _MARKS * _MARK_BYTES
-    if path is None:
-        return memoryview(mmap.mmap(-1, size)).cast("I")
-    with path.open("a+b", buffering=0) as file:
-        # Written out, since a store into a hole of the file would end the process on a full disk.
-        while (missing := size - file.seek(0, 2)) > 0:
-            file.write(bytes(missing))
-        return memoryview(mmap.mmap(file.fileno(), size)).cast("I")
+    # Written out, since a store into a hole of the file would end the process on a full disk.
+    while file and (missing := size - file.seek(0, 2)) > 0:
+        file.write(bytes(missing))
+    return memoryview(mmap.mmap(file.fileno() if file else -1, size)).cast("I")
 
 
 class _Copy(NamedTuple):
@@ -45,10 +48,13 @@ class _Copy(NamedTuple):
 class Copies:
     """At most `size` bytes. Those that were used least lately go first."""
 
-    def __init__(self, marks: memoryview, size: int) -> None:
-        self._marks, self._room = marks, size
+    def __init__(self, path: Path | None, size: int) -> None:
+        self._file = path.open("a+b", buffering=0) if path else None
+        if self._file:
+            weakref.finalize(self, self._file.close)
+        self._marks, self._room = _mapped(self._file), size
         self._copies: OrderedDict[Key, _Copy] = OrderedDict()
-        self._lock = threading.RLock()
+        self._lock, self._turn = threading.RLock(), threading.Lock()
 
     def get(self, key: Key) -> bytes | None:
         with self._lock:
@@ -69,11 +75,31 @@ class Copies:
                 self._keep(key, _Copy(value, copy.place, copy.mark, time.monotonic() + seconds))
 
     def void(self, keys: Iterable[Key]) -> None:
-        """In every process. A mark is random, as processes could not count it up without a lock."""
-        with self._lock:
-            for key in keys:
-                self._marks[_place_of(key)] = random.getrandbits(8 * _MARK_BYTES)
-                self._forget(key)
+        """In every process."""
+        self.extend(dict.fromkeys(keys, (b"", b"")), 0)
+
+    def extend(self, changes: Mapping[Key, tuple[bytes, bytes]], longest: int) -> None:
+        """Voids the keys, but for this process's copies that start with the first bytes. Those gain the second."""
+        if not changes:
+            return
+        with self._writing() as is_alone:
+            for key, (head, more) in changes.items():
+                with self._lock:
+                    value, place = self.get(key), _place_of(key)
+                    self._marks[place] = mark = random.getrandbits(8 * _MARK_BYTES)
+                    if is_alone and head and value and value.startswith(head) and len(value) + len(more) <= longest:
+                        self._keep(key, _Copy(value + more, place, mark, self._copies[key].expires_at))
+                    else:
+                        self._forget(key)
+
+    @contextmanager
+    def _writing(self) -> Iterator[bool]:
+        """Says whether other processes are kept out. Or one's mark could be overwritten unseen."""
+        with self._turn, ExitStack() as held:
+            if self._file and sys.platform != "win32":
+                fcntl.lockf(self._file, fcntl.LOCK_EX)  # unlike flock, it is not shared with forked workers
+                held.callback(fcntl.lockf, self._file, fcntl.LOCK_UN)
+            yield sys.platform != "win32"
 
     def _keep(self, key: Key, copy: _Copy) -> None:
         with self._lock:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import starmap
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Executable, Row, bindparam, func, null, select, tuple_, union_all
 
-from h2n.history.events import MOST_EVENTS, STRONG_WEIGHT, paid
+from h2n.history.events import MOST_EVENTS, STRONG_WEIGHT
 from h2n.runtime.pacing import paced
 from h2n_service import clock
 from h2n_service.codec import digest
@@ -30,6 +31,7 @@ NEWEST_FIRST = events.c.time.desc(), events.c.serial.desc()
 _PLACE = events.c.user_id, events.c.time, events.c.serial
 IS_IMPORTED = events.c.import_key.is_not(None)
 _READ = events.c.item_id, events.c.type, events.c.reward, IS_IMPORTED, events.c.time, events.c.basket_id, events.c.value
+_AS_ENTRY = itemgetter(0, 1, 2, 3, 4, 6)
 _FOR_EVERYONE = events.c.muted.is_not(True)
 _PAGE = 20_000
 # A history is chosen from so many of the user's latest entries, since one id may stand for all of a site's guests.
@@ -56,16 +58,16 @@ def add(connection: Connection, rows: Sequence[EventRow]) -> list[bool]:
 
 def read(connection: Connection, state: BanditState, user_id: str) -> tuple[UserHistory, float]:
     """Also says when the first of its entries expires."""
-    weighing = Weighing.of(state)
-    query = _latest(tuple(state.excluded), _silent_import(weighing))
+    query = _latest(tuple(state.excluded))
     rows = connection.execute(query, values_for(state, user_id) | {"digest": digest(user_id)}).all()
     erased_at = next((row[-1] for row in rows if row[0] is None), None)
     entries = [row for row in rows if row[0] is not None]
-    if len(entries) == MOST_EVENTS:
+    if not (is_whole := len(entries) < MOST_EVENTS):
+        weighing = Weighing.of(state)
         query = _latest_of_each_kind(tuple(state.excluded), _silent_import(weighing), tuple(weighing.by_type.items()))
         entries = list(connection.execute(query, values_for(state, user_id)).all())
     expires_at = min((row[-1] for row in entries), default=math.inf) + state.settings.history_seconds
-    return _weighed(entries, weighing.weight)._replace(erased_at=erased_at), expires_at
+    return UserHistory(erased_at, list(map(_AS_ENTRY, entries)), is_whole), expires_at
 
 
 def read_everyone(database: Database, state: BanditState) -> Iterator[list[tuple[Any, ...]]]:
@@ -154,9 +156,9 @@ def _tells(silent: float | None) -> list[ColumnElement[bool]]:
 
 
 @lru_cache(maxsize=256)
-def _latest(excluded: Sequence[tuple[float, float]], silent: float | None) -> Executable:
+def _latest(excluded: Sequence[tuple[float, float]]) -> Executable:
     """One statement: the user's entries, and a row without an item if they were ever erased."""
-    entries = select(*_READ, events.c.stored_at).where(OF_USER, *counted(excluded), *_tells(silent))
+    entries = select(*_READ, events.c.stored_at).where(OF_USER, *counted(excluded))
     erased = select(*(null() for _ in _READ), erasures.c.erased_at)
     return union_all(
         select(entries.order_by(*NEWEST_FIRST).limit(MOST_EVENTS).subquery()),
@@ -182,15 +184,6 @@ def _latest_of_each_kind(
     others = kind.is_(None) | kind.in_([name for name, weight in weights if abs(weight) >= STRONG_WEIGHT])
     parts = (select(scanned).where(each).order_by(time.desc()).limit(MOST_EVENTS).subquery() for each in (weak, others))
     return union_all(*map(select, parts))
-
-
-def _weighed(rows: Sequence[Row[*tuple[Any, ...]]], weigh: Callable[..., float]) -> UserHistory:
-    entries = [
-        (row[0], weight, row[4], row[5], paid(row[1], row[6]))
-        for row in rows
-        if (weight := weigh(row[1], row[2], row[3]))
-    ]
-    return UserHistory(None, *zip(*entries, strict=True))
 
 
 def _all(connection: Connection, query: Executable, values: dict[str, Any]) -> Sequence[Row[*tuple[Any, ...]]]:

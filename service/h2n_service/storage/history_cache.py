@@ -1,8 +1,9 @@
 """Users' histories, read through the cache.
 
-A writer drops the user's entry after its commit and before it answers. A reader that misses leaves a lease, and its
-copy is only kept if the lease is still there, so a slow reader cannot put back what a writer has dropped. If the
-cache cannot be told, the epoch in SQL is changed, which voids every entry as each replica next polls.
+After its commit and before it answers, a writer appends to the user's copy if that is still the one from before the
+commit, and otherwise drops it. A reader that misses leaves a lease, and its copy is only kept if the lease is still
+there, so a slow reader cannot put back what a writer has dropped. If the cache cannot be told, the epoch in SQL is
+changed, which voids every entry as each replica next polls.
 """
 
 from __future__ import annotations
@@ -16,10 +17,10 @@ from sqlalchemy import Connection, update
 
 from h2n_service import clock, metrics
 from h2n_service.domain.bandits import BanditState
-from h2n_service.domain.history import UserHistory, UserKey, cache_stamp
-from h2n_service.domain.known_user import FORMAT, KnownUser, pack
+from h2n_service.domain.history import EventCall, Recorded, UserHistory, UserKey, cache_stamp
+from h2n_service.domain.known_user import FORMAT, KnownUser, pack, pack_more
 from h2n_service.errors import DatabaseUnavailable
-from h2n_service.storage import history
+from h2n_service.storage import events, history
 from h2n_service.storage.cache import Cache, CachedHistory
 from h2n_service.storage.database import Database
 from h2n_service.storage.tables import cache_epoch
@@ -51,7 +52,7 @@ class HistoryCache:
             self._misses.inc(len(missing))
             with suppress(DatabaseUnavailable):
                 loaded, now = self._database.read(_read_all, missing) if may_use_sql else {}, clock.now()
-                found |= {key: pack(key[1], own) for key, (own, _) in loaded.items()}
+                found |= {key: pack(own, states[key]) for key, (own, _) in loaded.items()}
                 copies = (CachedHistory(key, stamps[key], found[key], end - now) for key, (_, end) in loaded.items())
                 self._cache.put_histories(copies, lease)
         known = {key: KnownUser.unpack(key[1], packed) for key, packed in found.items()}
@@ -62,6 +63,24 @@ class HistoryCache:
         if not (is_told := not users or self._cache.drop_histories(users)):
             self._database.write(void_all)
         return is_told
+
+    def record(self, calls: Sequence[tuple[BanditState, EventCall]]) -> list[Recorded]:
+        """Stores the events, and brings their users' copies up to date."""
+        users = {row[:2] for _, call in calls for row in call.rows}
+        heads = self._cache.history_heads(users)
+        recorded = self._database.write(events.record, [call for _, call in calls])
+        added = dict.fromkeys(users, b"")
+        for (state, call), counts in zip(calls, recorded, strict=True):
+            # A duplicate's first try may have ended between the commit and this. A credit changes its event.
+            is_plain = not (counts.duplicates or counts.credited or state.excluded)
+            for row in call.rows:
+                if is_plain and heads.get(key := row[:2], b"").startswith(self._stamp(state)):
+                    added[key] += pack_more([(row.item_id, row.type, None, False, row.time, row.value)], state)
+                else:
+                    heads.pop(row[:2], None)
+        if users and not self._cache.extend_histories({key: (heads.get(key, b""), added[key]) for key in users}):
+            self._database.write(void_all)
+        return recorded
 
     def _stamp(self, state: BanditState) -> bytes:
         """Worked out once for each poll, while requests for one bandit follow each other."""

@@ -49,7 +49,7 @@ async def record_events(
         rows = schemas.checked_events(body.events, state, replica.config)
         if token and token.is_visitor:
             rows = pages.mute_excess(rows, caller.address, replica, bandit)
-        counts = await replica.journal.add_events(EventCall(rows, rewards))
+        counts = await replica.journal.add_events(state, EventCall(rows, rewards))
         if bandit.live and not counts.duplicates:
             bandit.live.hear([Entry.of(row) for row in rows if not row.muted])
     else:
