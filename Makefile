@@ -55,14 +55,14 @@ lowest-check: install
 
 # Needs wrk, Postgres and Redis, and a machine that is doing nothing else.
 bench: .venv/.bench-installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.decisions
-	$(BIN)/python -m benchmarks.gpu
-	$(BIN)/python -m benchmarks.http_speed
-	$(BIN)/python -m benchmarks.http_scale
-	$(BIN)/python -m benchmarks.http_growth
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed.decisions
+	$(BIN)/python -m benchmarks.speed.gpu
+	$(BIN)/python -m benchmarks.speed.routes
+	$(BIN)/python -m benchmarks.speed.catalogue
+	$(BIN)/python -m benchmarks.speed.growing_log
 	$(BIN)/python -m benchmarks.http_histories
 	$(BIN)/python -m benchmarks.imports
-	$(BIN)/python -m benchmarks.http_isolation
+	$(BIN)/python -m benchmarks.speed.bulk_work
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.performance
 

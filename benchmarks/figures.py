@@ -1,4 +1,4 @@
-"""A benchmark's figures: printed, kept in results/, and read back for the docs."""
+"""A benchmark's figures: printed, and kept in results/."""
 
 import json
 import os
@@ -17,13 +17,6 @@ def report(name: str, method: Mapping[str, Any], columns: Columns) -> None:
     path.parent.mkdir(exist_ok=True)
     path.write_text(json.dumps({"machine": machine, "method": method, "figures": columns}, indent=2, default=str))
     print(f"\n{markdown(columns)}\n\nSaved in {path}.")
-
-
-def saved(name: str) -> dict[str, Any]:
-    path = ROOT / "results" / f"{name}.json"
-    if not path.exists():
-        raise SystemExit(f"{path} is missing: run python -m benchmarks.{name} first.")
-    return json.loads(path.read_text())
 
 
 def markdown(columns: Columns) -> str:

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from h2n import Bandit
-from tests.support import MissingServer, Nginx, PgBouncer, Postgres, Redis
-from tests.support.in_process import PATIENT, LocalServer
+from harness import MissingServer, Nginx, PgBouncer, Postgres, Redis
+from harness.in_process import PATIENT, LocalServer
 
 # For a real process that several tests share.
 SHARED = PATIENT | {"prune_seconds": 2}

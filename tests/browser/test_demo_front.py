@@ -9,10 +9,10 @@ from playwright.sync_api import expect
 
 from h2n_service.demo.front import PLACEMENTS
 from h2n_service.demo.shop import Shop
+from harness import Api, free_port
 from tests.demo.test_demo import address_in, running_demo
 from tests.service.helpers import shown
 from tests.service.keys import new_visitor
-from tests.support import Api, free_port
 
 
 @pytest.fixture(scope="module")

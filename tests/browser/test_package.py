@@ -9,10 +9,10 @@ import sys
 
 import pytest
 
+from harness import free_port
+from harness.in_process import LocalServer
 from tests.deploy.tools import ROOT, VERSION, find_tool
 from tests.service.keys import ADMIN
-from tests.support import free_port
-from tests.support.in_process import LocalServer
 
 JS = ROOT / "js"
 USE = """import { Client, PageClient } from "h2n-client";

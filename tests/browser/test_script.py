@@ -7,12 +7,12 @@ import pytest
 from playwright.sync_api import expect
 
 from h2n_service.api.access.guard import Guard
+from harness import free_port, wait_for
+from harness.in_process import LocalServer
+from harness.shop import TASTES, catalogue, purchases
+from tests.chromium import static_site
 from tests.service.helpers import column
 from tests.service.keys import ADMIN, new_key
-from tests.service.shop import TASTES, catalogue, purchases
-from tests.support import free_port, wait_for
-from tests.support.browser import static_site
-from tests.support.in_process import LocalServer
 
 CARD = """<template><a href="item-{id}.html" style="display: block; height: 100px">{id}</a></template>"""
 HOME = f'<div id="row" data-h2n="home">{CARD}<p>Our bestsellers</p></div>'

@@ -12,7 +12,7 @@ import pytest
 from h2n import InvalidInput
 from h2n_service import client as client_module
 from h2n_service.client import Client, Item, Refused
-from tests.support import wait_for
+from harness import wait_for
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from email.utils import format_datetime
 import pytest
 
 from h2n_service.client import Client, NoAnswer, Refused
+from harness import Server, wait_for
 from tests.client.lossy import LossyProxy
-from tests.support import Server, wait_for
 
 RECORDED = (200, {}, b'{"status": "recorded", "round_id": "r"}')
 LOSSES = ["reply", "request", "gateway"]

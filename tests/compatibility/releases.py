@@ -12,8 +12,8 @@ from contextlib import closing
 from pathlib import Path
 
 from h2n import Bandit, Item
-from tests.service.shop import catalogue, event, purchases
-from tests.support import Server, wait_for
+from harness import Server, wait_for
+from harness.shop import catalogue, event, purchases
 
 RELEASES = Path(__file__).parent / "stored"
 LONGEST_RETENTION = 36_500

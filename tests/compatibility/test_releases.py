@@ -12,12 +12,12 @@ from sqlalchemy import MetaData, create_engine
 
 from h2n import Bandit
 from h2n_service.storage.database import alembic_config
+from harness import Server, Trainer, wait_for
+from harness.in_process import LocalServer
+from harness.shop import catalogue, event, in_taste, items_of, purchases
 from tests.compatibility.comparing import assert_kept, without_new_fields
 from tests.compatibility.releases import FIRST_VISITS, RELEASES, library_scores, server_contents, server_scores
 from tests.deploy.tools import VERSION
-from tests.service.shop import catalogue, event, in_taste, items_of, purchases
-from tests.support import Server, Trainer, wait_for
-from tests.support.in_process import LocalServer
 
 STORED = sorted(folder.name for folder in RELEASES.iterdir())
 of_the_first_release = pytest.mark.parametrize("expected", ["0.1.0"], indirect=True)

@@ -10,18 +10,19 @@ from statistics import fmean
 
 import pytest
 
-from benchmarks.first_release import COMMIT, ROOT, first_release, python_path
+from harness import Server, run_h2n
+from harness.releases import COMMITS, ROOT, checkout, python_path
+from harness.shop import in_taste
 from tests.compatibility.comparing import roughly, without_new_fields
-from tests.service.shop import in_taste
-from tests.support import Server, run_h2n
 
 
 @pytest.fixture(scope="module")
 def release():
-    has_commit = ["git", "cat-file", "-e", f"{COMMIT}^{{commit}}"]
+    commit = COMMITS["0.1.0"]
+    has_commit = ["git", "cat-file", "-e", f"{commit}^{{commit}}"]
     if not shutil.which("git") or subprocess.run(has_commit, cwd=ROOT, capture_output=True).returncode:
-        pytest.skip(f"release 0.1.0 is commit {COMMIT}, which this copy of the project does not have")
-    with first_release() as folder:
+        pytest.skip(f"release 0.1.0 is commit {commit}, which this copy of the project does not have")
+    with checkout("0.1.0") as folder:
         yield folder
 
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support import Server
+from harness import Server
 
 CONFIGURATION = """
 seed = 0

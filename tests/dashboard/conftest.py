@@ -1,9 +1,9 @@
 import pytest
 
+from harness import Server
+from tests.chromium import browser as browser
+from tests.chromium import static_site
 from tests.dashboard import shop
-from tests.support import Server
-from tests.support.browser import browser as browser
-from tests.support.browser import static_site
 
 
 @pytest.fixture

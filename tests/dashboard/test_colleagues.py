@@ -3,10 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
+from harness.in_process import LocalServer
 from tests.dashboard import shop
 from tests.dashboard.shop import accept_dialogs, lose_answer, press, visit
 from tests.dashboard.test_placements import save, saved
-from tests.support.in_process import LocalServer
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from harness import Server
 from tests.dashboard import shop
 from tests.dashboard.shop import names, press, visit
-from tests.support import Server
 
 VIEWS = [
     {},

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
+from tests.chromium import static_site
 from tests.dashboard.shop import accept_dialogs, press, visit
-from tests.support.browser import static_site
 
 
 def test_a_browser_keys_snippet_fills_a_row_until_the_key_is_deleted(page, fresh, browser, tmp_path):

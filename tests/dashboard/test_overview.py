@@ -6,9 +6,9 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
+from harness import Server
 from tests.dashboard import shop
 from tests.dashboard.shop import names, visit
-from tests.support import Server
 
 
 def test_an_empty_bandit_leads_from_step_to_step(page, keyed):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from tests.support.h2n_processes import H2N
+from harness.h2n_processes import H2N
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from h2n_service.demo.past import _events
 from h2n_service.demo.shop import Shop
 from h2n_service.demo.show import PAST_VISITS, SETTINGS
 from h2n_service.demo.traffic import send_shoppers
-from tests.support.in_process import LocalServer
+from harness.in_process import LocalServer
 
 
 @pytest.mark.slow

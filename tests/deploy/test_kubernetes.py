@@ -8,8 +8,8 @@ import sys
 import pytest
 import yaml
 
+from harness import free_port, wait_for
 from tests.deploy.tools import find_tool, run_tool, running_tool
-from tests.support import free_port, wait_for
 
 OVERLAYS = ["base", "gpu", "workers"]
 

@@ -8,11 +8,11 @@ import httpx
 import pytest
 
 from h2n_service.client import Client
+from harness import Nginx, run_h2n
+from harness.in_process import LocalServer
 from tests.conftest import documented_locations
 from tests.deploy.tools import find_tool
 from tests.service.keys import SITE, new_key
-from tests.support import Nginx, run_h2n
-from tests.support.in_process import LocalServer
 
 # Decoding and tidying a path turns each of the last three into another.
 ODD_IDS = ["a/b é", "50%41?#&", "a//b", "x/../y", ".."]

@@ -8,9 +8,9 @@ import httpx
 import pytest
 import yaml
 
+from harness import Server, Trainer, free_port, wait_for
+from harness.shop import event
 from tests.deploy.tools import ROOT, find_tool, run_tool, running_tool
-from tests.service.shop import event
-from tests.support import Server, Trainer, free_port, wait_for
 
 PROMETHEUS, GRAFANA = ROOT / "docker/prometheus", ROOT / "docker/grafana"
 DASHBOARD = json.loads((GRAFANA / "dashboards/h2n.json").read_text())

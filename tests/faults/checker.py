@@ -8,10 +8,10 @@ import torch
 from h2n.history.events import STRONG_WEIGHT
 from h2n.schema.settings import Settings
 from h2n.storage.models import read_model
+from harness import wait_for
 from tests.faults.cluster import BANDITS, IMPORTING
 from tests.faults.traffic import GIVEN_UP
 from tests.faults.visitors import ERASURE, EVENTS, IMPORT, ITEMS, MERGE, REWARD, ROUND, SLATE
-from tests.support import wait_for
 
 OF_BANDIT = "bandit_id = (SELECT id FROM bandits WHERE name = %s)"
 # A first `duplicate` answers the retry of a call that was committed and whose own answer was lost.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import psycopg
 
 from h2n_service.demo.shop import Shop
+from harness import PostgresPair, Redis, Server, Trainer, wait_for
 from tests.faults import witness
-from tests.support import PostgresPair, Redis, Server, Trainer, wait_for
 
 SETTINGS = {"lease_seconds": 2, "database_timeout_seconds": 3}
 IMPORTING = "importing"

@@ -6,9 +6,9 @@ import time
 from contextlib import contextmanager
 from functools import partial
 
+from harness import Postgres, wait_for
 from tests.faults.cluster import BANDITS, leases
 from tests.faults.visitors import EVENTS, REWARD, ROUND
-from tests.support import Postgres, wait_for
 
 STAGED_KINDS = "items", "events", "log", "merge", "erasure"
 

@@ -1,16 +1,16 @@
-"""A short run, with a fault of each part. `python -m benchmarks.faults` is the long one, with every fault."""
+"""A short run, with a fault of each part. `python -m tests.faults` is the long one, with every fault."""
 
 import time
 
 import orjson
 import pytest
 
+from harness import wait_for
 from tests.faults.checker import COUNTED, OF_BANDIT, find_violations
 from tests.faults.cluster import IMPORTING, running_cluster
 from tests.faults.faults import inject
 from tests.faults.traffic import running_traffic
 from tests.faults.visitors import EVENTS, IMPORT, ITEMS, REWARD
-from tests.support import wait_for
 
 ON_BOTH = "kill -9 a worker", "cut a staged write: events", "kill -9 a replica", "kill -9 the leading trainer"
 SHORT_RUNS = {

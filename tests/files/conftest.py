@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from h2n_service.client import Client
-from tests.support.in_process import call_h2n
+from harness.in_process import call_h2n
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import socket
 import pytest
 
 from h2n import Item
+from harness import run_h2n
 from tests.client.lossy import LossyProxy
 from tests.files.reading import saved
-from tests.support import run_h2n
 
 
 def catalogue(folder, ids):

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
+from harness.h2n_processes import H2N
 from tests.files.reading import saved
 from tests.files.test_layouts import LAYOUTS, active
-from tests.support.h2n_processes import H2N
 
 PRODUCTS = "sku,name,category\n" + "".join(f"p{n},Thing {n},Shelf {n % 2}\n" for n in range(12))
 ORDERS = "order_id,customer_id,sku,Description,date\n" + "".join(

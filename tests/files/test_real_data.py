@@ -8,8 +8,8 @@ import pytest
 
 from h2n import Item
 from h2n_service.client import Client
+from harness import Server, run_h2n
 from tests.files.reading import read_log
-from tests.support import Server, run_h2n
 
 DATA = Path(os.environ.get("H2N_TEST_DATA", ""))
 ANIMATED = ["4886", "6377", "4306"]  # Monsters, Inc.; Finding Nemo; Shrek

@@ -1,1 +1,1 @@
-from tests.support.browser import browser as browser
+from tests.chromium import browser as browser

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from harness import Server, wait_for
+from tests.chromium import static_site
 from tests.conftest import SHARED
-from tests.support import Server, wait_for
-from tests.support.browser import static_site
 
 ROOT = Path(__file__).parents[2]
 DOCUMENTED_URL = "http://127.0.0.1:8000"

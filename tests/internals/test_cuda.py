@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.synthetic import give_history
+from benchmarks.speed.synthetic import give_history
 from h2n import Bandit, Item
 from h2n.policy import decisions as policy
 from h2n.schema.records import Request

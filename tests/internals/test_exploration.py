@@ -1,11 +1,11 @@
-"""Each category network does its work. The filter's own case is in benchmarks/learning_cases.py."""
+"""Each category network does its work. The filter's own case is in benchmarks/cases/learning.py."""
 
 from itertools import count
 
 import numpy as np
 import pytest
 
-from benchmarks.learning_cases import BARS, filter_learns_which_aisles_suit
+from benchmarks.cases.learning import BARS, filter_learns_which_aisles_suit
 from h2n.model.trace import read_traces
 from h2n.schema.records import Request
 from h2n.training import category_losses

@@ -8,7 +8,7 @@ from math import ceil
 import numpy as np
 import pytest
 
-from benchmarks.placement_cases import ids, shop
+from benchmarks.cases.placements import ids, shop
 from h2n.model.logged import ANCHORS, TOGETHER, plain_header, prior_header, read_logged
 from h2n.policy import decisions as policy
 from h2n.policy.decisions import Policy

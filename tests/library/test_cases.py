@@ -1,4 +1,4 @@
-"""The known problems of benchmarks/learning_cases.py, placement_cases.py and history_cases.py.
+"""The known problems of benchmarks/cases/learning.py, placement_cases.py and history_cases.py.
 
 Each must hold on 9 seeds of 10. Ten seeds of them all take most of an hour. So a case that holds on its first few seeds
 passes, and only one that misses there goes on to ten. H2N_TEST_SEEDS=10 takes every case to ten.
@@ -9,10 +9,9 @@ from functools import cache
 
 import pytest
 
-from benchmarks import history_cases as history
-from benchmarks import learning_cases as learning
-from benchmarks import placement_cases as placement
-from benchmarks.learning_cases import BARS, ClickOnlySite
+from benchmarks.cases import history, learning
+from benchmarks.cases import placements as placement
+from benchmarks.cases.learning import BARS, ClickOnlySite
 
 RANGES = placement.RANGES | history.RANGES
 CASES = [*BARS, *RANGES]

@@ -5,8 +5,8 @@ from random import Random
 import numpy as np
 import pytest
 
-from benchmarks.ablation_cases import tastes
-from benchmarks.learning_cases import play, share, start
+from benchmarks.cases.learning import play, share, start
+from benchmarks.cases.tastes import tastes
 from h2n import Bandit, Item
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.ablation_cases import fan_and_crowd
+from benchmarks.cases.tastes import fan_and_crowd
 from tests.library.shops import contexts, trained
 
 

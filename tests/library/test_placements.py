@@ -1,10 +1,10 @@
-"""Priors, placements, new items and fading. The cases that need learning are in benchmarks/placement_cases.py."""
+"""Priors, placements, new items and fading. The cases that need learning are in benchmarks/cases/placements.py."""
 
 from collections import Counter
 
 import pytest
 
-from benchmarks.placement_cases import bestsellers_pay, ids, shop, visit
+from benchmarks.cases.placements import bestsellers_pay, ids, shop, visit
 from h2n import Bandit, InvalidInput, Item
 from tests.internals.probes import (
     catch_up,

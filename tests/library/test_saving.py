@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from benchmarks.learning_cases import favour, play, share, start
+from benchmarks.cases.learning import favour, play, share, start
 from h2n import Bandit, DamagedModel, InvalidInput, Item
 from tests.internals.probes import (
     labels_taken,

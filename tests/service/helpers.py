@@ -6,7 +6,7 @@ from contextlib import closing
 
 from h2n_service.config import Config
 from h2n_service.storage.database import Database, database_url
-from tests.support import wait_for
+from harness import wait_for
 
 ABC = ["a", "b", "c"]
 

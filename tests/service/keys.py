@@ -1,6 +1,6 @@
 """Keys and tokens, as their holders use them."""
 
-from tests.support import Api
+from harness import Api
 
 SITE = "https://shop.example.com"
 ADMIN = "admin-key-for-tests"

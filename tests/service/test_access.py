@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing
 import httpx
 import pytest
 
+from harness import Api, Server, wait_for
 from tests.service.helpers import ABC, problem
-from tests.support import Api, Server, wait_for
 
 CLIENT, ADMIN = "client-key-for-tests", "admin-key-for-tests"
 PENDING = 4

@@ -4,10 +4,10 @@ from random import Random
 
 import pytest
 
+from harness import wait_for
+from harness.shop import event, in_taste, purchases
 from tests.library.test_aliases import after_write
 from tests.service.helpers import column, in_parallel, invalid
-from tests.service.shop import event, in_taste, purchases
-from tests.support import wait_for
 
 SHIRT = {"id": "shirt", "aliases": ["M", "L"]}
 

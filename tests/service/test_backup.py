@@ -19,8 +19,8 @@ from h2n_service.cli import app
 from h2n_service.config import Config
 from h2n_service.storage import bandits
 from h2n_service.storage.database import hold_database, open_database
+from harness import Server, run_h2n, wait_for
 from tests.service.helpers import ABC, shown, sql
-from tests.support import Server, run_h2n, wait_for
 
 STORED = Path(__file__).parents[1] / "compatibility/stored"
 

@@ -11,11 +11,11 @@ from h2n_service.domain.imports import Events
 from h2n_service.domain.rounds import new_round_id
 from h2n_service.serving import served_catalog
 from h2n_service.storage import bandits, bulk_writes, catalog, staged, tables
+from harness import wait_for
+from harness.shop import event, history_items
 from tests.service.helpers import ABC, database_of, invalid, problem, sql
-from tests.service.shop import event, history_items
 from tests.service.test_imports import labels_in_model
 from tests.service.test_log import read_log
-from tests.support import wait_for
 
 IDS = [f"i{n}" for n in range(1200)]
 

@@ -5,8 +5,8 @@ from urllib.parse import quote
 import pytest
 
 from h2n_service.storage import bandits
+from harness import Api
 from tests.service.helpers import ABC, in_parallel, invalid, problem
-from tests.support import Api
 
 
 def test_put_replaces_an_item_but_keeps_it_inactive(new_bandit):

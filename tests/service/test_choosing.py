@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
+from harness import wait_for
 from tests.service.helpers import ABC, column, in_parallel, invalid, play, problem, shown
-from tests.support import wait_for
 
 SHOP = [
     {"id": "bun", "categories": ["Food > Bakery"]},

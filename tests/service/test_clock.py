@@ -7,8 +7,8 @@ import pytest
 
 from h2n_service import clock
 from h2n_service.domain import retention_time
+from harness.shop import catalogue, event, history_items, purchases
 from tests.service.helpers import ABC, column
-from tests.service.shop import catalogue, event, history_items, purchases
 from tests.service.test_log import read_log
 
 DAY, YEAR = 86_400, 365 * 86_400

@@ -12,9 +12,9 @@ from sqlalchemy import text
 from h2n_service.config import Config
 from h2n_service.storage.database import alembic_config, open_database
 from h2n_service.storage.tables import metadata
+from harness import run_h2n
+from harness.in_process import call_h2n
 from tests.service.helpers import in_parallel
-from tests.support import run_h2n
-from tests.support.in_process import call_h2n
 
 
 def refusal(command, *arguments, **settings):

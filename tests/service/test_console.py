@@ -8,8 +8,8 @@ from h2n import Item
 from h2n_service.config import load_config
 from h2n_service.domain.cards import card_of
 from h2n_service.errors import StartupError
-from tests.support import wait_for
-from tests.support.in_process import call_h2n
+from harness import wait_for
+from harness.in_process import call_h2n
 
 ITEMS = [
     {"id": f"m{n}", "categories": [f"Shop > Shelf {n % 2}"], "attributes": {"price": n, "brand": "abc"[n % 3]}}

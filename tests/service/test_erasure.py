@@ -3,8 +3,8 @@
 from sqlalchemy import select
 
 from h2n_service.storage import tables
+from harness.shop import catalogue, event, purchases
 from tests.service.helpers import play, problem, scores, sql
-from tests.service.shop import catalogue, event, purchases
 from tests.service.test_log import read_log
 
 USER, GUEST, SECRET = "erased-user", "erased-guest", "erased-context"

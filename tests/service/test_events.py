@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
+from harness.shop import event, history_items, items_of
 from tests.service.helpers import ABC, in_parallel, invalid, problem, prune_until, shown
-from tests.service.shop import event, history_items, items_of
 
 
 def left_by(api, rule, user="u"):

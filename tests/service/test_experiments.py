@@ -7,9 +7,9 @@ from sqlalchemy import select
 
 from h2n_service.client import Client
 from h2n_service.storage import tables
+from harness import wait_for
+from harness.shop import event
 from tests.service.helpers import invalid, problem, shown, sql
-from tests.service.shop import event
-from tests.support import wait_for
 
 VARIANTS = {"old": {"share": 0.5}, "new": {"share": 0.5, "only": ["b"], "k": None}}
 TEST = {"placement": "home", "variants": VARIANTS}

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 from h2n_service.domain.rounds import new_round_id
+from harness import Postgres, PostgresPair, Redis, Server, wait_for
+from harness.shop import catalogue, event, history_items, purchases
 from tests.internals.probes import (
     open_model,
 )
 from tests.service.helpers import ABC, invalid, play, problem, scores
-from tests.service.shop import catalogue, event, history_items, purchases
-from tests.support import Postgres, PostgresPair, Redis, Server, wait_for
 
 pytestmark = pytest.mark.slow
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from h2n_service.storage import bandits, log
+from harness import wait_for
 from tests.service.helpers import ABC, column, database_of, in_parallel, invalid, problem
-from tests.support import wait_for
 
 WINDOW = 1.5
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from h2n_service.domain.feeds import Feeds
-from tests.support import wait_for
+from harness import wait_for
 
 
 def follow(arrivals, showings, seconds=1):

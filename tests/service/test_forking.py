@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from harness import Server, run_h2n, wait_for
 from tests.service.raw_http import answer_on, connection_to, has_ended
-from tests.support import Server, run_h2n, wait_for
 
 WATCHED = """
 import os, psycopg

@@ -11,10 +11,10 @@ import pytest
 from h2n_service.api.bodies import Bodies
 from h2n_service.config import Config
 from h2n_service.errors import Problem
+from harness import Server
 from tests.deploy.tools import run_tool
 from tests.service.helpers import ABC, shown
 from tests.service.raw_http import answer_on, code_of, connection_to, has_ended
-from tests.support import Server
 
 H2C = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
 CHUNKED = "Transfer-Encoding: chunked\r\n"

@@ -3,8 +3,8 @@
 import httpx
 import pytest
 
+from harness import Server, run_h2n
 from tests.service.helpers import problem
-from tests.support import Server, run_h2n
 
 FOREIGN = {"Host": "other.example:8000"}
 

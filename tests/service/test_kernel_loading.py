@@ -15,9 +15,9 @@ from h2n.runtime.compiled.entry import EntryPoint
 from h2n.schema.records import Request
 from h2n.scoring import loading
 from h2n.scoring.kernel.decide import score_arms
+from harness import Server, wait_for
+from harness.process import is_alive
 from tests.library.shops import contexts, frozen, trained
-from tests.support import Server, wait_for
-from tests.support.process import is_alive
 
 
 def test_a_first_start_answers_while_the_kernel_compiles_and_leaves_no_process(monkeypatch, tmp_path):

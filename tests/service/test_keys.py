@@ -10,10 +10,10 @@ from h2n_service.api.access.scopes import SCOPES
 from h2n_service.api.app import create_api
 from h2n_service.client import Client, Refused
 from h2n_service.storage import tables
+from harness import wait_for
+from harness.in_process import LocalServer, call_h2n
 from tests.service.helpers import ABC, invalid, problem, sql
 from tests.service.keys import ADMIN, SITE, Holder, new_key, new_visitor, signed_in
-from tests.support import wait_for
-from tests.support.in_process import LocalServer, call_h2n
 
 # Who gets past the guard. `admin` always does. It is written out again, so that a change of rights is made twice.
 RIGHTS = {

@@ -9,10 +9,10 @@ from sqlalchemy import func, select
 from h2n_service.domain.feed import Entry, Notice
 from h2n_service.storage import bandits, feed, tables
 from h2n_service.training.build_input import read_input
+from harness import wait_for
+from harness.in_process import LocalServer
+from harness.shop import catalogue, event, purchases
 from tests.service.helpers import database_of, scores, sql
-from tests.service.shop import catalogue, event, purchases
-from tests.support import wait_for
-from tests.support.in_process import LocalServer
 
 HOUR = 3600
 

@@ -9,10 +9,10 @@ import pytest
 from sqlalchemy import func, select
 
 from h2n_service.storage import merges, tables
+from harness import Server, wait_for
+from harness.shop import event, history_items, items_of
 from tests.service.helpers import ABC, invalid, problem, sql
-from tests.service.shop import event, history_items, items_of
 from tests.service.test_erasure import tables_that_mention
-from tests.support import Server, wait_for
 
 
 def merge(api, source, target):

@@ -8,13 +8,13 @@ from sqlalchemy import select, update
 from h2n_service.storage import tables
 from h2n_service.storage.models import ModelRow
 from h2n_service.storage.retention import neighbours_to_keep
+from harness import Server
+from harness.shop import catalogue, event, in_taste, purchases
 from tests.internals.probes import (
     open_model,
     takers_in_neighbours,
 )
 from tests.service.helpers import play, scores, sql
-from tests.service.shop import catalogue, event, in_taste, purchases
-from tests.support import Server
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from h2n_service.domain.rounds import is_marked_as_backlog
+from harness import Postgres, Redis, Server, Trainer, wait_for
+from harness.shop import event, history_items
 from tests.service.helpers import ABC, play, problem
-from tests.service.shop import event, history_items
-from tests.support import Postgres, Redis, Server, Trainer, wait_for
 
 pytestmark = pytest.mark.slow
 

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
+from harness.in_process import LocalServer
+from harness.shop import catalogue, event
 from tests.service.helpers import column, in_parallel, invalid, problem, shown
-from tests.service.shop import catalogue, event
-from tests.support.in_process import LocalServer
 
 HOUR = 3600
 

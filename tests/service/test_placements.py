@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
+from harness.shop import catalogue, event, purchases
 from tests.service.helpers import ABC, invalid, play, problem, shown
-from tests.service.shop import catalogue, event, purchases
 
 
 def batch(api, requests):

@@ -1,8 +1,8 @@
 """The shortest way through every process: the commands, the server, its trainer and the builder of neighbours."""
 
+from harness import Server, is_alive, run_h2n, wait_for
+from harness.shop import catalogue, in_taste, purchases
 from tests.service.helpers import play
-from tests.service.shop import catalogue, in_taste, purchases
-from tests.support import Server, is_alive, run_h2n, wait_for
 
 
 def test_a_real_server_learns_a_file_and_rewards_by_itself_and_leaves_no_process(tmp_path):

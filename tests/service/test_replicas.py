@@ -4,10 +4,10 @@ from collections import Counter
 
 import pytest
 
+from harness import wait_for
+from harness.in_process import LocalServer
+from harness.shop import event, history_items
 from tests.service.helpers import ABC, in_parallel, invalid, play, problem, scores
-from tests.service.shop import event, history_items
-from tests.support import wait_for
-from tests.support.in_process import LocalServer
 
 PAYS = {"a": 1, "b": 0, "c": 0}
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 import httpx
 import pytest
 
+from harness import Server, is_alive, run_h2n, wait_for
 from tests.service.helpers import ABC, column, play, scores
-from tests.support import Server, is_alive, run_h2n, wait_for
 
 pytestmark = pytest.mark.slow
 

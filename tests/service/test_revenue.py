@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
+from harness.shop import event
 from tests.service.helpers import invalid, shown
-from tests.service.shop import event
 
 
 def revenue(api, **params):

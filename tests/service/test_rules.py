@@ -3,9 +3,9 @@
 import pytest
 
 from h2n_service.client import Client, Item, Refused
+from harness import wait_for
+from harness.shop import event
 from tests.service.helpers import ABC, column, in_parallel, invalid, problem, shown
-from tests.service.shop import event
-from tests.support import wait_for
 
 BRANDS = "acme", "birch", "cedar"
 SHELF = [

@@ -5,9 +5,9 @@ from random import Random
 
 import pytest
 
+from harness import wait_for
+from harness.shop import event
 from tests.service.helpers import ABC, column, in_parallel, problem, shown
-from tests.service.shop import event
-from tests.support import wait_for
 
 WINDOW = 0.3
 

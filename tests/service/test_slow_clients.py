@@ -5,9 +5,9 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from harness import Server, wait_for
 from tests.service.helpers import ABC, problem
 from tests.service.raw_http import code_of, connection_to, has_ended
-from tests.support import Server, wait_for
 
 TIMEOUT, KEEP_ALIVE, CONNECTIONS, ROOM = 3, 4, 600, 500_000
 HEAD = b"POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"

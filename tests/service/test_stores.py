@@ -15,10 +15,10 @@ from h2n_service.errors import DatabaseUnavailable, StartupError
 from h2n_service.storage import bandits, catalog
 from h2n_service.storage.cache import open_cache
 from h2n_service.storage.database import Database, database_url, open_database
+from harness import Server, free_port, wait_for
+from harness.in_process import LocalServer
+from harness.shop import event, items_of
 from tests.service.helpers import ABC, in_parallel, play, problem
-from tests.service.shop import event, items_of
-from tests.support import Server, free_port, wait_for
-from tests.support.in_process import LocalServer
 
 
 def test_everything_works_through_pgbouncer_and_leaves_its_sessions_as_they_were(tmp_path, pgbouncer):

@@ -8,11 +8,11 @@ import pytest
 
 from h2n_service.api.access.addresses import address_of
 from h2n_service.serving import allowances
+from harness import wait_for
+from harness.in_process import LocalServer
+from harness.shop import catalogue, event, purchases
 from tests.service.helpers import column, invalid, problem, shown
 from tests.service.keys import ADMIN, SITE, Holder, new_key, new_visitor, signed_in
-from tests.service.shop import catalogue, event, purchases
-from tests.support import wait_for
-from tests.support.in_process import LocalServer
 
 ITEMS = [{"id": name, "categories": ["Secret"], "attributes": {"title": name, "margin": 7}} for name in "abcdef"]
 HOME = {"k": 2, "public": True, "return_attributes": ["title"], "objective": {"attribute": "margin"}}

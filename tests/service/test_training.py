@@ -23,14 +23,14 @@ from h2n_service.storage.snapshots import SnapshotLoader
 from h2n_service.training import import_steps
 from h2n_service.training.bandit_trainer import BanditTrainer
 from h2n_service.training.trainer import Trainer
+from harness import Server, wait_for
+from harness.in_process import LocalServer
 from tests.internals.probes import (
     interrupt_learning,
     make_learning_yield_nan,
     surround_rebuilding,
 )
 from tests.service.helpers import ABC, database_of, play, problem, scores, sql
-from tests.support import Server, wait_for
-from tests.support.in_process import LocalServer
 
 PAYS = {"a": 1, "b": 0, "c": 0}
 CPU = torch.device("cpu")

@@ -10,9 +10,9 @@ from contextlib import closing, contextmanager
 import httpx
 import pytest
 
+from harness import Api, Server, is_alive, wait_for
 from tests.conftest import SHARED
 from tests.service.helpers import ABC, invalid, shown
-from tests.support import Api, Server, is_alive, wait_for
 
 pytestmark = pytest.mark.slow
 

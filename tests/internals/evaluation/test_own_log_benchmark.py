@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.own_log_runs import Lab
+from benchmarks.quality.own_log_runs import Lab
 from tests.evaluation.test_own_log_command import FILMS, ITEMS, write
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.peeking import Orders, cells_of, signs
+from benchmarks.quality.peeking import Orders, cells_of, signs
 from h2n.evaluation.per_user import cell_of, compare, is_split_wrongly
 
 MEASURES = ["reward per slot", "reward per user", "revenue"]
