@@ -73,7 +73,7 @@ def measure(shop, turns, back_end, release):
         rates, empties = [], []
         for _ in range(turns):
             stack.settle(server)
-            empties.append(top_rate(bare.port, next(views), 1))
+            empties.append(top_rate(bare.port, next(views)[1:], 1))
             ready = iter(list(itertools.islice(views, 10_000)))
             run = closed_loop(server.port, ready, 3)
             assert not run.summary()["others"]
