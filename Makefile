@@ -3,6 +3,7 @@ BIN := .venv/bin
 PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 # Three workers even on two cores, as many tests wait for a server.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+DATA_FOLDER = $(or $(DATA),$(error Pass DATA=folder; docs/results.md says what it holds))
 
 .PHONY: install demo test test-slow test-all lint js lint-js wheel-check lowest-check bench results
 
@@ -55,18 +56,10 @@ lowest-check: install
 
 # Needs wrk, Postgres and Redis, and a machine that is doing nothing else.
 bench: .venv/.bench-installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed.decisions
-	$(BIN)/python -m benchmarks.speed.gpu
-	$(BIN)/python -m benchmarks.speed.routes
-	$(BIN)/python -m benchmarks.speed.catalogue
-	$(BIN)/python -m benchmarks.speed.growing_log
-	$(BIN)/python -m benchmarks.http_histories
-	$(BIN)/python -m benchmarks.imports
-	$(BIN)/python -m benchmarks.speed.bulk_work
-	$(BIN)/python -m benchmarks.search
-	$(BIN)/python -m benchmarks.performance
+	$(BIN)/python -m benchmarks.speed.page_views $(DATA_FOLDER)
+	set -e; for name in decisions rules fit file_reading routes mailing growing_log catalogue bulk_work live builds gpu; do \
+		OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed.$$name; done
 
-# DATA is a folder that holds movielens/ and groceries/; docs/results.md says where to get them.
 results: .venv/.bench-installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.http_reward $(or $(DATA),$(error Usage: make results DATA=folder))/movielens
-	$(BIN)/python -m benchmarks.reward $(DATA)
+	set -e; for name in replay replay_served published_splits own_log related_items revenue peeking; do \
+		OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.quality.$$name $(DATA_FOLDER); done

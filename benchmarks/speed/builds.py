@@ -50,5 +50,5 @@ def main(count):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("count", type=int)
+    parser.add_argument("count", type=int, nargs="?", default=5_000_000)
     main(parser.parse_args().count)

@@ -32,7 +32,7 @@ def line(kind, number, random):
         shelf = f"Aisle {number % 20} > Shelf {number % 400}"
         return f'{number},"Café {number}, large",{shelf},Brand {number % 900},{100 * random.random():.2f},{number % 50}'
     outcome = random.randint(1, 5) if kind == "log" else random.choice(["view", "view", "cart", "purchase"])
-    moment = datetime(2020, 1, 1) + timedelta(seconds=30 * number)
+    moment = datetime(2020, 1, 1) + timedelta(seconds=3 * number)
     return f"u{random.randrange(50_000)},{random.randrange(20_000)},{outcome},{moment}"
 
 

@@ -1,4 +1,4 @@
-"""Processor seconds and peak memory from `fit` or `record` to ready: python -m benchmarks.speed.fit fit EVENTS
+"""Processor seconds and peak memory from `fit` or `record` to ready: python -m benchmarks.speed.fit [fit]
 
 The log is generated: 20 events a user and 40 an item on average, with tastes and a long tail. Run one size at a time.
 """
@@ -49,5 +49,5 @@ def main(verb, count):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("verb", nargs="?", choices=["fit", "record"], default="record")
-    parser.add_argument("count", type=int)
+    parser.add_argument("--count", type=int, default=1_000_000)
     main(**vars(parser.parse_args()))

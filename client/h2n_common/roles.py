@@ -31,7 +31,7 @@ ITEM = _role(
     "itemid item",
     "productid movieid articleid contentid listingid offerid videoid bookid songid trackid businessid newsid adid",
     "sku asin productcode stockcode articlenumber artikelnummer",
-    "lineitemsku itemsku productsku itemcode itemnumber",
+    "lineitemsku itemsku productsku itemcode itemnumber tisku",
 )
 USER = _role(
     "the user's id",

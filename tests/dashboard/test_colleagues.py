@@ -53,6 +53,16 @@ def test_the_second_to_save_is_stopped_and_can_keep_both_changes(tabs, bandits, 
     expect(theirs.get_by_label("Order")).to_have_value("newest")
 
 
+def test_entries_that_both_add_to_one_list_are_all_kept(tabs, bandits):
+    mine, _ = tabs
+    mine.get_by_label("Find an item to leave out").fill("green")
+    mine.get_by_role("button", name="Green tea").click()
+    bandits[1].call("PUT", "/placements/home", {"exclude": ["pot"], "return_attributes": True})
+    press(mine, "Put my changes on top of theirs")
+    save(mine)
+    assert saved(bandits[0], "home") == {"name": "home", "exclude": ["pot", "tea"], "return_attributes": True}
+
+
 def test_a_stale_tab_cannot_delete_a_colleagues_work(tabs, bandits):
     mine, _ = tabs
     mine.get_by_label("Items to show").fill("2")

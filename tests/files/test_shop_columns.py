@@ -1,5 +1,7 @@
 """Availability, variants, returns and attributes, in other spellings than those of the sample layouts."""
 
+import time
+
 import pytest
 
 from h2n import Item
@@ -144,3 +146,55 @@ def test_magentos_parent_has_its_variants_stock(tmp_path):
     content = 'sku,name,qty,configurable_variations\nT-S,S,2,\nT-M,M,3,\nT,Tee,0,"sku=T-S,size=S|sku=T-M,size=M"\n'
     [item] = read_items(saved(tmp_path, content)).rows
     assert (item.id, item.active, item.attributes["stock"], item.aliases) == ("T", True, 5, ("T-S", "T-M"))
+
+
+def test_bigcommerces_options_belong_to_the_product_above_them(tmp_path):
+    content = """Item Type,Product ID,Product Name,Product Code/SKU,Allow Purchases?,Track Inventory,Current Stock Level
+Product,71,Tee,TEE,Y,by option,0
+  SKU,72,[RB]Size=S,TEE-S,,,0
+  SKU,73,[RB]Size=M,TEE-M,,,4
+  Rule,1,,TEE-M,Y,,
+Product,72,Cap,CAP,Y,by option,0
+  SKU,74,[RB]Size=S,CAP-S,,,0
+"""
+    result = read_items(saved(tmp_path, content))
+    found = [(item.id, item.attributes["title"], item.active, item.aliases) for item in result.rows]
+    assert found == [("71", "Tee", True, ("TEE", "TEE-S", "TEE-M")), ("72", "Cap", False, ("CAP", "CAP-S"))]
+
+
+def test_prestashops_permission_to_order_is_no_stock(tmp_path):
+    head = "Product ID;Quantity;Visibility;Available for order (0 = No, 1 = Yes)\n"
+    rows = read_items(saved(tmp_path, head + "1;3;both;1\n2;0;both;1\n3;3;none;1\n4;3;both;0\n")).rows
+    assert [item.active for item in rows] == [True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("content", "flag"),
+    [
+        ("item_id,order_id,product_id,user\n8,1,5,u\n9,1,6,u\n", "--item product_id"),
+        ("order_id,Item #,SKU,user\n1,1,a,u\n1,2,b,u\n2,1,a,v\n", "--item SKU"),
+        ("user,store_id,product_name\nu,1,Tea\n", "--item product_name"),
+        ("user,item,price,aktion\n" + "u,a,1,ansehen\nu,b,1,kaufen\n" * 2, "--type aktion"),
+        ("user,item,order_id,status\nu,a,1,Completed\nu,b,2,Storniert\n", "--skip-types Storniert"),
+    ],
+)
+def test_orders_whose_meaning_is_open_stop_with_the_flag_that_settles_it(tmp_path, content, flag):
+    with pytest.raises(UnreadableFile, match=flag):
+        read_events(saved(tmp_path, content))
+
+
+def test_a_status_means_what_a_flag_says(tmp_path):
+    path = saved(tmp_path, "user,item,status\nu,a,Versendet\nu,b,Storniert\nu,c,closed\nu,d,Declined\n")
+    rows = read_events(path, type_map={"Versendet": "purchase", "closed": "return"}, skip_types=["Storniert"]).rows
+    assert [(row["item_id"], row["type"]) for row in rows] == [("a", "purchase"), ("c", "return")]
+
+
+def test_a_shops_till_is_no_customer(tmp_path):
+    path = saved(tmp_path, "Name,Email,Lineitem sku,Device ID\n#1,u@example.com,a,\n#2,,a,1\n#2,,b,\n#3,,a,1\n")
+    assert [row["user_id"] for row in read_events(path).rows] == ["guest-#2", "guest-#2", "guest-#3", "u@example.com"]
+
+
+def test_a_later_event_is_not_taken_for_one_that_was_imported_without_a_time(shop, tmp_path):
+    assert shop.h2n("import", "events", saved(tmp_path, "user,item\nu,a\n"), "--no-wait").status == 0
+    later = saved(tmp_path, f"user,item,purchase_date\nu,a,{int(time.time()) + 60}\n")
+    assert "Imported 1 event" in shop.h2n("import", "events", later, "--no-wait").text

@@ -35,7 +35,7 @@ class Interactions(NamedTuple):
     implicit: Sequence[bool]
 
 
-Former = tuple[str, str, str]  # an event's id, user and type
+Former = tuple[str, str, str, float | None]  # an event's id, user and type as they were read before, and its own time
 
 
 class Events(NamedTuple):

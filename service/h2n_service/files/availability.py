@@ -22,10 +22,10 @@ _CERTAIN = "availability stockstatus inventorystatus stockavailability visibilit
 _STATUS = "status state poststatus itemstatus listingstatus publishstatus publicationstatus visibility"
 _ON = (
     "enabled published publishedononlinestore visible online live listed public purchasable sellable forsale "
-    "allowpurchases"
+    "allowpurchases availablefororder"
 )
 _OFF = "hidden hide disabled inactive invisible deleted removed archived draft private unpublished discontinued"
-_IN_STOCK = "instock available availableforsale availablefororder"
+_IN_STOCK = "instock available availableforsale"
 _SOLD_OUT = "outofstock soldout unavailable"
 _GONE_SINCE = "deletedat archivedat"
 # With these values, a shop sells an item whatever its count says. An empty text stands for an empty cell.
@@ -71,10 +71,12 @@ class _Signal:
     is_count: bool = False  # then only the words among its numbers speak
 
     def meaning(self, value: Any) -> str | None:
+        if self.name == "visibility" and value in ("none", "both"):  # PrestaShop's
+            return LISTED if value == "both" else UNLISTED
         if numbers.is_missing(value):
             return LISTED if self.name in _GONE_SINCE.split() else None
         text = str(value).strip().casefold()
-        is_of_stock = re.search("stock|avail|soldout|inventory", self.name) is not None
+        is_of_stock = re.search("stock|avail(?!ablefororder)|soldout|inventory", self.name) is not None
         yes, no = (STOCKED, SOLD_OUT) if is_of_stock else (LISTED, UNLISTED)
         if text in self.stated:
             return yes if self.stated[text] else no
@@ -132,7 +134,9 @@ class Availability:
     def _values(self, column: str) -> Counter[str]:
         found = Counter[str]()
         for value, rows, _ in islice(self._columns.table.distinct(column), _MOST_DISTINCT_VALUES):
-            found[str(value)] += rows * (not numbers.is_missing(value))
+            found[str(value)] += rows * (
+                not numbers.is_missing(value) or (value, _bare(column)) == ("none", "visibility")
+            )
         return +found
 
     def _refuse_to_pass_over(self, among: list[str]) -> None:

@@ -72,6 +72,8 @@ class EventReader(Reader):
         moment, value = reserve_time(columns, stated.time), stated.value and columns.resolve(stated.value, "--value")
         columns.ignore(stated.ignore)
 
+        if is_shopifys(columns):
+            columns.readings.update(dict.fromkeys(columns.named("deviceid"), "not used: it is a shop's till"))
         self._user = columns.id_field(user or self._detect_user(), USER.noun)
         self.key_column = key or columns.detect(roles.EVENT_ID)
         basket = basket or columns.detect(BASKET._replace(tiers=("name",)) if is_shopifys(columns) else BASKET)
@@ -87,8 +89,8 @@ class EventReader(Reader):
             "time": time_field(columns, moment),
         }
         self.time_column = self._fields["time"].column
-        self._undoing, self._values = Undoing(columns), Values(columns, value)
-        is_of_orders = bool(basket or self._undoing.fields or self._values.fields["worth"].column)
+        self._undoing, self._values = Undoing(columns, renamed), Values(columns, value)
+        is_of_orders = bool(basket or self._undoing.fields)
         self._type_column, self._only_type = self._find_types(stated.type, is_of_orders)
         titles = columns.named("lineitemname", *roles.TITLE.tiers, *roles.DESCRIPTION.tiers, among=columns.filled)
         # A bare name is as likely the customer's.
@@ -120,6 +122,7 @@ class EventReader(Reader):
             return columns.choose(found, TYPE), ""
         if stated is None:
             self._refuse_to_guess(is_of_orders)
+            self._undoing.refuse_unknown_statuses()
             names = (self._fields[name].column or "" for name in ("item_id", "time"))
             self._named_type = None if is_of_orders else event_types.type_in_names(names)
             only = self._named_type or "purchase"

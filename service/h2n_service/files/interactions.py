@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from h2n_common.roles import ITEM, OTHER_TIME, REWARD, TIME, USER, bare, fold
+from h2n_common.roles import BASKET, ITEM, OTHER_TIME, REWARD, TIME, USER, bare, fold
 from h2n_service.files.columns import NONE, Columns, Field
 from h2n_service.files.dialect import Dialect
 from h2n_service.files.ids import names_an_id
@@ -13,7 +13,10 @@ from h2n_service.files.rows import Doubt, UnreadableFile, shown
 from h2n_service.files.times import looks_like_time
 
 BOOKKEEPING_NAMES = "id eventid requestid impressionid roundid sessionid orderid basketid position slot rank"
-_OF_NO_ITEM = re.compile("user|visit|session|device|client|customer|cookie|anon|pseudo|stream|bundle|appid|message")
+_OF_NO_ITEM = re.compile(
+    "user|visit|session|device|client|customer|cookie|anon|pseudo|stream|bundle|appid|message|txn|transaction|campaign"
+)
+_OF_AN_ITEM = re.compile("(product|item|article)(id|name|title|number|code)?$|sku$")
 
 
 def open_log(path: str | Path, dialect: Dialect | None = None, named: Iterable[str | None] = ()) -> Columns:
@@ -57,12 +60,23 @@ def _reach(columns: Columns, path: str, with_siblings: bool) -> None:
 
 
 def detect_item(columns: Columns) -> str:
+    named = columns.named(*ITEM.tiers, among=columns.filled)
+    if named[1:] and columns.has(" ".join(BASKET.names)) and _numbers_lines(columns, named[0]):
+        raise columns.doubt(f"{shown(named[0])} may only number the lines of an order.", ITEM.flag, named)
     if column := columns.detect(ITEM, columns.sample.get):
         return column
-    ids = [each for each in columns.free if names_an_id(each) and fold(each) not in BOOKKEEPING_NAMES.split()]
+    ids = [each for each in columns.filled if names_an_id(each) and fold(each) not in BOOKKEEPING_NAMES.split()]
     if ids := [each for each in ids if not _OF_NO_ITEM.search(fold(each))]:
-        return columns.choose(ids, ITEM)
+        others = [each for each in columns.filled if _OF_AN_ITEM.search(fold(each))]
+        return columns.choose(ids if set(ids) & set(others) else ids + others, ITEM)
     raise columns.missing(ITEM)
+
+
+def _numbers_lines(columns: Columns, column: str) -> bool:
+    """As `item_id` does in Magento's orders, and `Item #` in some of WooCommerce's."""
+    values = list(map(str, columns.sample[column]))
+    is_counted = columns.is_unique(column) or 4 * values.count("1") > len(values)
+    return fold(column) in ITEM.tiers[0].split() and is_counted and all(map(str.isdigit, values))
 
 
 def reserve_time(columns: Columns, stated: str | None) -> str | None:

@@ -20,7 +20,7 @@ from h2n_service.files.kinds import Kinds, share, structure_in
 from h2n_service.files.numbers import read_boolean
 from h2n_service.files.reader import Advance, Reader
 from h2n_service.files.rows import BadValue, Batch
-from h2n_service.files.variants import ItemRow, Variants, group_field, is_active, unfold_variants
+from h2n_service.files.variants import ItemRow, Variants, group_field, is_active, tie_options, unfold_variants
 
 FEATURES_NAMES = "features embedding vector"
 USUAL_NAMES = [*ID.tiers[:-1], *CATEGORIES.tiers, *LEVELS.tiers, "title name price"]
@@ -62,6 +62,7 @@ class ItemReader(Reader):
         self._categories = Categories(columns, stated.category, stated.path, stated.separator, stated.level_separator)
         self._id = columns.id_field(id_column or _detect_id(columns), ID.noun, "the item has no id")
         unfold_variants(columns)
+        tie_options(columns, self._id.column or "")
         group = Field() if id_column else group_field(columns)
         self._categories.detect()
         expiry = expiry or columns.detect(EXPIRY)

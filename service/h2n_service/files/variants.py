@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 from h2n.errors import InvalidInput
 from h2n.schema.checks import check_item
 from h2n.schema.items import Item
-from h2n_common.roles import GROUP, IMAGE, TITLE, bare, fold
+from h2n_common.roles import GROUP, IMAGE, STOCK, TITLE, bare, fold
 from h2n_service.files.aliases import Found
 from h2n_service.files.availability import Verdict
 from h2n_service.files.columns import Columns, Field
 from h2n_service.files.kinds import keys_within
 from h2n_service.files.rows import Batch, shown
 
-_VARIANT_ID = re.compile(r"(variant|variation)(id|sku|barcode|title|name)?|option\d(value)?|sku|ean|gtin|upc|barcode")
+_VARIANT_ID = re.compile(
+    r"(variant|variation)(id|sku|barcode|title|name)?|option\d(value)?|(productcode)?sku|ean|gtin|upc|barcode"
+)
 _VARIANT_TRAITS = "size color colour imageposition", *IMAGE.tiers
 # Of the objects in a list of variants, the keys that say something of the whole item.
 _NESTED = re.compile("id|sku|(sale)?price|stock|(inventory)?quantity|inventory(policy|management)|available")
@@ -47,6 +49,23 @@ def unfold_variants(columns: Columns) -> None:
         keys, is_list = keys_within(columns.sample[column])
         if is_list and (wanted := [key for key in keys if _NESTED.fullmatch(fold(key))]):
             columns.unfold(column, wanted, is_list)
+
+
+def tie_options(columns: Columns, id_column: str) -> None:
+    """In BigCommerce's export the rows below a product are its variants, and the rules for their prices."""
+    kinds, table = columns.named("itemtype"), columns.table
+    if not (kinds and columns.has("allowpurchases")) or table.typed:
+        return
+    kind, own = f"trim({table.sql[kinds[0]]})", table.sql[id_column]
+    owner = f"last(if({kind} = 'Product', {own}, NULL) IGNORE NULLS) OVER (ORDER BY line)"
+    untitled = "".join(f", {table.sql[each]} = NULL" for each in columns.named(*TITLE.tiers))
+    table.db.run(f"DELETE FROM cells WHERE {kind} = 'Rule'")
+    table.db.run(
+        f"""UPDATE cells SET {own} = owner{untitled} FROM (SELECT line, {owner} AS owner FROM cells) owners
+        WHERE cells.line = owners.line AND {kind} = 'SKU'"""
+    )
+    for tracking, stock in zip(columns.named("trackinventory"), columns.named(*STOCK.tiers), strict=False):
+        table.db.run(f"UPDATE cells SET {table.sql[stock]} = NULL WHERE {table.sql[tracking]} = 'by option'")
 
 
 class Variants:

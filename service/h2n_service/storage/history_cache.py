@@ -68,7 +68,11 @@ class HistoryCache:
         """Stores the events, and brings their users' copies up to date."""
         users = {row[:2] for _, call in calls for row in call.rows}
         heads = self._cache.history_heads(users)
-        recorded = self._database.write(events.record, [call for _, call in calls])
+        try:
+            recorded = self._database.write(events.record, [call for _, call in calls])
+        except DatabaseUnavailable:
+            self._cache.drop_histories(users)  # the commit may have happened
+            raise
         added = dict.fromkeys(users, b"")
         for (state, call), counts in zip(calls, recorded, strict=True):
             # A duplicate's first try may have ended between the commit and this. A credit changes its event.

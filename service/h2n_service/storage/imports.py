@@ -90,15 +90,22 @@ def _store(connection: Connection, bandit_id: int, rows: Interactions, hashes: S
 
 
 def without_stored(connection: Connection, bandit_id: int, given: Events, former: Sequence[Former | None]) -> Events:
-    """Leaves out those that are stored under their former id, user and type."""
+    """Leaves out those that are stored under their former id, user and type.
+
+    A former id may hold no time. An event cannot be the one that was stored before it happened.
+    """
     named = bulk.is_among(connection, events.c.event_id, {each[0] for each in former if each})
-    query = select(events.c.event_id, events.c.identity).where(events.c.bandit_id == bandit_id, named)
-    stored = set(map(tuple, connection.execute(query.where(events.c.event_id.is_not(None)))))
-    keys = (
-        each and (each[0], identity_of(each[1], item, each[2]))
-        for each, item in zip(former, given.item_ids, strict=True)
-    )
-    return Events(*_taken(given, [place for place, key in enumerate(keys) if key not in stored]))
+    query = select(*events.c["event_id", "identity", "time", "stored_at"]).where(events.c.bandit_id == bandit_id, named)
+    until = {
+        row[:2]: max(row[2] + 1, row[3]) for row in connection.execute(query.where(events.c.event_id.is_not(None)))
+    }
+
+    def is_stored(then: Former, item_id: str) -> bool:
+        latest = until.get((then[0], identity_of(then[1], item_id, then[2])))
+        return latest is not None and (then[3] or 0) <= latest
+
+    rows = enumerate(zip(former, given.item_ids, strict=True))
+    return Events(*_taken(given, [place for place, (then, item) in rows if not (then and is_stored(then, item))]))
 
 
 def add_events(connection: Connection, bandit_id: int, given: Events) -> int:

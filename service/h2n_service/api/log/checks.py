@@ -41,6 +41,7 @@ def checked_log_columns(body: bytes, state: BanditState, config: Config) -> Inte
 
 def checked_event_columns(body: bytes, state: BanditState, config: Config) -> tuple[Events, Sequence[Former | None]]:
     columns, now = _columns(schemas.EventColumns.model_validate_json(body), config), clock.now()
+    former = [each and (*each, moment) for each, moment in zip(columns["former"], columns["time"], strict=True)]
     columns["time"] = [now if moment is None else moment for moment in columns["time"]]
     for name in ("user_id", "item_id", "type", "event_id", "basket_id"):
         _check_ids(columns, name, config.limits)
@@ -48,7 +49,7 @@ def checked_event_columns(body: bytes, state: BanditState, config: Config) -> tu
     _check(columns, "time", partial(check_not_ahead, now=clock.latest()), _extremes)
     _check_ids({"former": [part for each in columns["former"] for part in each or ()]}, "former", config.limits)
     names = "user_id", "item_id", "type", "time", "event_id", "basket_id", "value"
-    return Events(*(columns[name] for name in names)), columns["former"]
+    return Events(*(columns[name] for name in names)), former
 
 
 def _columns(body: BaseModel, config: Config) -> Columns:

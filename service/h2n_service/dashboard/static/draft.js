@@ -50,7 +50,8 @@ export function readPlacement(saved) {
     // An attribute's key follows a colon.
     objective: objective?.attribute == null ? (objective ?? "") : `:${objective.attribute}`,
     isPublic: saved.public === true,
-    shown: saved.return_attributes ?? [],
+    // True stands for all of them.
+    shown: saved.return_attributes || [],
     k: `${saved.k ?? ""}`,
     relation: saved.relation ?? "",
     window: `${saved.reward_window_seconds ?? ""}`,
@@ -78,7 +79,7 @@ export function writePlacement(draft) {
   const caps = draft.caps.map(({ key, most }) => [key, readNumber(most, "A cap")]);
   if (caps.some(([key]) => !key)) throw new Unfinished("A cap needs an attribute.");
   if (new Map(caps).size < caps.length) throw new Unfinished("Two caps name the same attribute.");
-  if (draft.shown.includes("")) throw new Unfinished("An attribute in answers needs a key.");
+  if (draft.shown !== true && draft.shown.includes("")) throw new Unfinished("An attribute in answers needs a key.");
   const pins = draft.pins.map(({ id, slot }) => ({ id, slot: readNumber(slot, "A pin's slot") - 1 }));
   if (pins.some(({ slot }) => !(Number.isInteger(slot) && slot >= 0 && slot < 1e6))) {
     throw new Unfinished("A pin's slot is a whole number, and the first is 1.");
@@ -94,7 +95,7 @@ export function writePlacement(draft) {
     half_life_seconds: draft.strategy === "trending" ? seconds(draft.halfLife, "The half-life") : null,
     objective: draft.objective.startsWith(":") ? { attribute: draft.objective.slice(1) } : draft.objective || null,
     public: draft.isPublic || null,
-    return_attributes: unlessEmpty(draft.shown),
+    return_attributes: draft.shown === true || unlessEmpty(draft.shown),
     k: optional(draft.k, "The number of items"),
     relation: draft.relation || null,
     reward_window_seconds: optional(draft.window, "The reward window"),

@@ -25,6 +25,15 @@ function attempt(draft) {
   }
 }
 
+/** Of a list: theirs, less the entries that I removed, and with those that I added. Of anything else, mine. */
+function merged(before, mine, theirs) {
+  if (!Array.isArray(theirs) || mine === true) return mine;
+  const [had, have, listed] = [before, mine, theirs].map((each) => new Set(Array.isArray(each) ? each.map(toJson) : []));
+  const kept = theirs.filter((entry) => have.has(toJson(entry)) || !had.has(toJson(entry)));
+  const all = [...kept, ...(mine ?? []).filter((entry) => !had.has(toJson(entry)) && !listed.has(toJson(entry)))];
+  return all.length > 0 ? all : mine && [];
+}
+
 /** A draft outlasts the sign-in form, which takes the editor's place when a key is forgotten or refused. */
 function useKept(name, first) {
   const [state, setState] = useState(() => fromJson(sessionStorage.getItem(name)) ?? first);
@@ -44,7 +53,7 @@ export function useEditing(bandit, name, first) {
   const { body, problem } = attempt(draft);
   const [isSaving, setSaving] = useState(false);
   const present = useLive(() => readSaved(bandit, name), [base.etag, isSaving]);
-  const theirs = !isSaving && !present.isBehind && present.data && present.data.etag !== base.etag && present.data;
+  const theirs = !isSaving && !present.isBehind && !present.error && present.data && present.data.etag !== base.etag && present.data;
   const changedBy = (other) => differences(draftOf(base), other);
   const takeTheirs = () => setState({ base: theirs, draft: draftOf(theirs), adopted: changedBy(draftOf(theirs)) });
   useEffect(() => void (theirs && !hasChanges && takeTheirs()));
@@ -81,7 +90,8 @@ export function useEditing(bandit, name, first) {
     mine,
     takeTheirs,
     keepBoth() {
-      const own = theirs.data ? Object.fromEntries(mine.map((field) => [field, draft[field]])) : draft;
+      const both = (field) => [field, merged(...[draftOf(base), draft, draftOf(theirs)].map((each) => each[field]))];
+      const own = theirs.data ? Object.fromEntries(mine.map(both)) : draft;
       setState({ base: theirs, draft: { ...draftOf(theirs), ...own } });
     },
   };

@@ -1,7 +1,7 @@
 // Experiments: starting one from a draft, reading it, and adopting a variant.
 
 import { Link } from "./address.js";
-import { call, change, outcome, toJson } from "./api.js";
+import { call, change, outcome, Refusal, toJson } from "./api.js";
 import { inFormWords, labelOfSaved } from "./draft.js";
 import * as format from "./format.js";
 import { useLive } from "./loading.js";
@@ -16,6 +16,10 @@ const MEASURES = [
 const routeOf = (name) => `experiments/${encodeURIComponent(name)}`;
 const listed = async (bandit) => (await call("GET", "experiments", { bandit })).experiments;
 
+/** The parts of a placement that a variant has its own value for. */
+export const replacedBy = (...variants) =>
+  [...new Set(variants.flatMap(Object.keys))].filter((key) => key !== "share").map(labelOfSaved).join(", ");
+
 /** Half of the users get the draft, and half what is saved. Returns whether it runs. */
 export async function startExperiment(bandit, placement, saved, draft) {
   const differing = Object.keys({ ...saved, ...draft }).filter((key) => toJson(saved[key]) !== toJson(draft[key]));
@@ -26,7 +30,11 @@ export async function startExperiment(bandit, placement, saved, draft) {
   if (!name) return false;
   const changed = Object.fromEntries(differing.map((key) => [key, draft[key] ?? null]));
   const body = { placement, variants: { control: { share: 0.5 }, changed: { share: 0.5, ...changed } } };
-  const send = () => call("PUT", routeOf(name), { bandit }, body);
+  async function send() {
+    const { status } = await call("PUT", routeOf(name), { bandit }, body);
+    if (status !== "running") throw new Refusal(`An experiment "${name}" has already ended. Choose another name.`);
+    return true;
+  }
   return change({ send, hasHappened: send, inWords: inFormWords, done: `The experiment "${name}" is running.` });
 }
 
@@ -47,7 +55,9 @@ function Experiment({ bandit, experiment, onChange }) {
   }
   const finish = (adopt) => () => {
     const effect = adopt ? `Everyone gets the variant "${adopt}"` : "Everyone gets what is saved";
-    return act(`End "${name}"? ${effect}.`, "POST", `${routeOf(name)}/finish`, { adopt }, `"${name}" has ended. ${effect}.`);
+    const replaced = adopt && replacedBy(variants[adopt]);
+    const caution = replaced ? ` It replaces what is now saved under: ${replaced}. So it undoes any change to that.` : "";
+    return act(`End "${name}"? ${effect}.${caution}`, "POST", `${routeOf(name)}/finish`, { adopt }, `"${name}" has ended. ${effect}.`);
   };
   const remove = () => act(`Delete "${name}" and its results?`, "DELETE", routeOf(name), undefined, `"${name}" is deleted.`);
 

@@ -18,7 +18,7 @@ const SCOPES = [
 const escaped = (text) => text.replace(/[&<>"]/g, (mark) => `&#${mark.charCodeAt(0)};`);
 
 function snippet(bandit, key, { name, return_attributes }) {
-  const label = return_attributes?.includes("title") ? "{title}" : "{id}";
+  const label = return_attributes === true || (return_attributes || []).includes("title") ? "{title}" : "{id}";
   return `<script async src="${serverUrl}/h2n.js" data-key="${key}" data-bandit="${bandit}"></script>
 <ul data-h2n="${escaped(name)}">
   <template><li><a href="/products/{id}">${label}</a></li></template>

@@ -5,7 +5,7 @@ import { call, isAdmin } from "./api.js";
 import { RewardChart } from "./chart.js";
 import { labelOfField } from "./draft.js";
 import { readSaved, useEditing } from "./editing.js";
-import { startExperiment } from "./experiments.js";
+import { replacedBy, startExperiment } from "./experiments.js";
 import { inWords } from "./filter.js";
 import { Previewed, Suggestions, vocabulary } from "./filter_form.js";
 import { useLive, useLoaded } from "./loading.js";
@@ -28,9 +28,11 @@ function valueInWords(field, value) {
   return typeof value === "boolean" ? (value ? "yes" : "no") : value || "not set";
 }
 
+const bothChanged = (value) => `. You changed this too: ${Array.isArray(value) ? "both are kept" : "yours replaces it"}`;
+
 function Conflict({ isDeleted, theirs, fields, mine, takeTheirs, keepBoth }) {
   const line = (field) => html`<li>
-    ${labelOfField(field)}: ${valueInWords(field, theirs[field])}${mine.includes(field) && ". You changed this too"}
+    ${labelOfField(field)}: ${valueInWords(field, theirs[field])}${mine.includes(field) && bothChanged(theirs[field])}
   </li>`;
   return html`<${Notice} tone="bad"><div id="conflict" class="stack" role="alert">
     <strong>Someone else has ${isDeleted ? "deleted" : "changed"} this placement since you opened it.</strong>
@@ -67,8 +69,8 @@ function Editor({ bandit, name, settings, first, keys }) {
       ${conflict && hasChanges && html`<${Conflict} ...${conflict} />`}
       ${adopted && html`<${Notice}><span id="adopted">Someone else ${elsewhere}. This is how it now stands.</span><//>`}
       ${running && html`<${Notice} tone="busy"><span>
-        The experiment <${Link} to=${{ view: "experiments" }}>${running.name}<//> is running here. A change reaches all
-        its variants.
+        The experiment <${Link} to=${{ view: "experiments" }}>${running.name}<//> is running here. Some users do not
+        get what you save under: ${replacedBy(...Object.values(running.variants))}.
       </span><//>`}
       <fieldset class="plain" disabled=${!isAdmin.get()}><${Previewed.Provider} value=${preview.loaded.data?.after}>
         <${PlacementForm} bandit=${bandit} settings=${settings} draft=${draft} known=${known}

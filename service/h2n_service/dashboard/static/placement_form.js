@@ -134,6 +134,7 @@ export function PlacementForm({ bandit, settings, draft, known, onChange }) {
   const keys = [...known.keys()].filter((key) => !key.startsWith("$"));
   const amounts = keys.filter((key) => known.get(key).kind === "number").map((key) => [`:${key}`, `Reward × ${key}`]);
   const objectives = [["", "Reward"], ["revenue", "Revenue"], ...amounts];
+  const shown = draft.shown === true ? [] : draft.shown;
   const leavesNothing = (name) =>
     draft[name]?.length === 0 &&
     html`<p class="bad">This list is saved empty, which leaves nothing to show. <button type="button" class="small"
@@ -188,8 +189,9 @@ export function PlacementForm({ bandit, settings, draft, known, onChange }) {
         onChange=${set("exclude")} />
     <//>
     <${Part} id="shown" title="Attributes in answers">
-      <${List} inline noun="attribute" entries=${draft.shown} onChange=${set("shown")}
-        footer=${html`<${Add} onClick=${() => set("shown")([...draft.shown, ""])}>Attribute<//>`}>
+      ${draft.shown === true && html`<p>All of them, unless you add some.</p>`}
+      <${List} inline noun="attribute" entries=${shown} onChange=${set("shown")}
+        footer=${html`<${Add} onClick=${() => set("shown")([...shown, ""])}>Attribute<//>`}>
         ${(key, change) =>
           html`<span><${KeyChooser} value=${key} options=${keys.map((each) => [each, each])} onChange=${change} /></span>`}
       <//>

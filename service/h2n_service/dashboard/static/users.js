@@ -64,12 +64,13 @@ function History({ history, card }) {
 function Erase({ bandit, id, onChange }) {
   const [everywhere, setEverywhere] = useState(false);
   async function erase() {
-    const scope = everywhere ? "every bandit" : `the bandit "${bandit}"`;
+    let scope = everywhere ? "every bandit that your key opens" : `the bandit "${bandit}"`;
     if (!confirm(`Erase the history, rounds and rewards of "${id}" from ${scope}? This cannot be undone.`)) return;
     let [isFound, tries] = [false, 0];
     async function send() {
       tries += 1;
       const { bandits } = await call("POST", "users/delete", { bandit }, { ids: [id], all_bandits: everywhere });
+      if (everywhere) scope = `the bandits ${Object.keys(bandits).slice(0, 10).join(", ")}${Object.keys(bandits)[10] ? " and more" : ""}`;
       isFound = Object.values(bandits).flatMap(Object.values).some(Boolean);
       return true;
     }
