@@ -57,7 +57,7 @@ lowest-check: install
 # Needs wrk, Postgres and Redis, and a machine that is doing nothing else.
 bench: .venv/.bench-installed
 	$(BIN)/python -m benchmarks.speed.page_views $(DATA_FOLDER)
-	set -e; for name in decisions rules fit file_reading routes mailing growing_log catalogue bulk_work live builds gpu; do \
+	set -e; for name in decisions fit file_reading routes mailing growing_log catalogue bulk_work live builds gpu; do \
 		OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed.$$name; done
 
 results: .venv/.bench-installed

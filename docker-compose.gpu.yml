@@ -2,7 +2,7 @@
 # The host needs an NVIDIA driver and the NVIDIA Container Toolkit. The API and the trainer share one GPU.
 
 x-gpu: &gpu
-  image: h2n:0.2.0-cuda
+  image: h2n:0.3.0-cuda
   environment:
     # Not `auto`: a GPU that is missing should stop the start, not slow the service unseen.
     H2N_DEVICE: cuda

@@ -2,7 +2,7 @@
 name: h2n
 
 x-h2n: &h2n
-  image: h2n:0.2.0
+  image: h2n:0.3.0
   environment:
     H2N_DATABASE_URL: postgresql://h2n:${POSTGRES_PASSWORD:?set it in .env, see docs/operations.md}@postgres/h2n
     H2N_REDIS_URL: redis://redis:6379/0

@@ -1,5 +1,5 @@
-# CPU:  docker build -f docker/Dockerfile -t h2n:0.2.0 .
-# CUDA: docker build -f docker/Dockerfile -t h2n:0.2.0-cuda --build-arg TORCH_INDEX_URL= .
+# CPU:  docker build -f docker/Dockerfile -t h2n:0.3.0 .
+# CUDA: docker build -f docker/Dockerfile -t h2n:0.3.0-cuda --build-arg TORCH_INDEX_URL= .
 #
 # With no index named, pip takes its default torch, which on Linux brings its own CUDA libraries.
 # The host supplies the driver, so both builds share one base image.

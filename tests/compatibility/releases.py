@@ -1,6 +1,6 @@
 """Writes the files that guard a release's stored formats. Run it once per release, and never again for that one:
 
-python -m tests.compatibility.releases 0.2.0
+python -m tests.compatibility.releases 0.3.0
 """
 
 import gzip
@@ -22,12 +22,14 @@ ITEMS = [
     {"id": "007", "categories": ["Film", "Spies"], "features": {"year": 1962, "tags": ["old"], "studio_id": 3}},
     {"id": "映画", "features": {"year": 2001}, "vector": [1.0, 0.25], "attributes": {"price": 4.5, "stores": ["s1"]}},
     {"id": "sold out", "active": False, "expires_at": 4e9},
+    {"id": "shirt", "aliases": ["shirt-m"], "attributes": {"published_at": 1.5e9}, "blocked": True},
     *catalogue(20),
 ]
 EVENTS = [
     *(each | {"basket_id": f"of {each['user_id']}"} for each in purchases(users=40, items=20, each=3)),
     event("u7", "映画", "wish", event_id="named", time=1.6e9),
     event("u7", "a/b é", "dislike", time=1.6e9),
+    event("u1", "shirt-m", value=12.5, time=1.6e9),
 ]
 IMPORTED = {"user_id": "u1", "item_id": "007", "reward": 1}
 # Release 0.1.0 did not store its visits beside their scores.
@@ -71,6 +73,9 @@ def server_contents(api):
         "counts": {name: stats[name] for name in counts},
         "figures": {name: stats[name] for name in ("mean_reward", "placements")},
         "placements": api.call("GET", "/placements")["placements"],
+        "experiments": api.call("GET", "/experiments")["experiments"],
+        "keys": api.call("GET", "/keys")["keys"],
+        "revenue": stats["revenue"]["total"],
         "pinned": [model for model in api.call("GET", "/models")["models"] if model["pinned"]],
         "users": [[user["id"], user["events"]] for user in users],
         "histories": {user["id"]: api.history(user["id"]) for user in users if user["id"] in ("3", "u1", "u7")},
@@ -93,10 +98,13 @@ def write_bandit(path):
 def fill(api):
     advanced = {"width": 8, "category_width": 2, "filter": "always"}
     kept = {"retention_days": LONGEST_RETENTION, "history_days": LONGEST_RETENTION}
-    api.configure(seed=0, event_weights={"wish": 0.5}, event_rewards={"like": 1}, advanced=advanced, **kept)
+    api.configure(seed=0, event_weights={"wish": 0.5}, advanced=advanced, **kept)
     api.put_items(ITEMS)
     api.call("PUT", "/placements/cart", CART)
     api.call("PUT", "/placements/home", HOME)
+    variants = {"a": {"share": 0.5}, "b": {"share": 0.5, "objective": "revenue"}}
+    api.call("PUT", "/experiments/aim", {"placement": "cart", "variants": variants})
+    api.call("POST", "/keys", {"name": "feed", "scopes": ["items"]})
     api.record(EVENTS)
     detailed = {"key": "detailed", "context": {"device": "tv"}, "probability": 0.5, "time": 1.4e9}
     api.call("POST", "/log", {"rows": [IMPORTED | {"key": "old"}, IMPORTED | detailed]})
@@ -106,9 +114,11 @@ def fill(api):
     for visit in VISITS * 2:
         answer = api.recommend(**visit, k=1)
         api.feedback(answer["round_id"], int(answer["items"][0]["id"] in ("007", "3", "5")))
+    api.configure(event_rewards={"like": 1}, reward_window_seconds=3)  # its label waits for the window
     api.recommend(round_id="seen", user_id="guest", only=["1", "2"], k=2, defer=True)
     api.call("POST", "/rounds/seen/impressions", {"item_ids": ["1"]})
     assert api.record([event("guest", "1", "like")])["credited"] == 1
+    api.configure(event_rewards={}, reward_window_seconds=600)
     api.call("POST", "/users/merge", {"from": "guest", "into": "u7"})
     api.call("PUT", "/models/pin", {"version": api.wait_until_learned(3 + 2 * len(VISITS))["model_version"]})
     api.call("DELETE", "/users/erased")

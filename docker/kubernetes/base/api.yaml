@@ -25,7 +25,7 @@ spec:
       # 40 busy seconds would count as load, and the autoscaler would add pods, which compile too.
       initContainers:
         - name: compile
-          image: h2n:0.2.0
+          image: h2n:0.3.0
           command: [python, -c, "import h2n; h2n.Bandit(device='cpu')"]
           envFrom:
             - configMapRef:
@@ -42,7 +42,7 @@ spec:
             - {name: tmp, mountPath: /tmp}
       containers:
         - name: h2n
-          image: h2n:0.2.0
+          image: h2n:0.3.0
           args: [serve, --no-trainer, --workers, "1", --host, 0.0.0.0, --port, "8000"]
           resources:
             requests: {cpu: "1", memory: 1Gi}

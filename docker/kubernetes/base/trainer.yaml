@@ -22,7 +22,7 @@ spec:
               app.kubernetes.io/component: trainer
       containers:
         - name: h2n
-          image: h2n:0.2.0
+          image: h2n:0.3.0
           args: [trainer, --host, 0.0.0.0, --port, "8000"]
           # The second core and the third gibibyte are for the process that builds the neighbours.
           resources:

@@ -13,10 +13,10 @@ spec:
       # Features are compiled for the CPU here too.
       initContainers:
         - name: compile
-          image: h2n:0.2.0-cuda
+          image: h2n:0.3.0-cuda
       containers:
         - name: h2n
-          image: h2n:0.2.0-cuda
+          image: h2n:0.3.0-cuda
           env:
             - {name: H2N_DEVICE, value: cuda}
             # Where GKE mounts the driver. Other clusters put it on the usual path.

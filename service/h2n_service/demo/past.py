@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from h2n_service.demo.shop import Shop
+from h2n_service.demo.shop import Shop, Visit
 
 DAYS = 30
 BROWSED_PER_VISIT = 20
@@ -22,16 +22,23 @@ def write_files(shop: Shop, folder: Path, visits: int) -> None:
     _write(folder / "events.csv", ("time", "customer_id", "sku", "event", "order_id"), _events(shop, visits))
 
 
+def browse(shop: Shop, visit: Visit, rng: random.Random) -> tuple[list[str], list[str]]:
+    """A shopper looks at random products, opens some and buys some of those."""
+    met = rng.sample(list(shop.products), BROWSED_PER_VISIT)
+    opened = [sku for sku in met if rng.random() < shop.click_chance(visit, sku)]
+    bought = [sku for sku in opened if rng.random() < shop.purchase_chance(visit, sku)]
+    return opened, bought + [
+        sku for sku in map(shop.companion, bought) if sku and rng.random() < CHANCE_TO_ADD_COMPANION
+    ]
+
+
 def _events(shop: Shop, visits: int) -> Iterator[tuple[str | None, ...]]:
-    """Shoppers browse at random, open some products and buy some of those."""
-    rng, skus = random.Random(0), list(shop.products)
+    rng = random.Random(0)
     start = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=DAYS)
     for number in range(visits):
         visit = shop.visit(rng)
         time = (start + timedelta(days=DAYS * number / visits)).isoformat(timespec="seconds")
-        opened = [sku for sku in rng.sample(skus, BROWSED_PER_VISIT) if rng.random() < shop.click_chance(visit, sku)]
-        bought = [sku for sku in opened if rng.random() < shop.purchase_chance(visit, sku)]
-        bought += [sku for sku in map(shop.companion, bought) if sku and rng.random() < CHANCE_TO_ADD_COMPANION]
+        opened, bought = browse(shop, visit, rng)
         yield from ((time, visit.user_id, sku, "view", None) for sku in opened)
         yield from ((time, visit.user_id, sku, "purchase", f"order-{number}") for sku in bought)
 

@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
@@ -23,8 +24,6 @@ TASTES: dict[str, tuple[str, ...]] = {
     "traveller": ("Camping", "Cameras", "Phones"),
     "decorator": ("Plants", "Lighting", "Bedding"),
 }
-# Once the season has turned, no segment wants its old favourite.
-LATER_TASTES = {segment: liked[:0:-1] for segment, liked in TASTES.items()}
 # A product of the first aisle is often ordered with one certain product of the second.
 GOES_WITH = {
     "Bakery": "Cheese",
@@ -98,7 +97,7 @@ class Shop:
     """The same arguments always give the same products and shoppers."""
 
     def __init__(self, seed: int = 0, products: int = 200, shoppers: int = 2000) -> None:
-        rng, self.has_turned = random.Random(seed), False
+        rng, self.out_of_fashion = random.Random(seed), set[str]()
         shelves = [(department, aisle) for department, aisles in AISLES.items() for aisle in aisles]
         made = [_make_product(rng, number, *shelves[number % len(shelves)]) for number in range(products)]
         self.products = {product.id: product for product in made}
@@ -116,8 +115,8 @@ class Shop:
     def click_chance(self, visit: Visit, item_id: str) -> float:
         """The chance that the shopper clicks the product, once they see it."""
         product = self.products[item_id]
-        liked = (LATER_TASTES if self.has_turned else TASTES)[visit.shopper.segment]
-        score = product.appeal - 3.6
+        liked = TASTES[visit.shopper.segment]
+        score = product.appeal - 3.6 - 3 * (item_id in self.out_of_fashion)
         if product.aisle in liked:
             score += 3.2 - 0.6 * liked.index(product.aisle)
         if product.aisle == DAYPART_AISLES[visit.daypart]:
@@ -139,10 +138,12 @@ class Shop:
         )
         return others[own.index(item_id) % len(others)] if others else None
 
-    def fixed_pick(self, shopper: Shopper) -> str:
-        """A merchandiser's choice for their segment, made once: the best rated in its favourite aisle."""
-        aisle = [product for product in self.products.values() if product.aisle == TASTES[shopper.segment][0]]
-        return max(aisle, key=lambda product: product.stars).id
+    @cached_property
+    def bestseller(self) -> str:
+        """The best single product to show everyone, as things stand when it is first asked for."""
+        rng = random.Random(0)
+        visits = [self.visit(rng) for _ in range(300)]
+        return max(self.products, key=lambda item_id: sum(self.click_chance(visit, item_id) for visit in visits))
 
     def random_click_chance(self, visit: Visit) -> float:
         """What showing a product at random earns on this visit."""

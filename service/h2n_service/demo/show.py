@@ -27,7 +27,8 @@ PAST_VISITS = 5000
 IMPORTS = (("import", "items", "products.csv"), ("import", "events", "events.csv"))
 SEGMENTS_SHOWN = ("cook", "athlete", "parent")
 # The visits of each line of the report, before and after the season turns.
-REPORT_VISITS = (300, 300, 900, 1500, 1500), (300, 300, 900, 1500, 1500, 1500, 1500, 1500)
+REPORT_VISITS = (300, 300, 900, 1500, 1500), (300, 300, 900, 1500, 1500, 1500)
+HITS = 20
 BAR_WIDTH = 30
 
 
@@ -73,8 +74,9 @@ def _open_doors(console: Console, http: httpx.Client, shop: Shop, visits: int, f
     began, sent = time.monotonic(), 0
     for season in REPORT_VISITS:
         if 0 < sent < visits:
-            shop.has_turned = True
-            console.print("The season turns. Nobody wants their favourite aisle any more, and H2N is not told.")
+            hits = http.get("/stats").raise_for_status().json()["top_items"][:HITS]
+            shop.out_of_fashion = {shop.bestseller, *(item["id"] for item in hits)}
+            console.print("The season turns. The products that did best go out of fashion, and H2N is not told.")
         for step in season:
             step = min(step, visits - sent)
             outcomes, sent = send_shoppers(http, shop, rng, step), sent + step

@@ -80,7 +80,8 @@ async def get_standing(id: str, replica: ThisReplica, bandit: NamedBandit) -> Re
         rank, ranking = await place_in(name, free, depth)
         slots = fields.get("k") or (await usual_slots(replica, bandit, name) if name else 1)
         slot, slate = await place_in(name, fields, slots)
-        pins = sum(pin["id"] in (each["id"] for each in slate["items"]) for pin in fields.get("pinned_items", ()))
+        shown = [each["id"] for each in slate["items"]]
+        pins = sum(pin["slot"] < slots and pin["id"] in shown for pin in fields.get("pinned_items", ()))
         found = {"rank": rank, "depth": depth, "eligible": ranking["eligible"], "slot": slot, "pins": pins}
         ranks.append(found | {"name": name, "slots": slots, "has_caps": bool(fields.get("max_per"))})
     return json_response({"users": await bandit.answers.recent(("users", id), read), "ranks": ranks})
