@@ -62,7 +62,7 @@ def _browse(http: httpx.Client, shop: Shop, visit: Visit, rng: random.Random) ->
     http.post("/feedback", json={"round_id": shown["round_id"], "reward": int(clicked)}).raise_for_status()
     opened, bought = browse(shop, visit, rng) if rng.random() < BROWSING_SHARE else ([], [])
     bought += [item_id] * (clicked and rng.random() < shop.purchase_chance(visit, item_id))
-    events = [{"item_id": sku, "type": "view"} for sku in opened]
+    events: list[dict[str, object]] = [{"item_id": sku, "type": "view"} for sku in opened]
     sales = [{"item_id": sku, "type": "purchase", "value": shop.products[sku].price} for sku in bought]
     if done := [{"user_id": visit.user_id, **each} for each in (*events, *sales)]:
         http.post("/events", json={"events": done}).raise_for_status()
