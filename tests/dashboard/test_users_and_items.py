@@ -106,8 +106,11 @@ def test_an_item_says_where_it_ranks_and_what_takes_its_slot(page, fresh):
     fresh.call("PUT", "/placements/pinned", order | {"k": 1, "pinned_items": [{"id": "007", "slot": 0}]})
     fresh.call("PUT", "/placements/short", order | {"k": 2})
     fresh.configure(epsilon=1)
-    for _ in range(2):
-        fresh.feedback(fresh.recommend(only=["a/b é", "007"], k=2)["round_id"], 0, item_id="a/b é")
+    drawn = 0
+    while drawn < 2:
+        [item] = fresh.recommend(only=["a/b é", "007"])["items"]
+        assert item["explored"]
+        drawn += item["id"] == "a/b é"
     visit(page, fresh, view="items", id="a/b é")
     ranks = "It ranks 3 of 8 for a stranger"
     causes = [f"A cap leaves it no slot. {ranks}", f"Pins take every slot. {ranks}", f"{ranks}. There are 2 slots"]

@@ -138,7 +138,7 @@ def test_a_body_that_the_http_layer_lost_is_not_read_as_empty():
         return {"type": "http.request"}
 
     async def read():
-        await Bodies(Config()).read(nothing, 20, None)
+        await Bodies(Config()).read(nothing, 20, 100, None)
 
     with pytest.raises(Problem, match="Only 0 of the body's 20 bytes"):
         asyncio.run(read())
