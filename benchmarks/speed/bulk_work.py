@@ -145,7 +145,7 @@ def import_and_rebuild(server: Server, options: Any) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = stack.parser(__doc__)
+    parser = stack.comparing_parser(__doc__)
     parser.add_argument("--items", type=int, default=500_000, help="in the catalogue whose prices change; 0 for none")
     parser.add_argument("--categories", type=int, default=100, help="that the items are dealt to")
     parser.add_argument("--syncs", type=int, default=2, help=f"calls of PATCH, each with {PRICES:,} prices")

@@ -57,7 +57,7 @@ def measure(items: int, back_end: str, release: Path | None) -> dict[str, float]
 
 
 def main() -> None:
-    parser = stack.parser(__doc__)
+    parser = stack.comparing_parser(__doc__)
     parser.add_argument("--items", type=int, default=1_000_000, help="size of the catalogue")
     options = parser.parse_args()
     report("catalogue", vars(options), stack.columns(options, partial(measure, options.items)))

@@ -105,7 +105,7 @@ def measure(rounds: int, back_end: str, release: Path | None) -> dict[str, float
 
 
 def main() -> None:
-    parser = stack.parser(__doc__)
+    parser = stack.comparing_parser(__doc__)
     parser.add_argument("--rounds", type=int, default=1_000_000, help="size of the larger log; 20,000 or more")
     options = parser.parse_args()
     report("growing_log", vars(options), stack.columns(options, partial(measure, options.rounds)))

@@ -72,7 +72,7 @@ def measure(users: int, calls: int, back_end: str, release: Path | None) -> dict
 
 
 if __name__ == "__main__":
-    parser = stack.parser(__doc__)
+    parser = stack.comparing_parser(__doc__)
     parser.add_argument("--users", type=int, default=100_000, help="how many get the mailing")
     parser.add_argument("--calls", type=int, default=2000, help="how many single calls to time")
     arguments = parser.parse_args()

@@ -98,7 +98,7 @@ def measure(shop, turns, back_end, release):
 
 
 if __name__ == "__main__":
-    parser = stack.parser(__doc__)
+    parser = stack.comparing_parser(__doc__)
     parser.add_argument("data", type=Path, help="a folder with sessions/")
     parser.add_argument("--turns", type=int, default=5)
     options = parser.parse_args()

@@ -195,7 +195,7 @@ def rates(name: str, rate: float, empty: float) -> Figures:
 
 
 def main() -> None:
-    parser = stack.parser(__doc__)
+    parser = stack.comparing_parser(__doc__)
     parser.add_argument("--items", type=int, default=10_000, help="size of the catalogue, and the number of users")
     parser.add_argument("--turns", type=int, default=5, help="how often each measurement and its reference alternate")
     options = parser.parse_args()

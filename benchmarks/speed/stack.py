@@ -28,6 +28,12 @@ PAGE = 10_000
 def parser(description: str | None) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     made.add_argument("--back-ends", nargs="+", choices=BACK_ENDS, default=BACK_ENDS, help="which to measure")
+    return made
+
+
+def comparing_parser(description: str | None) -> argparse.ArgumentParser:
+    """Of the options that `columns` reads."""
+    made = parser(description)
     made.add_argument("--beside", choices=COMMITS, help="an earlier release, to measure in the same run")
     return made
 

@@ -10,15 +10,14 @@ PAGE = 50_000
 TASTES, LOYAL_USERS, LONG_HISTORY = 50, 300, 200
 
 
-def catalogue(size, features="vector", skewed=False):
-    """Pages of items in 100 categories under 10 departments. Skewed, the largest category holds 61% of them."""
+def catalogue(size, features="vector"):
+    """Pages of items in 100 categories under 10 departments."""
     random = np.random.default_rng(0)
-    weights = 1 / np.arange(1, CATEGORIES + 1) ** (2 if skewed else 0)
     centres = random.normal(size=(CATEGORIES, LENGTH))
     paths = [(f"department {number % 10} > category {number}",) for number in range(CATEGORIES)]
     for start in range(0, size, PAGE):
         count = min(PAGE, size - start)
-        categories = random.choice(CATEGORIES, count, p=weights / weights.sum())
+        categories = random.choice(CATEGORIES, count, p=np.full(CATEGORIES, 1 / CATEGORIES))
         if features == "vector":
             values = ((centres[categories] + random.normal(size=(count, LENGTH))) / (2 * LENGTH) ** 0.5).tolist()
         else:
@@ -45,10 +44,10 @@ def contexts_for(features, count, seed=1):
     ]
 
 
-def trained_bandit(size, features="vector", skewed=False, rounds=1000, device="cpu", **advanced):
+def trained_bandit(size, features="vector", rounds=1000, device="cpu", **advanced):
     """Trained, so that its id tables, its shortlist and its history are in use, as they are in service."""
     bandit = Bandit(seed=0, device=device, advanced=advanced)
-    for page in catalogue(size, features, skewed):
+    for page in catalogue(size, features):
         bandit.upsert(page)
     random = np.random.default_rng(2)
     for arguments in contexts_for(features, rounds, seed=3):

@@ -99,10 +99,6 @@ class World:
             self._known.transposed_times(np.ones(len(dataset.user_ids))),
         )
 
-    def known_pairs(self) -> Ints:
-        """[pairs, 2]: the user and the item of each pair in the first half."""
-        return np.stack([self._known.users, self._known.items], 1)
-
     def rounds(self, count: int) -> Iterator[tuple[Turn, Payoff]]:
         random = np.random.default_rng(self._rounds_seed)
         size = len(self.shop.items)

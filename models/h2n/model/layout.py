@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from h2n.encoding.block import SKETCH_SIZE
-from h2n.runtime.arrays import Array
 
 
 class Input(NamedTuple):
@@ -28,12 +27,6 @@ class Layout:
     def folded(self) -> "Layout":
         """What is left when a kernel has folded one request's context into the weights."""
         return Layout({name: each for name, each in self.inputs.items() if name not in ("context", "product")})
-
-    @cached_property
-    def folding_order(self) -> Array:
-        """The columns of the context, of the product, and then of `folded`."""
-        every = np.arange(self.size)
-        return np.concatenate([every[self.columns[name]] for name in ("context", "product", *self.folded.inputs)])
 
 
 @lru_cache(maxsize=64)

@@ -9,7 +9,7 @@ from h2n.retrieval.pool import Pool
 from h2n.schema.items import ancestry, in_both_spellings, state_of
 from h2n.schema.records import Request
 from h2n.schema.rules.attributes import CATEGORY
-from h2n.schema.rules.where import conditions_of
+from h2n.schema.rules.where import values_of
 
 MOST_WARNINGS = 10
 
@@ -25,9 +25,7 @@ def warnings_of(request: Request, pool: Pool, pinned: Collection[int]) -> list[s
 def _of_categories(request: Request, catalog: CatalogView) -> Iterator[str]:
     named = list(request.categories or ())
     for where in request.rules.filters if request.rules else ():
-        for key, operator, operand in conditions_of(where.tree):
-            if key == CATEGORY and operator in ("$eq", "$ne", "$in", "$nin"):
-                named += filter(None, operand if type(operand) is list else [operand])
+        named += (value for key, value in values_of(where.tree) if key == CATEGORY and value)
     known = catalog.tree.prefixes
     if named and request.candidates is not None:
         paths = set(chain.from_iterable(ItemTable.of(request.candidates).categories))

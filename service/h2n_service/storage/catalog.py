@@ -202,6 +202,12 @@ def read_changes(connection: Connection, bandit_id: int, after: int, limit: int)
     return changes
 
 
+def read_one(connection: Connection, bandit_id: int, item_id: str) -> Item:
+    if (item := read_many(connection, bandit_id, [item_id]).get(item_id)) is None:
+        raise unknown_item(item_id, "id")
+    return item
+
+
 def unknown_item(item_id: str, field: str) -> Problem:
     return Problem("unknown_item", f"The catalogue has no item {item_id!r}. PUT /items adds one.", field)
 

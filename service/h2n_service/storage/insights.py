@@ -15,7 +15,7 @@ from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.history import NO_USER, Weighing
 from h2n_service.domain.stats import EVERYWHERE, ITEM, Tally
 from h2n_service.domain.tasks import Kind
-from h2n_service.storage import bulk, log, placements, summaries
+from h2n_service.storage import bulk, history, log, placements, summaries
 from h2n_service.storage.tables import events, items, rounds, tallies, tasks
 
 MOST_OPEN_ROUNDS = 5000
@@ -49,7 +49,7 @@ def read_users_of(connection: Connection, state: BanditState, item_ids: Sequence
         events.c.user_id != NO_USER,
         bulk.is_among(connection, events.c.item_id, item_ids),
     )
-    query = select(events.c.user_id, events.c.type, events.c.reward, events.c.key_hash.is_not(None)).where(*own)
+    query = select(events.c.user_id, events.c.type, events.c.reward, history.IS_IMPORTED).where(*own)
     weighing, against = Weighing.of(state), defaultdict[str, bool](bool)
     for user_id, kind, reward, is_imported in connection.execute(query.distinct()):
         against[user_id] |= weighing.weight(kind, reward, is_imported) < 0

@@ -179,3 +179,10 @@ def conditions_of(part: Condition | Junction) -> Iterator[Condition]:
     else:
         for each in part.parts:
             yield from conditions_of(each)
+
+
+def values_of(part: Condition | Junction) -> Iterator[tuple[str, Any]]:
+    """Each key with each value that it must, or must not, equal."""
+    for key, operator, operand in conditions_of(part):
+        if operator in ("$eq", "$ne", "$in", "$nin"):
+            yield from ((key, value) for value in (operand if type(operand) is list else [operand]))

@@ -42,8 +42,7 @@ async def get_cards(body: ItemIdsBody, replica: ThisReplica, bandit: NamedBandit
 @router.get("/item")
 async def get_item(id: str, replica: ThisReplica, bandit: NamedBandit) -> Response:
     read, bandit_id = replica.sql.read, bandit.state.id
-    if (item := (await read(catalog.read_many, bandit_id, [check_text(id, "id")])).get(id)) is None:
-        raise catalog.unknown_item(id, "id")
+    item = await read(catalog.read_one, bandit_id, check_text(id, "id"))
     stock, traffic = await bandit.stock(), await read(insights.read_traffic, bandit_id, id)
     known = {
         "categories": item.categories,
@@ -64,8 +63,7 @@ async def get_item(id: str, replica: ThisReplica, bandit: NamedBandit) -> Respon
 async def get_standing(id: str, replica: ThisReplica, bandit: NamedBandit) -> Response:
     """What takes long to find about an item: its users, and where it stands for a stranger in each placement."""
     state = bandit.state
-    if (item := (await replica.sql.read(catalog.read_many, state.id, [check_text(id, "id")])).get(id)) is None:
-        raise catalog.unknown_item(id, "id")
+    item = await replica.sql.read(catalog.read_one, state.id, check_text(id, "id"))
     read = partial(replica.sql.read_at_length, insights.read_users_of, state, [id, *(item.aliases or ())])
 
     async def place_in(name: str | None, fields: dict[str, Any], slots: int) -> tuple[int | None, dict[str, Any]]:

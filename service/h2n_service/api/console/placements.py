@@ -8,7 +8,7 @@ from functools import partial
 from fastapi import Response
 
 from h2n.schema.rules.attributes import CATEGORY
-from h2n.schema.rules.where import conditions_of
+from h2n.schema.rules.where import values_of
 from h2n_service.api.console.shared import Window, console_router, latest_rounds, usual_slots
 from h2n_service.api.fields import Body
 from h2n_service.api.loop.schemas import RecommendBody, checked_call
@@ -87,8 +87,4 @@ async def preview(body: PreviewBody, replica: ThisReplica, bandit: NamedBandit, 
 def _named_values(placement: Placement) -> Iterator[tuple[str, str]]:
     yield from ((CATEGORY, path) for path in placement.categories or ())
     for where in placement.rules.filters if placement.rules else ():
-        for key, operator, operand in conditions_of(where.tree):
-            values = (
-                (operand if type(operand) is list else [operand]) if operator in ("$eq", "$ne", "$in", "$nin") else []
-            )
-            yield from ((key, value) for value in values if type(value) is str)
+        yield from ((key, value) for key, value in values_of(where.tree) if type(value) is str)

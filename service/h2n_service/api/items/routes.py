@@ -110,10 +110,7 @@ async def delete_items(body: ItemIdsBody, replica: ThisReplica, bandit: NamedBan
 @router.get("/items/{id:text}", response_model=StoredItem, responses=_OF_ITEM)
 async def get_item(id: str, replica: ThisReplica, bandit: NamedBandit) -> Response:
     """Read one item."""
-    found = await replica.sql.read(catalog.read_many, bandit.state.id, [check_text(id, "id")])
-    if id not in found:
-        raise catalog.unknown_item(id, "id")
-    return json_response(_view(found[id]))
+    return json_response(_view(await replica.sql.read(catalog.read_one, bandit.state.id, check_text(id, "id"))))
 
 
 @router.delete("/items/{id:text}", responses=_OF_ITEM)
