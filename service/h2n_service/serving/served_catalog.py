@@ -87,9 +87,12 @@ class ServedCatalog:
                 async with self._holding():
                     await in_background(lambda: warm(self.view()))
 
-    async def inspect(self, look: Callable[[], T]) -> T | None:
-        """On the model worker. None while the copy is changing: a look must not have a half-loaded one clustered."""
-        if self._lock.locked() or not self.is_ready:
+    async def inspect(self, look: Callable[[], T], *, waits: bool = False) -> T | None:
+        """On the model worker. None if the copy is not ready, as a look must not have a half-loaded one clustered.
+
+        Unless it `waits`, also None while a change or another look is under way.
+        """
+        if not waits and (self._lock.locked() or not self.is_ready):
             return None
         async with self._lock:
             return await self._worker.call(look) if self.is_ready else None

@@ -79,7 +79,7 @@ async def preview(body: PreviewBody, replica: ThisReplica, bandit: NamedBandit, 
     slots = await usual_slots(replica, bandit, name) if (name := call.request.placement) else _SLOTS
     answer = await recommend.preview(replica, bandit, call, placement, slots)
     values = list(_named_values(placement)) if placement and body.draft else []
-    missing = await bandit.catalog.inspect(partial(unmatched, bandit.model, values)) if values else None
+    missing = await bandit.catalog.inspect(partial(unmatched, bandit.model, values), waits=True) if values else None
     slots = placement.defaults.get("k", slots) if placement else slots
     return json_response(answer | {"unknown_keys": unknown, "unknown_values": missing or [], "slots": slots})
 
