@@ -16,10 +16,10 @@ _FORM = "How the file is written (detected if left out)"
 
 app = typer.Typer(
     cls=ImportGroup,
-    help="Load a catalogue, events or an old log into a running server. `h2n import FILE...` tells which is which.",
+    help="Load a catalogue, events or an old log into a running server. `h2n import FILE...` runs the command `files`.",
     no_args_is_help=True,
 )
-app.command(FILES, hidden=True)(import_files)
+app.command(FILES)(import_files)
 
 
 def _column(help_text: str, *flag: str, metavar: str = "COLUMN") -> Any:

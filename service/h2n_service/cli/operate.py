@@ -38,7 +38,7 @@ def trainer(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port of /metrics and /healthz.")] = 8001,
     data_dir: DataDir = None,
 ) -> None:
-    """Learn from the rewards in the database. Further trainers stand by."""
+    """Learn from the rewards in the database. Several trainers share the bandits."""
     config = _configure(data_dir)
     from h2n_service.training.process import run_trainer
 

@@ -18,6 +18,7 @@ def own_report() -> Report:
     return [(m.name, m.documentation, m.type, [sample[:3] for sample in m.samples]) for m in metrics.SERVER.collect()]
 
 
+# Prometheus's own multiprocess mode needs a writable folder, and cannot drop a bandit's gauges or report memory.
 class Totals:
     """A Prometheus collector over the last report of each worker. What a dead worker had counted stays."""
 

@@ -91,10 +91,11 @@ class Postgres:
                 self._watcher, self._closing = None, threading.Event()
 
     def _connect(self, _dialect: object, record: ConnectionPoolEntry, *_arguments: Any) -> Link:
+        # Detected, since a forgotten option would silently change the sessions of the pooler's other clients.
         link, is_pooled = self._primary.connect()
         record.info["is_pooled"] = is_pooled
         try:
-            if is_pooled:
+            if is_pooled:  # only there, as unprepared statements and reads in transactions slow every request
                 link.prepare_threshold = None
             else:
                 link.execute(self._for_session)
