@@ -1,4 +1,4 @@
-"""Known problems of learning from a log in time. docs/history.md has the figures.
+"""Known problems of learning from a log in time.
 
     python -m benchmarks.cases.history [--seeds 10] [NAME ...]
 
@@ -146,7 +146,32 @@ def views_that_are_not_customers_change_little(seed):
     }
 
 
+def a_fixed_list_does_not_take_over(seed):
+    """A fifth of the visits are shown item 0, and all that is bought was shown. Item 0's share of the other visits.
+
+    Users keep to one of ten aisles, and item 0 suits everyone a little.
+    """
+    bandit, random = start(seed, map(str, range(100)))
+    bandit.record(
+        event(user, item, END - random.uniform(DAY, 30 * DAY))
+        for user in range(1000)
+        for item in random.sample(range(user % 10, 100, 10), 3)
+    )
+    shown = []
+    for visit in range(1500):
+        user, now, is_fixed = random.randrange(1000), END + visit / 10, visit % 5 == 0
+        decision = bandit.recommend(user_id=user, only=["0"] if is_fixed else None, time=now)
+        item = int(decision.items[0].id)
+        is_clicked = random.random() < (0.25 if item == 0 else 0.4 if item % 10 == user % 10 else 0.02)
+        bandit.learn(decision, float(is_clicked))
+        if is_clicked and random.random() < (0.6 if item == 0 else 0.1):
+            bandit.record([event(user, item, now)])
+        shown += [] if is_fixed else [item]
+    return {"share": shown.count(0) / len(shown)}
+
+
 RANGES = {
+    a_fixed_list_does_not_take_over: {"share": (0, 0.25)},
     news_beats_the_plain_lists: {"over most read": (1, 9), "over newest": (1, 9), "over no rewards": (0.98, 9)},
     new_bestsellers_replace_the_old: {"new ones": (3, 3)},
     items_without_events_go_by_their_tags: {"for a user": (0.7, 1), "for a seed": (0.7, 1)},

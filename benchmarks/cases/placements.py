@@ -1,4 +1,4 @@
-"""Known problems of placements: priors, slots, new items and fading. docs/placements.md has the figures.
+"""Known problems of placements: priors, slots, new items and fading.
 
     python -m benchmarks.cases.placements [--seeds 10] [NAME ...]
 

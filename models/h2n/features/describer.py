@@ -11,6 +11,7 @@ from h2n.encoding.ids import find_rows
 from h2n.features.affinity import Affinity, prior_weights
 from h2n.features.matrix import NAMES, describe
 from h2n.features.signals import Keyed, SignalTables, hold_signals, write_signals
+from h2n.features.surges import discount_surges
 from h2n.history.activity import Activity
 from h2n.history.neighbours import NO_NEIGHBOURS
 from h2n.history.view import Profile
@@ -83,7 +84,9 @@ class Describer:
         if profile is None or self._affinity is None:
             matrix, affinities = np.empty((len(rows), self._width), np.float32), _NO_AFFINITIES
         else:
-            affinities = self._affinity(matrix := describe(profile, rows, self._width))
+            matrix = describe(profile, rows, self._width)
+            discount_surges(matrix, rows, self.catalog.items.tokens.host, self.snapshot)
+            affinities = self._affinity(matrix)
         lately = request.uncounted_showings
         may_fade = request.user_id is not None and not has_prior and bool(lately or self.snapshot.has_faded_items)
         uncounted = self._showings(lately) if may_fade and lately else _NO_SHOWINGS
