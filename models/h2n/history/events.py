@@ -131,10 +131,15 @@ def tie_breakers(items: Array, users: Array | int) -> Array:
     return ties
 
 
+def history_order(weights: Array, ties: Array, times: Array, *users: Array) -> Array:
+    """Oldest first, however they came. What is done with one item in one moment goes from a view to a return."""
+    return np.lexsort((abs(weights), weights < 0, ties, times, *users))
+
+
 def in_order(parts: Sequence[Array]) -> Array:
-    """One history of all these events, oldest first. It does not depend on the order in which they came."""
+    """One history of all these events, oldest first."""
     events = np.concatenate(parts, dtype=EVENT)
-    ordered: Array = events[np.lexsort((events["weight"] < 0, events["tie"], events["time"]))]
+    ordered: Array = events[history_order(events["weight"], events["tie"], events["time"])]
     return ordered
 
 

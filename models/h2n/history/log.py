@@ -7,7 +7,15 @@ import numpy as np
 
 from h2n.catalog.aliases import Aliases
 from h2n.encoding.tokens import id_token
-from h2n.history.events import MOST_EVENTS, NO_EVENTS, STRONG_WEIGHT, is_kept_of, taste_after, tie_breakers
+from h2n.history.events import (
+    MOST_EVENTS,
+    NO_EVENTS,
+    STRONG_WEIGHT,
+    history_order,
+    is_kept_of,
+    taste_after,
+    tie_breakers,
+)
 from h2n.runtime.arrays import Array
 from h2n.runtime.compiled.entry import EntryPoint
 from h2n.runtime.compiled.lanes import inlined
@@ -54,7 +62,7 @@ class Log(NamedTuple):
 
     def order(self) -> Array:
         """Puts the events of each moment as a history has them."""
-        return np.lexsort((self.weights < 0, tie_breakers(self.tokens, self.users), self.times, self.user_numbers()))
+        return history_order(self.weights, tie_breakers(self.tokens, self.users), self.times, self.user_numbers())
 
     def is_in_histories(self) -> Array:
         is_kept, bounds = np.ones(len(self.users), np.bool_), self.bounds()

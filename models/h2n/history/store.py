@@ -9,7 +9,18 @@ from typing import Any
 import numpy as np
 
 from h2n.encoding.tokens import id_token
-from h2n.history.events import EVENT, NO_EVENTS, Event, in_order, latest, new_events, paid, tie_breakers, type_code
+from h2n.history.events import (
+    EVENT,
+    NO_EVENTS,
+    Event,
+    history_order,
+    in_order,
+    latest,
+    new_events,
+    paid,
+    tie_breakers,
+    type_code,
+)
 from h2n.runtime.arrays import Array
 
 _NUMBERS = ("weight", "time", "key", "basket", "tie", "type", "value", "is_reward")
@@ -19,7 +30,7 @@ def split_by_user(events: Array, user_ids: Sequence[str], lengths: Sequence[int]
     """Each user's run of these events, as `new_events` and `in_order` would give it, in one pass for all."""
     owners = np.repeat(np.arange(len(user_ids)), lengths)
     events["tie"] = tie_breakers(events["token"], np.array(list(map(id_token, user_ids)))[owners])
-    ordered = events[np.lexsort((events["weight"] < 0, events["tie"], events["time"], owners))]
+    ordered = events[history_order(events["weight"], events["tie"], events["time"], owners)]
     return [ordered[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
 
 

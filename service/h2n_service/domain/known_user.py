@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from h2n.encoding.tokens import id_token
-from h2n.history.events import EVENT, latest, paid, tie_breakers, type_code
+from h2n.history.events import EVENT, history_order, latest, paid, tie_breakers, type_code
 from h2n.runtime.arrays import Array
 from h2n.schema.history_rules import ANY, OFFERED, REWARDED, SHOWN, HistoryRule
 from h2n_service.domain.bandits import BanditState
@@ -45,7 +45,7 @@ class KnownUser(NamedTuple):
         figures = np.frombuffer(b"".join(rows), _FIGURES)
         ids = np.array(b"".join(names).decode().split("\0")[:-1], object)
         weights = figures["weight"]
-        order = np.lexsort((weights < 0, tie_breakers(figures["token"], id_token(user_id)), figures["time"]))
+        order = history_order(weights, tie_breakers(figures["token"], id_token(user_id)), figures["time"])
         order = order[weights[order] != 0]
         events, ordered = np.zeros(len(order), EVENT), figures[order]
         events["id"] = ids[order]
