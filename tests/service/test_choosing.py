@@ -161,3 +161,13 @@ def test_the_holdout_is_the_same_users_and_gets_the_most_rewarded_items(new_band
     assert column(answer, "probability") == {"b": 1, "a": 1}
     assert api.round(answer["round_id"])["variant"] == "holdout"
     assert {api.recommend()["variant"] for _ in range(50)} == {"bandit", "holdout"}
+
+
+def test_a_seed_that_is_set_on_a_serving_bandit_decides_its_draws(new_bandit):
+    def draws():
+        api = new_bandit(ABC, epsilon=1)
+        api.ids()
+        api.configure(seed=7)
+        return [api.ids()[0] for _ in range(20)]
+
+    assert draws() == draws()

@@ -198,7 +198,8 @@ class ServedBandit:
         if keeps_copy:
             if snapshot.history is not self.model.snapshot.history:
                 await catalog.warm_up(warm)
-            self.model = ServedModel(self.model.policy, catalog.view, snapshot, settings, refresh)
+            policy = self.model.policy if settings.seed == self.model.settings.seed else Policy(settings, settings.seed)
+            self.model = ServedModel(policy, catalog.view, snapshot, settings, refresh)
         else:
             async with self._catalog_lock:
                 await catalog.catch_up(warm)
