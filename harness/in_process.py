@@ -97,6 +97,10 @@ class LocalServer:
             assert not all(steps), "the trainer's work never ends"
         self._run(self.replica.adopt_everything())
 
+    def follow_events(self):
+        """Counts for everyone what has been stored, which otherwise takes until the next poll."""
+        self._run(self.replica.adopt_events())
+
     def prune(self, bandit=None):
         """Without a bandit, it also sweeps the deleted ones away."""
         with self._stepping:

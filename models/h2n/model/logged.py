@@ -16,15 +16,17 @@ NO_PRIOR, BASE_SCORES, SIMILAR, TOGETHER = range(4)
 # Float16 holds every whole number below this.
 _DIGIT = 2048
 ANCHORS = _DIGIT**2
-PLAIN, WITH_PRIOR = -2, -7
+# An imposed item was chosen by a fixed order, such as a holdout's, and not by its score.
+PLAIN, WITH_PRIOR, IMPOSED = -2, -7, -9
 _HEADER = 7
-_LENGTHS = {PLAIN: 2, WITH_PRIOR: _HEADER}
+LENGTHS = {PLAIN: 2, WITH_PRIOR: _HEADER, IMPOSED: 2}
 
 
 class Logged(NamedTuple):
     """Many rows, by column. What a row lacks is zero."""
 
     has_header: Array
+    is_imposed: Array
     expected: Array
     ignored: Array
     kinds: Array
@@ -34,9 +36,9 @@ class Logged(NamedTuple):
     history: Array
 
 
-def plain_header(expected: float, ignored: float) -> list[float]:
+def plain_header(expected: float, ignored: float, is_imposed: bool = False) -> list[float]:
     """`ignored` is the number of showings that the item has faded by."""
-    return [PLAIN, expected, ignored]
+    return [IMPOSED if is_imposed else PLAIN, expected, ignored]
 
 
 def prior_header(expected: float, kind: int, prior: float, log_ratio: float, anchor: int) -> list[float]:
@@ -52,11 +54,10 @@ def read_logged(rows: Sequence[Sequence[float]], history_signals: int) -> Logged
     table = np.zeros((len(rows), 1 + _HEADER + history_signals), np.float32)
     for target, row in zip(table, rows, strict=True):
         if len(row):
-            end = 1 + _LENGTHS[int(row[0])]
-            header, history = row[:end], row[end : end + history_signals]
-            target[: len(header)], target[1 + _HEADER :][: len(history)] = header, history
+            end = 1 + LENGTHS[int(row[0])]
+            history = row[end : end + history_signals]
+            target[:end], target[1 + _HEADER :][: len(history)] = row[:end], history
     mark, expected, ignored, kinds, priors, log_ratios, high, low = table[:, : 1 + _HEADER].T
     anchors = (high * _DIGIT + low).astype(np.int64)
-    return Logged(
-        mark < 0, expected, ignored, kinds.astype(np.int64), priors, log_ratios, anchors, table[:, 1 + _HEADER :]
-    )
+    header = expected, ignored, kinds.astype(np.int64), priors, log_ratios, anchors
+    return Logged(mark < 0, mark == IMPOSED, *header, table[:, 1 + _HEADER :])

@@ -17,6 +17,7 @@ _APPEARANCES_PER_TRIAL = 5
 _MOST_IMPLIED_TRIALS = 20.0
 _REWARDS_AS_EXPECTED = 2.0
 _UNTRIED_REWARDS_AS_USUAL = 2.0
+_REWARDS_AS_PROMISED = 20.0
 
 
 class Weights(NamedTuple):
@@ -53,6 +54,9 @@ class Totals:
     affinity_power: float = 1.0
     power_evidence: float = 0.0
     log_affinity: float = 0.0
+    # Over recent labels of items that were chosen by their score beside a history: what was expected, and what came.
+    promised: float = 0.0
+    delivered: float = 0.0
     # The weight and the sum of recent labels, as far as their items were untried.
     untried_labels: float = 0.0
     untried_reward: float = 0.0
@@ -70,7 +74,7 @@ class Totals:
 
     def forget(self, kept: float) -> None:
         """Scales the sums over recent labels."""
-        of_affinity = "affinity", "affinity_reward", "log_affinity"
+        of_affinity = "affinity", "affinity_reward", "log_affinity", "promised", "delivered"
         for name in ("weight", "reward", "squares", "untried_labels", "untried_reward", *of_affinity):
             setattr(self, name, getattr(self, name) * kept)
 
@@ -84,6 +88,11 @@ class Totals:
         return (self.affinity_reward + _REWARDS_AS_EXPECTED) / (
             self.affinity + _REWARDS_AS_EXPECTED / self.affinity_unit
         )
+
+    @property
+    def level(self) -> float:
+        """What the figures in an answer are multiplied by. Terms that count only in part leave the level off."""
+        return (self.delivered + _REWARDS_AS_PROMISED) / (self.promised + _REWARDS_AS_PROMISED)
 
     @property
     def weights(self) -> Weights:

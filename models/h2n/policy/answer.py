@@ -15,7 +15,7 @@ from h2n.recommend import Ranked, Stages, rank
 from h2n.retrieval.candidates import Query
 from h2n.retrieval.prior import find_prior
 from h2n.runtime.arrays import Array
-from h2n.schema.pages import NEWEST
+from h2n.schema.pages import NEWEST, ORDERS
 from h2n.schema.records import Choice, Decision, Request
 from h2n.scoring.steps import describe_steps, pseudo_rewards
 from h2n.slate.boosts import boost_factors
@@ -95,6 +95,8 @@ def answer(stages: Stages, query: Query, ranked: Sequence[Ranked], slate: Slate)
 def _figures(stages: Stages, query: Query, ranked: Sequence[Ranked], slate: list[int]) -> list[_Figures]:
     """A row counts with the first pass that scored it."""
     signals, kept, found = stages.snapshot.signals, stages.snapshot.totals.kept_per_showing, []
+    is_imposed = query.request.fixed_order is not None or query.request.strategy in ORDERS
+    level = stages.snapshot.totals.level if query.prior is None and not is_imposed else 1.0
     for row in slate:
         for scores, final, _ in ranked:  # noqa: B007
             if (at := int(scores.rows.searchsorted(row))) < len(scores.rows) and scores.rows.item(at) == row:
@@ -102,11 +104,12 @@ def _figures(stages: Stages, query: Query, ranked: Sequence[Ranked], slate: list
         *of_history, _, share_kept = scores.matrix[at, signals.history_start - len(signals) - 2 :].tolist()
         expected = min(1.0, max(0.0, final.expected.item(at)))
         if query.prior is None or final.priors is None or final.log_ratios is None:
-            header = plain_header(expected * share_kept, round(log(share_kept, kept)))
+            header = plain_header(expected * share_kept, round(log(share_kept, kept)), is_imposed)
         else:
             kind, anchor = query.prior.kind, query.prior.anchor
             header = prior_header(expected, kind, final.priors.item(at), final.log_ratios.item(at), anchor)
-        found.append(_Figures(expected, final.bonus.item(at), final.score.item(at), header + of_history))
+        bonus, score = level * final.bonus.item(at), level * final.score.item(at)
+        found.append(_Figures(min(1.0, level * expected), bonus, score, header + of_history))
     return found
 
 

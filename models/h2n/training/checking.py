@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from h2n.model.signals import AFFINITY, CATEGORY_LIFT, ITEM_PRIOR, ITEM_REWARD
+from h2n.model.signals import AFFINITY, CATEGORY_LIFT, ITEM_PRIOR, ITEM_REWARD, PAIR_PRIOR
 from h2n.model.totals import Totals
 from h2n.runtime.arrays import Array
 from h2n.training.calibration import raised
@@ -20,6 +20,13 @@ def terms_of(totals: Totals, signals: Mapping[str, Array], outputs: Array) -> Ar
     """[4, labels]: the reward that affinity foretells, and what categories, items and the network would add to it."""
     due = totals.affinity_scale * raised(signals[AFFINITY], totals)
     return np.array([due, due * np.expm1(signals[CATEGORY_LIFT]), ITEM_PRIOR * signals[ITEM_REWARD], outputs])
+
+
+def foretold(totals: Totals, signals: Mapping[str, Array], outputs: Array) -> Array:
+    """Each label's expected reward, as the model would now give it."""
+    of_pairs = PAIR_PRIOR * (1 - totals.history_weight) * signals["pair_reward"]
+    found: Array = ((1, *totals.weights) @ terms_of(totals, signals, outputs) + of_pairs).clip(0, 1)
+    return found
 
 
 def check_terms(totals: Totals, terms: Array, rewards: Array, visitors: Array) -> None:

@@ -26,7 +26,7 @@ from h2n.schema.records import Label, Shown
 from h2n.schema.settings import Settings
 from h2n.training.arm_loss import ArmLoss
 from h2n.training.category_losses import CategoryLosses
-from h2n.training.checking import check_terms, terms_of
+from h2n.training.checking import check_terms, foretold, terms_of
 from h2n.training.counts import Counts, Credits
 from h2n.training.covariance import GradientSums
 from h2n.training.embeddings import EmbeddingTable
@@ -184,16 +184,18 @@ class Learner:
         """Count the labels and put them in the replay."""
         self._learn_lengths([label.context for label in labels], [label.item for label in labels])
         examples, pairs, item_weights, credit, logged = self._encode(labels, are_counted=False)
+        totals, tuning, outputs = self.counts.totals, self.settings.tuning, None
+        signals = dict(zip(self.counts.signals.names, examples.signals.T, strict=True))
         if self.history is not None and (is_live := logged.has_header & (logged.kinds == NO_PRIOR)).any():
-            totals, visitors = self.counts.totals, pairs ^ examples.items.tokens[:, 0]
-            signals = dict(zip(self.counts.signals.names, examples.signals.T, strict=True))
-            terms = (
-                terms_of(totals, signals, self.arm_loss.predict(examples, totals, self.settings.tuning))
-                * credit.exposures
-            )
+            outputs, visitors = self.arm_loss.predict(examples, totals, tuning), pairs ^ examples.items.tokens[:, 0]
+            terms = terms_of(totals, signals, outputs) * credit.exposures
             check_terms(totals, terms[:, is_live], examples.rewards[is_live], visitors[is_live])
-        self.counts.follow_changes(examples.rewards, credit, logged, self.settings.tuning)
-        self.counts.add(examples, [label.item for label in labels], pairs, item_weights, credit, self.settings.tuning)
+        self.counts.follow_changes(examples.rewards, credit, logged, tuning)
+        self.counts.add(examples, [label.item for label in labels], pairs, item_weights, credit, tuning)
+        if outputs is not None:  # now, or the first labels would be held against a scale that none had set
+            is_chosen = is_live & ~logged.is_imposed
+            totals.promised += float((foretold(totals, signals, outputs) * credit.exposures) @ is_chosen)
+            totals.delivered += float(examples.rewards @ is_chosen)
         is_rewarded = np.array([label.reward > self.settings.silence for label in labels])
         self.ignored.forgive(fading_keys(pairs, self.counts.signals.own_counts(logged.history))[is_rewarded])
         learn_fading(self.counts.totals, logged, examples.rewards, credit.exposures)

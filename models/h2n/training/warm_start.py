@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _EPOCHS = 8
 _IMPLICIT_EPOCHS = 3
-_PAGE = 2048
+_PAGE, _FIRST_PAGE, _PAGES_SO_FAR = 2048, 32, 32
 _REHEARSALS = 24
 _REHEARSAL_ROUNDS = 64
 
@@ -29,12 +29,16 @@ def warm_start(learner: "Learner", labels: Iterable[Label]) -> list[Label]:
     while following := list(islice(stream, max(1, learner.replay.recent.capacity // (1 + NEGATIVES)))):
         chunk = following
         examples = with_negatives(chunk, learner.settings.reward_range[0], learner.random)
-        for start in range(0, len(examples), _PAGE):
-            page = examples[start : start + _PAGE]
+        end = 0
+        while end < len(examples):
+            # Beside a history the network counts as far as it foretells labels, so it must learn as they go by.
+            is_judged = learner.history is not None and len(examples[end].evidence) > 0
+            size = min(_PAGE, _FIRST_PAGE + learner.counts.totals.labels // _PAGES_SO_FAR) if is_judged else _PAGE
+            page, end = examples[end : end + size], end + size
             for implicit in (True, False):
                 alike = [_as_shown(each) for each in page if each.implicit == implicit]
                 learner.observe(alike, were_tried=not implicit)
-            learner.add(page)
+            (learner.learn if is_judged else learner.add)(page)
         steps = math.ceil(sum(_IMPLICIT_EPOCHS if each.implicit else _EPOCHS for each in examples) / tuning.batch_size)
         learner.train_arms(steps, len(examples))
     return chunk
