@@ -40,6 +40,11 @@ def own_share_of_visits(pair: Pair) -> float:
     return f32(_own(pair, tastes.VISITS) / (pair.user.tastes.of_user[tastes.USER_VISITS] + f32(1)))
 
 
+@feature(tastes.LIKE_VISITS, scale=30)
+def own_share(pair: Pair, kind: int) -> float:
+    return f32(_own(pair, tastes.SHARES + kind))
+
+
 @feature()
 def own_recency_in_events(pair: Pair) -> float:
     return f32(1000) / (_own(pair, tastes.EVENTS_SINCE) + f32(1))
