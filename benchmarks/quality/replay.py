@@ -13,6 +13,9 @@ from h2n.evaluation.event_folders import read_folder
 from h2n.evaluation.event_log import EventLog
 from h2n.evaluation.replay.comparison import Comparison
 from h2n.evaluation.replay.steps import Replay, replay_of
+from h2n.features.matrix import NAMES
+from h2n.history.reach import RECENT_SUMS
+from h2n.training import affinity
 
 
 class Setup(NamedTuple):
@@ -28,6 +31,13 @@ SETUPS = {
     "groceries": Setup(14, True, 1.12),
 }
 PLAIN_RIVALS = ["trending", "buy-again", "recent-neighbours"]
+GROUPS = {
+    "pulses": ("share_", "surge", "youth", "staleness", "recent_users"),
+    "recent-links": tuple(f"recent_{name}" for name in RECENT_SUMS),
+    "neighbours": ("similar_", "follows_", "second_step"),
+    "own": ("own_",),
+    "resemblance": ("like_",),
+}
 
 
 def read_log(data: Path, name: str) -> EventLog:
@@ -55,6 +65,19 @@ def read_replay(data: Path, name: str) -> Replay:
     return replay_of(read_log(data, name), days=SETUPS[name].days, repeats=SETUPS[name].repeats)
 
 
+def leave_out(group: str) -> None:
+    """From here on, the affinity network gives no weight to the features whose names start as the group's do."""
+    columns, train = [n for n, name in enumerate(NAMES) if name.startswith(GROUPS[group])], affinity.train
+
+    def train_without(examples, random):
+        examples.x[..., columns] = 0
+        weights = train(examples, random)
+        weights["first"][columns] = 0
+        return weights
+
+    affinity.train = train_without
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help=f"holds the folders {', '.join(SETUPS)}")
@@ -62,9 +85,12 @@ def main() -> None:
     parser.add_argument("--policies", nargs="+", default=["all"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="tune on seeds from 100 up")
     parser.add_argument("--earlier", action="store_true", help="play the stretch before the future, for tuning")
+    parser.add_argument("--without", choices=GROUPS, help="a group of features to leave out")
     parser.add_argument("--out", type=Path, default=Path("results/replay"))
     arguments = parser.parse_args()
     torch.set_num_threads(1)
+    if arguments.without:
+        leave_out(arguments.without)
     for name in arguments.logs:
         replay, started = read_replay(arguments.data, name), time.process_time()
         comparison = Comparison(replay.earlier() if arguments.earlier else replay, arguments.policies, arguments.seeds)

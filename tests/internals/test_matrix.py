@@ -85,6 +85,22 @@ def test_a_users_own_counts_fade_and_their_visits_end_at_pauses(log):
     assert [feature(f"user_{name}")[0] for name in ("events", "items", "visits", "events_of_visit")] == [4, 2, 3, 1]
 
 
+def test_an_items_share_of_visits_weighs_recent_and_small_ones_and_those_at_this_hour(log):
+    now = log[-1][2]
+    own = [("u", 1, now - DAY), ("u", 2, now - DAY / 2 - 9), ("u", 3, now - DAY / 2)]
+    feature = features(sorted(log + own, key=lambda each: each[2]), "u", now, 153)
+    older, newer = 0.5 ** (2 / 16), 0.5 ** (1 / 16)
+    for kind, weights in (("recent", [older, newer]), ("small", [older, newer * 2**-0.7]), ("same_hour", [older, 0])):
+        assert feature(f"own_share_{kind}")[1:3] == pytest.approx(np.divide(weights, sum(weights) + 0.5), **ROUGHLY)
+
+
+def test_a_short_history_reaches_what_follows_the_items_that_follow_its_own():
+    steps = [(1, 2), (2, 3), (4, 5)] * 5 + [(1,)]
+    log = [(user, item, START + 100 * user + n) for user, own in enumerate(steps) for n, item in enumerate(own)]
+    feature = features(log, 15, log[-1][2], len(log))
+    assert feature("follows_all")[3] == feature("second_step")[5] == 0 < feature("second_step")[3]
+
+
 def test_a_pause_counts_as_a_day_at_most():
     clock, times = Clock(), START + np.array([0, 10, 20, 50 * DAY, 50 * DAY + 10, 50 * DAY + 20.0])
     clock.advance(times, np.arange(1, 7))

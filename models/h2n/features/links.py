@@ -3,7 +3,8 @@
 import numpy as np
 
 from h2n.features.declaring import Pair, feature
-from h2n.history.reach import DISLIKED, FOLLOWS, RECENT_SUMS, SIMILAR, SPANS, TOGETHER_SUM
+from h2n.history.reach import DISLIKED, FOLLOWS, RECENT_SUMS, SECOND_STEP, SIMILAR, SPANS, TOGETHER_SUM
+from h2n.history.tables import TOGETHER
 from h2n.history.tastes import WEIGHT
 from h2n.runtime.compiled.lanes import f32
 
@@ -35,7 +36,18 @@ def follows_share(pair: Pair) -> float:
 @feature(prior=1.0, scale=100)
 def same_basket(pair: Pair) -> float:
     """Only for seeds that ask for it."""
-    return f32(pair.user.neighbours.values[pair.place, TOGETHER_SUM])
+    return f32(pair.user.neighbours.values[pair.place, TOGETHER_SUM] * (pair.user.relation == TOGETHER))
+
+
+@feature(scale=300)
+def second_step(pair: Pair) -> float:
+    """What follows the items that follow the user's."""
+    return f32(pair.user.neighbours.values[pair.place, SECOND_STEP] * (pair.user.relation != TOGETHER))
+
+
+@feature(scale=30)
+def second_step_share(pair: Pair) -> float:
+    return f32(second_step(pair) / pair.user.best[SECOND_STEP])
 
 
 @feature(RECENT_SUMS, prior={"after": 0.1, "same_visit": 0.1}, scale=300)

@@ -8,6 +8,7 @@ import numpy as np
 
 from h2n.history import activity
 from h2n.history.activity import AFTER, BEFORE, IN_VISIT, ITEM_SHIFT, ITEMS_PREVIOUS, SECOND, WEIGHT_BITS, oldest_lost
+from h2n.history.neighbours import MOST_LINKS
 from h2n.history.tables import PERSONAL, TOGETHER, LinkTables, Sums, Tables, Tastes
 from h2n.history.tastes import WEIGHT
 from h2n.runtime.arrays import Array
@@ -31,12 +32,16 @@ from h2n.runtime.compiled.lanes import (
     u32,
     u64,
 )
+from h2n.runtime.compiled.selection import best_of
 
 # The sums over neighbours: of the whole history, and with these half-lives, in items.
 SPANS = "all", "recent", "latest"
 RECENT_DECAY, LATEST_DECAY = 0.5 ** (1 / 25), 0.5 ** (1 / 4)
 # Their columns.
 SIMILAR, DISLIKED, FOLLOWS, TOGETHER_SUM, SUMS = 0, 3, 4, 7, 8
+# Only a user's sums take a second step, and only those of seeds have baskets, so one column holds either.
+SECOND_STEP = TOGETHER_SUM
+_FEW_LINKS, _STEPPING_STONES = 2000, 16
 # What follows an item says little once so many others have.
 _FOLLOWED_ITEMS = 48
 # The sums over recent links. The first two are from the user's last item alone.
@@ -59,10 +64,12 @@ def neighbour_sums(tables: Tables, tastes: Tastes, relation: int) -> tuple[Sums,
             links += _length(neighbours.together, item) * (relation == TOGETHER)
     # Where most items are reached, each has a row of its own, which is three times as fast as handing them out.
     known = len(neighbours.figures) - 1
-    sums, is_dense = _room(known, min(links, known)), links > known
+    goes_on = 0 < links < _FEW_LINKS and relation == PERSONAL
+    sums, is_dense = _room(known, min(links + goes_on * _STEPPING_STONES * MOST_LINKS, known)), links > known
     for item in range(known if is_dense else 0):
         sums.places[item], sums.items[item + 1] = item + 1, item
-    end = max(_spread(tables, tastes, relation, sums, is_dense), known * is_dense) + 1
+    size = max(_spread(tables, tastes, relation, sums, is_dense), known * is_dense)
+    end = (_step_on(neighbours.follows, tastes, sums, size) if goes_on else size) + 1
     return Sums(sums.places, sums.items[:end], sums.values[:end]), _best(sums.values, end)
 
 
@@ -135,6 +142,22 @@ def _spread(tables: Tables, tastes: Tastes, relation: int, sums: Sums, is_dense:
         if relation == PERSONAL:
             # Past this the smallest floats would be reached, whose arithmetic is a hundred times slower.
             lately, latest = f32(lately * RECENT_DECAY), f32(latest * LATEST_DECAY * (latest > 1e-20))
+    return size
+
+
+@compiled
+def _step_on(follows: LinkTables, tastes: Tastes, sums: Sums, size: int) -> int:
+    """From the items that were reached most strongly. A short history in a sparse log reaches too few by itself."""
+    strengths = np.zeros(size + 1, np.float32)
+    for place in range(1, size + 1):
+        strengths[place] = sums.values[place, FOLLOWS + 2] + f32(3) * sums.values[place, SIMILAR + 2]
+    for item in tastes.items[1:]:
+        strengths[place_in(sums, u64(item))] = 0
+    for stone in best_of(strengths, _STEPPING_STONES):
+        item = sums.items[stone]
+        for link in range(follows.starts[item], follows.starts[item + 1]):
+            place, size = _place(sums, u32(follows.targets[link]), size)
+            sums.values[place, SECOND_STEP] += strengths[stone] * follows.weights[link]
     return size
 
 

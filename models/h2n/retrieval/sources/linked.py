@@ -3,7 +3,7 @@
 import numpy as np
 
 from h2n.history.reach import FOLLOWS, RECENT_SUMS, SIMILAR, TOGETHER_SUM, place_in
-from h2n.history.tables import Sums, Tables, User
+from h2n.history.tables import TOGETHER, Sums, Tables, User
 from h2n.retrieval.sources.found import Found, add_best
 from h2n.runtime.arrays import Array
 from h2n.runtime.compiled.lanes import compiled, f32, u64
@@ -18,7 +18,12 @@ def linked(tables: Tables, user: User, found: Found) -> None:
     lasting, recent, best = user.neighbours.values, user.recent.values, user.best
     strengths, scales = (
         np.empty(len(lasting), np.float32),
-        (1 / best[SIMILAR], 1 / best[SIMILAR + 2], 1 / best[FOLLOWS + 1], 3 / best[TOGETHER_SUM]),
+        (
+            1 / best[SIMILAR],
+            1 / best[SIMILAR + 2],
+            1 / best[FOLLOWS + 1],
+            (3 if user.relation == TOGETHER else 1) / best[TOGETHER_SUM],
+        ),
     )
     for place in range(u64(len(lasting))):
         strengths[place] = (
@@ -36,7 +41,7 @@ def linked(tables: Tables, user: User, found: Found) -> None:
 
 @compiled
 def _add_strongest(user: User, sums: Sums, strengths: Array, most: int, found: Found) -> None:
-    for item in user.tastes.items:  # they have a source of their own
+    for item in user.tastes.items[1:]:  # they have a source of their own
         strengths[place_in(sums, u64(item))] = 0
     rows = about_best_of(strengths, 3 * most)  # the pool may leave some out
     best = np.empty(len(rows), np.float32)
