@@ -167,9 +167,7 @@ class Bandit:
             categories = check_category_filter(categories)
         unwanted = check_history_rules(exclude_history, user, state.settings.weights_by_type)
         if unwanted and user is not None:
-            own = state.catalog.store.aliases.resolve_history(state.histories.get(user))
-            met = state.encounters.excluded(user, own, unwanted, now)
-            excluded = met + (excluded or [])
+            excluded = [*state.excluded(user, unwanted, now), *(excluded or ())]
         rules, returned = check_rules(where, boost, max_per, pinned_items), check_return_attributes(return_attributes)
         seeds, relation = check_seed_items(seed_items), check_relation(relation)
         base_scores, placement = check_base_scores(base_scores), check_placement(placement)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -9,8 +10,9 @@ import numpy as np
 from h2n.catalog import Catalog
 from h2n.encoding.tokens import id_token
 from h2n.errors import DamagedModel, InvalidInput
-from h2n.history.encounters import IMPORTED, Encounters
+from h2n.history.encounters import IMPORTED, IMPORTED_REWARD, Encounters
 from h2n.history.events import Event, are_ratings, reward_weight
+from h2n.history.exclusions import excluded
 from h2n.history.log import Log
 from h2n.history.store import Histories
 from h2n.model.fading import MOST_SHOWINGS
@@ -19,7 +21,7 @@ from h2n.model.logged import has_prior
 from h2n.model.parameters import snapshot_bytes_bound
 from h2n.model.snapshot import Snapshot
 from h2n.policy.decisions import Policy
-from h2n.schema.history_rules import REWARDED, SHOWN
+from h2n.schema.history_rules import REWARDED, SHOWN, HistoryRule
 from h2n.schema.items import Item
 from h2n.schema.records import Label, Shown
 from h2n.schema.settings import Settings
@@ -88,6 +90,13 @@ class State:
     def _aliases_of(self, ids: Sequence[str]) -> set[tuple[str, str]]:
         return {(alias, each) for each in ids for alias in self.catalog.store.aliases.of_item.get(each, ())}
 
+    def excluded(self, user_id: str, rules: Sequence[HistoryRule], now: float) -> set[str]:
+        find, owner_of = (
+            partial(self.encounters.find, user_id, self.histories.get(user_id)),
+            self.catalog.store.aliases.owner_of,
+        )
+        return excluded(rules, now, find, lambda ids: {each: owner_of[each] for each in ids if each in owner_of})
+
     def catch_up(self) -> None:
         shown, labels, self.shown, self.labels = self.shown, self.labels, [], []
         self.uncounted = {}
@@ -141,7 +150,7 @@ class State:
             self.catalog.marks_arrivals = True
             for label, when in zip(labels, _times_of(labels), strict=True):
                 if label.user_id is not None:
-                    kind = REWARDED if label.reward > self.settings.silence else IMPORTED
+                    kind = IMPORTED_REWARD if label.reward > self.settings.silence else IMPORTED
                     self.encounters.add(kind, label.user_id, [label.item.id], when)
             if self.settings.takes_history and any(label.user_id is not None for label in labels):
                 (low, high), self.is_recording = self.settings.reward_range, True

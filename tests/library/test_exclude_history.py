@@ -28,7 +28,8 @@ def saved(tmp_path_factory):
 @pytest.mark.parametrize(
     ("rules", "left_out"),
     [
-        ({"event": "shown"}, {"shown", "rewarded"}),
+        ({}, {"shown", "rewarded", "imported", "imported, unpaid"}),
+        ({"event": "offered"}, {"shown", "rewarded"}),
         ({"event": "offered", "at_least": 2}, set()),
         ({"event": "rewarded"}, {"rewarded", "imported"}),
         ({"event": "any"}, set(NAMES[1:6])),
@@ -55,7 +56,7 @@ def test_only_a_users_latest_showings_are_held_and_they_push_out_no_reward():
     bandit = met(repeats=True)
     bandit.upsert(map(Item, range(MOST_EVENTS)))
     bandit.recommend(user_id="u", k=MOST_EVENTS, exclude=NAMES)
-    rules = [{"event": "shown"}, {"event": "rewarded"}]
+    rules = [{"event": "offered"}, {"event": "rewarded"}]
     assert bandit.recommend(user_id="u", exclude_history=rules).eligible == len(NAMES) - 2
 
 

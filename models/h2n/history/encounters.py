@@ -1,18 +1,19 @@
 """What `exclude_history` needs beside a user's events: the items that they were shown, and those they rewarded."""
 
 import sys
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from h2n.history.events import MOST_EVENTS, type_code
+from h2n.history.exclusions import Sought
 from h2n.runtime.arrays import Array, nest, unnest
-from h2n.schema.history_rules import ANY, OFFERED, REWARDED, SHOWN, HistoryRule
+from h2n.schema.history_rules import REWARDED, SHOWN
 
-# An imported row that earned nothing.
-IMPORTED = "imported"
+IMPORTED, IMPORTED_REWARD = "imported", "imported_reward"
+# Whether an entry of each kind earned a reward, and whether it was imported.
+_KINDS = {REWARDED: (True, False), IMPORTED: (False, True), IMPORTED_REWARD: (True, True)}
 
 
 class _Entries:
@@ -36,19 +37,24 @@ class Encounters:
     """Each kind is bounded apart, so that showings cannot push out a user's rewards."""
 
     def __init__(self) -> None:
-        self._by_kind = {kind: _Entries() for kind in (SHOWN, REWARDED, IMPORTED)}
+        self._by_kind = {kind: _Entries() for kind in (SHOWN, *_KINDS)}
 
     def add(self, kind: str, user_id: str, item_ids: Iterable[str], time: float) -> None:
         self._by_kind[kind].add(user_id, item_ids, time)
 
-    def excluded(self, user_id: str, history: Array, rules: Sequence[HistoryRule], now: float) -> list[str]:
-        """The ids that any of the rules leaves out."""
-        found = []
-        for event, within_seconds, at_least in rules:
-            start = -np.inf if within_seconds is None else now - within_seconds
-            counts = self._count(user_id, history[history["time"] >= start], event, start)
-            found += [item_id for item_id, count in counts.items() if count >= at_least]
-        return found
+    def find(self, user_id: str, history: Array, sought: Sought, since: float) -> list[str]:
+        """Without impressions, whatever was offered counts as seen."""
+        found = self._by_kind[SHOWN].since(user_id, since) if sought.rounds else []
+        if not sought.entries:
+            return found
+        for kind, (is_rewarded, is_imported) in _KINDS.items():
+            if sought.takes(lambda _: False, is_rewarded, is_imported, True):
+                found += self._by_kind[kind].since(user_id, since)
+        is_taken = sought.takes(lambda name: history["type"] == type_code(name), False, False, True)
+        events = history[is_taken & (history["time"] >= since)]
+        # Those without a type have been found already, unless they were saved by a release that kept none.
+        untyped = set(events["id"][events["type"] == 0].tolist()).difference(found)
+        return [*found, *events["id"][events["type"] != 0].tolist(), *untyped]
 
     def export(self) -> tuple[dict[str, Any], dict[str, Array]]:
         document: dict[str, Any] = {}
@@ -72,14 +78,3 @@ class Encounters:
             entries[::2], entries[1::2] = np.array(names["items"], object)[columns["items"]], columns["times"]
             parts = (part.tolist() for part in np.split(entries, columns["lengths"].cumsum()))
             self._by_kind[kind].of_user = dict(zip(names["users"], parts, strict=False))
-
-    def _count(self, user_id: str, history: Array, event: str, start: float) -> Counter[str]:
-        if event in (SHOWN, OFFERED, REWARDED):  # without impressions, whatever was offered counts as seen
-            return Counter(self._by_kind[REWARDED if event == REWARDED else SHOWN].since(user_id, start))
-        if event != ANY:
-            return Counter(history["id"][history["type"] == type_code(event)].tolist())
-        counts = Counter(history["id"][history["type"] != 0].tolist())
-        for kind in (REWARDED, IMPORTED):
-            counts.update(self._by_kind[kind].since(user_id, start))
-        # Events that were saved without their type are only in the history.
-        return counts | Counter(history["id"].tolist())

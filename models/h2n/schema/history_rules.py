@@ -40,7 +40,7 @@ def _check_rule(rule: object, field: str, event_types: Collection[str]) -> Histo
     for key in rule:
         if key not in HistoryRule._fields:
             raise InvalidInput(field, f"has no field {key!a}; it takes {', '.join(HistoryRule._fields)}")
-    event, within, at_least = (rule.get(name) for name in HistoryRule._fields)
+    event, within, at_least = rule.get("event", SHOWN), rule.get("within_seconds"), rule.get("at_least")
     if check_text(event, f"{field}.event") not in (known := [*RESERVED_EVENTS, *event_types]):
         raise InvalidInput(f"{field}.event", f"must be one of {', '.join(known)}; event_weights adds types")
     if within is not None and (within := check_number(within, f"{field}.within_seconds")) <= 0:

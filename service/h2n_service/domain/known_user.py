@@ -12,8 +12,9 @@ import numpy as np
 
 from h2n.encoding.tokens import id_token
 from h2n.history.events import EVENT, history_order, latest, paid, tie_breakers, type_code
+from h2n.history.exclusions import Sought
 from h2n.runtime.arrays import Array
-from h2n.schema.history_rules import ANY, OFFERED, REWARDED, SHOWN, HistoryRule
+from h2n.schema.history_rules import HistoryRule
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.history import HistoryEntry, UserHistory, Weighing
 from h2n_service.domain.rounds import known_as
@@ -56,15 +57,13 @@ class KnownUser(NamedTuple):
 
     def answers(self, rule: HistoryRule) -> bool:
         """The others need the user's rounds, or which ids are variants of one item."""
-        return self.entries is not None and rule.at_least == 1 and rule.event not in (SHOWN, OFFERED)
+        return self.entries is not None and rule.at_least == 1 and not Sought.by(rule).rounds
 
-    def excluded(self, rule: HistoryRule, now: float) -> list[str]:
+    def find(self, sought: Sought, since: float) -> list[str]:
         assert self.entries is not None
         ids, figures = self.entries
-        is_met = figures["time"] >= now - (rule.within_seconds or math.inf)
-        if rule.event != ANY:
-            is_met &= figures["is_rewarded"] if rule.event == REWARDED else figures["type"] == type_code(rule.event)
-        found: list[str] = ids[is_met].tolist()
+        is_taken = sought.takes(lambda name: figures["type"] == type_code(name), figures["is_rewarded"], False, True)
+        found: list[str] = ids[is_taken & (figures["time"] >= since)].tolist()
         return found
 
 

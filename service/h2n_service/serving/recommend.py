@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from h2n.encoding.item_table import ItemTable
+from h2n.history.exclusions import excluded
 from h2n.schema.checks import check_context_length, check_item_length
 from h2n.schema.history_rules import HistoryRule
 from h2n.schema.items import embedding_of
@@ -196,12 +197,8 @@ async def _has_no_items(replica: Replica, bandit: ServedBandit) -> bool:
 async def _read_exclusions(
     replica: Replica, state: BanditState, user_id: str, rules: Sequence[HistoryRule], known: KnownUser | None
 ) -> set[str]:
-    found, others = set[str](), []
-    for rule in rules:
-        if known and known.answers(rule):
-            found.update(known.excluded(rule, clock.now()))
-        else:
-            others.append(rule)
+    others = [rule for rule in rules if not (known and known.answers(rule))]
+    found = excluded((rule for rule in rules if rule not in others), clock.now(), known.find) if known else set()
     try:
         return found | await replica.sql.read(exclusions.read, state, user_id, others) if others else found
     except DatabaseUnavailable as error:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from sqlalchemy import BigInteger, Connection, Double, Select, bindparam, func, select, true
 
-from h2n.schema.history_rules import ANY, OFFERED, REWARDED, SHOWN, HistoryRule
+from h2n.history.exclusions import Sought, excluded
+from h2n.schema.history_rules import OFFERED, SHOWN, HistoryRule
 from h2n_service import clock
 from h2n_service.codec import loads
 from h2n_service.domain.bandits import BanditState
@@ -42,34 +42,27 @@ _PAST = (
 
 
 def read(connection: Connection, state: BanditState, user_id: str, rules: Sequence[HistoryRule]) -> set[str]:
-    excluded: set[str] = set()
-    for rule in rules:
-        since = -NOT_STARTED if rule.within_seconds is None else clock.now() - rule.within_seconds
-        counts = Counter(_items(connection, state, user_id, rule.event, since))
-        if rule.at_least > 1:  # an item's variants count together
-            for alias, item_id in aliases.owners(connection, state.id, counts).items():
-                counts[item_id] += counts.pop(alias)
-        excluded.update(item_id for item_id, count in counts.items() if count >= rule.at_least)
-    return excluded
+    find, owners = partial(_find, connection, state, user_id), partial(aliases.owners, connection, state.id)
+    return excluded(rules, clock.now(), find, owners)
 
 
-def _items(connection: Connection, state: BanditState, user_id: str, event: str, since: float) -> Iterator[str]:
-    """Each item, once for every time."""
+def _find(connection: Connection, state: BanditState, user_id: str, sought: Sought, since: float) -> Iterator[str]:
+    since = max(since, -NOT_STARTED)
     values = history.values_for(state, user_id) | {"since": since, "silence": state.settings.learning.silence}
-    if event != OFFERED:
-        yield from connection.scalars(_entries(event, tuple(state.excluded)), values).all()
-    if event in (OFFERED, SHOWN):
-        rows = list(connection.execute(_SEEN if event == SHOWN else _SERVED, values).all())
+    if sought.entries:
+        yield from connection.scalars(_entries(sought, tuple(state.excluded)), values).all()
+    if sought.rounds:
+        rows = list(connection.execute(_SEEN if sought.rounds == SHOWN else _SERVED, values).all())
         rows += connection.execute(
             _PAST, values | {"oldest": max(since, values["oldest"]), "most": _LATEST - len(rows)}
         )
         for item_ids, slots in rows:
             ids = loads(item_ids)
-            yield from ids if slots is None or event == OFFERED else map(ids.__getitem__, loads(slots))
+            yield from ids if slots is None or sought.rounds == OFFERED else map(ids.__getitem__, loads(slots))
 
 
 @lru_cache(maxsize=256)
-def _entries(event: str, excluded: Sequence[tuple[float, float]]) -> Select[str]:
-    conditions = {SHOWN: history.IS_IMPORTED, REWARDED: events.c.reward > bindparam("silence"), ANY: true()}
-    query = select(events.c.item_id).where(history.OF_USER, events.c.time >= _SINCE, *history.counted(excluded))
-    return query.where(conditions.get(event, events.c.type == event)).order_by(*history.NEWEST_FIRST).limit(_LATEST)
+def _entries(sought: Sought, left_out: Sequence[tuple[float, float]]) -> Select[str]:
+    is_taken = sought.takes(events.c.type.__eq__, events.c.reward > bindparam("silence"), history.IS_IMPORTED, true())
+    query = select(events.c.item_id).where(history.OF_USER, events.c.time >= _SINCE, *history.counted(left_out))
+    return query.where(is_taken).order_by(*history.NEWEST_FIRST).limit(_LATEST)
