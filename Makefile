@@ -57,8 +57,9 @@ lowest-check: install
 # Needs wrk, Postgres and Redis, and a machine that is doing nothing else.
 bench: .venv/.bench-installed
 	$(BIN)/python -m benchmarks.speed.page_views $(DATA_FOLDER)
-	set -e; for name in decisions fit file_reading routes mailing growing_log catalogue bulk_work live builds gpu; do \
+	set -e; for name in decisions fit file_reading routes mailing growing_log catalogue bulk_work builds gpu; do \
 		OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed.$$name; done
+	$(BIN)/python -m benchmarks.speed.live delay writes idle soak pages
 
 results: .venv/.bench-installed
 	set -e; for name in replay replay_served published_splits own_log related_items revenue peeking; do \

@@ -31,8 +31,10 @@ def family(*pids):
     return [*pids, *(family(*children) if children else ())]
 
 
-def written(server):
-    return sum(int(Path(f"/proc/{pid}/io").read_text().split("wchar:")[1].split()[0]) for pid in family(server.pid))
+def written():
+    """By the server, and by Postgres and Redis, which this process started too."""
+    files = (Path(f"/proc/{pid}/io") for pid in family(os.getpid())[1:])
+    return sum(int(file.read_text().split("wchar:")[1].split()[0]) for file in files)
 
 
 def processor_seconds(server):
@@ -69,14 +71,12 @@ def writes(server, _, seconds=330):
     for user in range(10_000):
         visit(user)
     stack.settle(server)
-    before, began = written(server), time.monotonic()
+    before, began = written(), time.monotonic()
     for second in range(seconds):
         visit(10_000 + second)
         time.sleep(max(0, began + second + 1 - time.monotonic()))
     size = api.call("GET", "/models")["models"][0]["bytes"]
-    print(
-        f"writes: {(written(server) - before) / seconds / 1000:,.0f} kB a second, for a model of {size / 1000:,.0f} kB"
-    )
+    print(f"writes: {(written() - before) / seconds / 1000:,.0f} kB a second, for a model of {size / 1000:,.0f} kB")
 
 
 def idle(server, _, seconds=60):
