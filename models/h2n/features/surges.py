@@ -13,8 +13,8 @@ from h2n.model.snapshot import Snapshot
 from h2n.runtime.arrays import Array
 
 _COLUMN = NAMES.index("surge")
-# An item that suits many, in the first slot, gets up to so many times its share of the showings in events.
-_EVENTS_PER_SHOWING = 4
+# An item is expected to get so many times its share of the showings in events, as it is shown first and suits many.
+_EVENTS_PER_SHOWING = 3
 
 
 def discount_surges(matrix: Array, rows: Array, tokens: Array, snapshot: Snapshot) -> None:
