@@ -71,8 +71,10 @@ def writes(server, _, seconds=330):
     for user in range(10_000):
         visit(user)
     stack.settle(server)
-    before, began = written(), time.monotonic()
-    for second in range(seconds):
+    began = time.monotonic()
+    for second in range(2 * seconds):
+        if second == seconds:  # by now Postgres has written out what the first visitors left in its buffers
+            before = written()
         visit(10_000 + second)
         time.sleep(max(0, began + second + 1 - time.monotonic()))
     size = api.call("GET", "/models")["models"][0]["bytes"]
