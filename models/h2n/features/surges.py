@@ -21,10 +21,8 @@ def discount_surges(matrix: Array, rows: Array, tokens: Array, snapshot: Snapsho
     """`tokens` are the catalogue's, by row."""
     if len(surging := matrix[:, _COLUMN].nonzero()[0]):
         arrays, tuning = snapshot.arrays, snapshot.settings.tuning
-        shown = arrays["item.recently_shown"][
-            find_rows(arrays["item.keys"], arrays["item.slots"], tokens[rows[surging], 0])
-        ]
+        known = find_rows(arrays["item.keys"], arrays["item.slots"], tokens[rows[surging], 0])
         # All that the counts would hold on a busy site, so that the first few showings do not end a surge.
         memory = (tuning.half_life or snapshot.totals.labels + 1) * snapshot.totals.label_scale(tuning) / math.log(2)
-        left = value_of(matrix[surging], "surge") - _EVENTS_PER_SHOWING * shown / memory
+        left = value_of(matrix[surging], "surge") - _EVENTS_PER_SHOWING * arrays["item.recently_shown"][known] / memory
         matrix[surging, _COLUMN] = np.log2(1 + FEATURES[_COLUMN].scale * left.clip(0))

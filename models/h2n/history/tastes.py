@@ -34,13 +34,16 @@ def slot_of(slots: Array, tokens: Array, token: int) -> int:
 
 
 @inlined
-def _weigh_visit(ages: Array, last: int, visits_since: int, like: Array) -> None:
+def _weigh_visit(weights: Array, ages: Array, last: int, visits_since: int, like: Array) -> None:
     """For the visit that ends with the event `last`. A big shop says less of each of its items than a small one."""
-    first, turn = last, 2 * math.pi * ages[last] / DAY
-    while first and ages[first - 1] - ages[first] <= VISIT_PAUSE_SECONDS:
-        first -= 1
+    first, size, turn = last, 0, 2 * math.pi * ages[last] / DAY
+    for event in range(last, -1, -1):
+        if ages[event] - ages[first] > VISIT_PAUSE_SECONDS:
+            break
+        if weights[event]:
+            first, size = event, size + 1
     like[0] = power_of_two(-visits_since / _HALF_LIFE_VISITS)
-    like[1] = like[0] * (last - first + 1) ** -0.7
+    like[1] = like[0] * size**-0.7
     like[2], like[3] = like[0] * ((1 + math.cos(turn)) / 2) ** 4, like[0] * ((1 + math.cos(turn / 7)) / 2) ** 4
 
 
@@ -62,7 +65,7 @@ def read_tastes(tables: Tables, tokens: Array, weights: Array, ages: Array) -> T
         is_new_visit, later = ages[event] - later > VISIT_PAUSE_SECONDS, ages[event]
         visit += is_new_visit
         if is_new_visit or not count:
-            _weigh_visit(ages, event, visit, like)
+            _weigh_visit(weights, ages, event, visit, like)
             totals += like
         slot = slot_of(slots, own_tokens, tokens[event])
         taste = slots[slot]

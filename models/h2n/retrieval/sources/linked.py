@@ -16,15 +16,9 @@ _NEAR_LAST, _AFTER, _NEWEST = map(RECENT_SUMS.index, ("near_last", "after", "new
 @compiled
 def linked(tables: Tables, user: User, found: Found) -> None:
     lasting, recent, best = user.neighbours.values, user.recent.values, user.best
-    strengths, scales = (
-        np.empty(len(lasting), np.float32),
-        (
-            1 / best[SIMILAR],
-            1 / best[SIMILAR + 2],
-            1 / best[FOLLOWS + 1],
-            (3 if user.relation == TOGETHER else 1) / best[TOGETHER_SUM],
-        ),
-    )
+    of_baskets = 3 if user.relation == TOGETHER else 1  # otherwise that column has the second step
+    scales = 1 / best[SIMILAR], 1 / best[SIMILAR + 2], 1 / best[FOLLOWS + 1], of_baskets / best[TOGETHER_SUM]
+    strengths = np.empty(len(lasting), np.float32)
     for place in range(u64(len(lasting))):
         strengths[place] = (
             lasting[place, SIMILAR] * f32(scales[0])
