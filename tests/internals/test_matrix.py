@@ -95,7 +95,7 @@ def test_an_items_share_of_visits_weighs_recent_and_small_ones_and_those_at_this
 
 
 def test_a_short_history_reaches_what_follows_the_items_that_follow_its_own():
-    steps = [(1, 2), (2, 3), (4, 5)] * 5 + [(1,)]
+    steps = [(1, 2), (2, 3), (4, 5)] * 5 + [(1,)] + [(item,) for item in range(100, 2200)]
     log = [(user, item, START + 100 * user + n) for user, own in enumerate(steps) for n, item in enumerate(own)]
     feature = features(log, 15, log[-1][2], len(log))
     assert feature("follows_all")[3] == feature("second_step")[5] == 0 < feature("second_step")[3]

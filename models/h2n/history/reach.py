@@ -64,7 +64,8 @@ def neighbour_sums(tables: Tables, tastes: Tastes, relation: int) -> tuple[Sums,
             links += _length(neighbours.together, item) * (relation == TOGETHER)
     # Where most items are reached, each has a row of its own, which is three times as fast as handing them out.
     known = len(neighbours.figures) - 1
-    goes_on = 0 < links < _FEW_LINKS and relation == PERSONAL
+    # Among few items, the first step has reached all that matter, and a second adds only noise.
+    goes_on = 0 < links < _FEW_LINKS < known and relation == PERSONAL
     sums, is_dense = _room(known, min(links + goes_on * _STEPPING_STONES * MOST_LINKS, known)), links > known
     for item in range(known if is_dense else 0):
         sums.places[item], sums.items[item + 1] = item + 1, item
