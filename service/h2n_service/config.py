@@ -60,7 +60,7 @@ class Config(BaseSettings):
     drain_seconds: PositiveFloat = 20.0
 
     visitors_per_minute: PositiveInt = 60
-    visitors_per_item: int = Field(default=3, ge=1, le=10_000)
+    visitors_per_item: int = Field(default=1, ge=1, le=10_000)
     token_calls_per_minute: PositiveInt = 300
 
     poll_seconds: PositiveFloat = 0.1

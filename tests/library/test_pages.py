@@ -158,6 +158,15 @@ def test_the_half_life_suits_the_log(lifetime, leads):
     assert (trending(bandit)[0] == "new") == leads
 
 
+def test_one_view_starts_no_trend_in_a_quiet_shop_whose_buyers_look_first():
+    bandit, random = Bandit(seed=0), Random(0)
+    bandit.upsert(map(Item, [*range(2000), "pushed"]))
+    visits = [(n, int(2000 * random.random() ** 1.3), NOW - 900 * n) for n in range(1, 1500)]
+    bandit.record(event(n, item, kind, time=at) for n, item, at in visits for kind in ("view", "purchase"))
+    bandit.record([event("pusher", "pushed", "view", time=NOW)])
+    assert "pushed" not in trending(bandit)
+
+
 def test_newest_goes_by_publication_or_else_by_arrival_or_first_event(tmp_path):
     bandit, now = Bandit(seed=0), time.time()
     dates = {"week": now - 7 * DAY, "hour": datetime.fromtimestamp(now - HOUR, UTC).isoformat(), "old": "2001-01-01"}

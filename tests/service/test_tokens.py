@@ -237,7 +237,7 @@ def test_an_allowance_comes_back_with_time_and_its_memory_is_bounded(monkeypatch
         assert voices.hears("persistent", ["a"], "bob")
 
 
-def test_many_visitors_of_one_address_count_as_three_for_others_and_fully_for_themselves(keyed):
+def test_many_visitors_of_one_address_count_as_one_for_others_and_fully_for_themselves(keyed):
     api = keyed.api().new_bandit([*catalogue(), {"id": "junk", "aliases": ["junk-xl"]}])
     api.call("PUT", "/placements/home", {"public": True})
     api.record(purchases())
@@ -250,16 +250,16 @@ def test_many_visitors_of_one_address_count_as_three_for_others_and_fully_for_th
     for number in range(20):
         visitor = new_visitor(api, site)
         visitor.record([{"item_id": ("junk", "junk-xl")[number % 2], "type": "cart"}])
-    assert (users(), visitor.recommend(placement="home")["history_items"]) == (3, 1)
+    assert (users(), visitor.recommend(placement="home")["history_items"]) == (1, 1)
     keyed.restart()
-    assert users() == 3
+    assert users() == 1
     api.record([event("buyer", 1)])
     api.call("POST", "/retrain", {})
     api.wait_until_learned()
-    assert users() == 3
+    assert users() == 1
     for number in range(5):
         signed_in(api, site, number).record([{"item_id": "junk", "type": "cart"}])
-    assert users() == 8
+    assert users() == 6
 
 
 @pytest.mark.parametrize("is_signed_in", [False, True])

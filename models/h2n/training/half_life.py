@@ -15,7 +15,8 @@ _NOISE = 0.03
 
 
 def suited_half_life(log: Log) -> float:
-    taken = np.flatnonzero(log.weights > 0)
+    # Only a user's first event with an item, or their view would foretell their purchase, and the shortest would win.
+    taken = np.flatnonzero((log.weights > 0) & (log.tastes()[0] == 0))
     if len(taken) < _FEWEST_EVENTS:
         return DAY
     taken = taken[np.argsort(log.times[taken], kind="stable")]

@@ -14,6 +14,7 @@ from h2n_service.errors import RateLimited
 _MOST_REMEMBERED = 100_000
 _USERS_AT_FULL_RATE = 20  # of one address
 _MOST_ITEMS_A_DAY = 2000  # that one address has a say in
+_ROUNDS_PER_VOICE = 6  # an honest visitor is shown an item several times
 _BEHIND_A_PROXY = " If a proxy stands before this server, name it in H2N_TRUSTED_PROXIES."
 
 
@@ -36,7 +37,7 @@ class Rate:
 
 
 class Voices:
-    """Which of a speaker's voices count toward an item for everyone: the first few of a day.
+    """Which of a speaker's voices count toward an item for everyone: the first of a day.
 
     The model counts an item's users and its rewards, and both cost nothing to make. A rate would only slow a push down.
     """
@@ -73,7 +74,7 @@ class Allowances:
             config.visitors_per_minute, "The limit on new visitors from one address is {}." + advice
         )
         self.voices = Voices(config.visitors_per_item)
-        self._rounds, self._serials = Voices(2 * config.visitors_per_item), itertools.count()
+        self._rounds, self._serials = Voices(_ROUNDS_PER_VOICE * config.visitors_per_item), itertools.count()
         self._of_users = Rate(calls, "The limit on a user's requests and events is {}.")
         self._of_addresses = Rate(_USERS_AT_FULL_RATE * calls, "The limit on an address's calls is {}." + advice)
 
