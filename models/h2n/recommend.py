@@ -7,7 +7,7 @@ request ─▶ user ─────▶ retrieve ─────────▶ f
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -41,16 +41,21 @@ def rank_batch(stages: "Stages", queries: Sequence[Query], lap: Lap) -> list[Ran
     """Each query has its user's profile already, as it may take several passes. `lap` times each stage."""
     contexts, visitors = stages.encode(queries)
     lap("encode")
-    candidates = []
-    for query, visitor, filtered in zip(queries, visitors, stages.scorer.filter(contexts, queries), strict=True):
-        rows = query.rows if filtered is None else stages.retrieve(query, filtered)
-        lap("retrieval")
-        matrix = stages.describer.matrix(
-            query.request, query.profile, visitor, rows, query.pool.count, bool(query.prior)
-        )
-        lap("features")
-        candidates.append(Candidates(rows, matrix, filtered.steps if filtered else ()))
-    scored = stages.scorer.score(contexts, queries, candidates)
+    filters = stages.scorer.filter(contexts, queries)
+
+    def candidates() -> Iterator[Candidates]:
+        """As the scorer asks for them, so that it can read each matrix while that is in the processor's cache."""
+        for query, visitor, filtered in zip(queries, visitors, filters, strict=True):
+            rows = query.rows if filtered is None else stages.retrieve(query, filtered)
+            lap("retrieval")
+            matrix = stages.describer.matrix(
+                query.request, query.profile, visitor, rows, query.pool.count, bool(query.prior)
+            )
+            lap("features")
+            yield Candidates(rows, matrix, filtered.steps if filtered else ())
+            lap("arms")
+
+    scored = stages.scorer.score(contexts, queries, candidates())
     lap("arms")
     return [_ranked(stages, query, scores, lap) for query, scores in zip(queries, scored, strict=True)]
 

@@ -4,7 +4,6 @@ Tests outside this folder reach inside the library only through these functions,
 """
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -39,7 +38,7 @@ def _request(bandit, context, asked):
     holdout = {name: asked.pop(name) for name in ("fixed_order", "baseline") if name in asked}
     with patch.object(bandit._state.policy, "decide") as decide:
         bandit.recommend(context, **asked)
-    return replace(decide.call_args.args[2][0], **holdout)
+    return decide.call_args.args[2][0]._replace(**holdout)
 
 
 def catch_up(bandit):

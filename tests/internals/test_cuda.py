@@ -1,7 +1,5 @@
 """Batches on a GPU against the CPU. tests/library/test_cuda.py says how to run it with only the library."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -38,7 +36,7 @@ def test_a_batch_with_histories_and_rules_scores_as_single_requests_on_the_cpu_d
     found = []
     for each in ("cpu", device):
         bandit = give_history(shelved_shop(each, epsilon=0, advanced=advanced), users=40, each=30)
-        requests = [replace(request, uncounted_showings=None) for request in requests_with_history(bandit)]
+        requests = [request._replace(uncounted_showings=None) for request in requests_with_history(bandit)]
         batches = [requests] if found else [[request] for request in requests]
         found.append([[c.score for c in decision.items] for batch in batches for decision in frozen(bandit, batch)])
     np.testing.assert_allclose(*found, atol=1e-4)

@@ -1,7 +1,6 @@
 """Reasons against a history with their cause taken out, and the work that they take."""
 
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,13 +19,13 @@ def shop():
 
 def without(request, reason):
     if reason["kind"] == "context":
-        return replace(request, context=None)
+        return request._replace(context=None)
     is_cause = [
         each == reason.get("item_id") or f"aisle {int(each) % 12}" == reason.get("category")
         for each in request.history["id"]
     ]
     assert any(is_cause)
-    return replace(request, history=request.history[~np.array(is_cause)])
+    return request._replace(history=request.history[~np.array(is_cause)])
 
 
 def test_taking_a_reason_s_cause_away_lowers_the_score_and_the_strongest_comes_first(shop):
@@ -39,7 +38,7 @@ def test_taking_a_reason_s_cause_away_lowers_the_score_and_the_strongest_comes_f
             changed = [
                 without(request, reason) for reason in choice.because if reason["kind"] not in ("popular", "trending")
             ]
-            again = frozen(shop, [replace(each, k=ITEMS, explain=False) for each in changed])
+            again = frozen(shop, [each._replace(k=ITEMS, explain=False) for each in changed])
             scores = [next(each.score for each in decision.items if each.id == choice.id) for decision in again]
             assert all(score < choice.score for score in scores)
             assert scores == sorted(scores)

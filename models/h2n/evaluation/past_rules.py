@@ -1,7 +1,5 @@
 """Whether a logged round's rules still mean what they did. The log holds the rules, but not the items' attributes."""
 
-from dataclasses import replace
-
 from h2n.catalog import CatalogView
 from h2n.evaluation.offpolicy import LoggedRound
 from h2n.retrieval.aliases import resolved
@@ -26,4 +24,4 @@ def rules_flaw(logged: LoggedRound, catalog: CatalogView) -> str | None:
 
 
 def _eligible(logged: LoggedRound, catalog: CatalogView) -> int:
-    return find_pool(catalog, resolved(replace(logged.request, time=logged.time), catalog.items)).count
+    return find_pool(catalog, resolved(logged.request._replace(time=logged.time), catalog.items)).count

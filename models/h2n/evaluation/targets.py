@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 
@@ -74,14 +73,14 @@ class Model(Target):
         return "whose user's history is no longer kept whole" if has_lost_items else None
 
     def answer(self, logged: LoggedRound) -> Answer:
-        policy, snapshot, request = self._policy, self._snapshot, replace(logged.request, time=logged.time)
+        policy, snapshot, request = self._policy, self._snapshot, logged.request._replace(time=logged.time)
         if self._histories:
-            request = replace(request, history=self._histories.before(request.user_id, logged.time))
+            request = request._replace(history=self._histories.before(request.user_id, logged.time))
         # One draw from the policy is an unbiased stand-in for its expectation.
         own = policy.decide(snapshot, self._catalog, [request])[0]
         # The logged items as they were then, which the catalogue may no longer have.
         shown = [slot.item for slot in logged.slots]
-        as_logged = replace(request, k=len(shown), candidates=shown, baseline=_ids(logged))
+        as_logged = request._replace(k=len(shown), candidates=shown, baseline=_ids(logged))
         rewards = {c.id: c.expected_reward for c in policy.decide(snapshot, self._catalog, [as_logged])[0].items}
         expected = [rewards[item.id] for item in shown]
         chances = policy.probabilities(snapshot, self._catalog, request, _ids(logged))
@@ -155,7 +154,7 @@ class Rule(Target):
         return Answer(chances, [mean] * len(ids), [mean] * len(ids), eligible)
 
     def _rank(self, logged: LoggedRound) -> Answer:
-        request = replace(logged.request, context=None, fixed_order=self._ranking, time=logged.time)
+        request = logged.request._replace(context=None, fixed_order=self._ranking, time=logged.time)
         own = self._policy.decide(self._snapshot, self._catalog, [request])[0]
         chances = self._policy.probabilities(self._snapshot, self._catalog, request, _ids(logged))
         own_means = _padded([self._mean(choice.id) for choice in own.items], logged)

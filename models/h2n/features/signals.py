@@ -78,6 +78,7 @@ def _write_counts(tables: SignalTables, matrix: Array, rows: Array, visitor: int
     start, count = end - u64(tables.width), u64(tables.item_terms.shape[1] - 1)
     for at in range(u64(len(rows))):
         prefetch(known, rows[min(at + u64(_AHEAD), u64(len(rows) - 1))] & (len(known) - 1))
+        prefetch(pairs.keys, _slot_ahead(tables, pairs, rows, at, visitor))
         row, out = rows[at], matrix[at]
         met = known[u64(row & (len(known) - 1))]
         if met[0] != row:
@@ -111,6 +112,7 @@ def _write_fades(
 ) -> None:
     ignored, lately = tables.ignored, 0
     for at in range(u64(len(rows))):
+        prefetch(ignored.keys, _slot_ahead(tables, ignored, rows, at, visitor))
         row, events = rows[at], i64(power_of_two(matrix[at, tables.columns[0]]) - 0.5) if has_history else 0
         key = tables.tokens[u64(row), 0] ^ visitor ^ (events * SCRAMBLER & SCRAMBLED_BITS)
         showings = ignored.values[_find(ignored, key), 0]
@@ -126,6 +128,11 @@ def _copy(values: Array, count: int, out: Array, start: int) -> None:
     for at in range(count):
         if values[at] == values[at]:
             out[start + at] = values[at]
+
+
+@inlined
+def _slot_ahead(tables: SignalTables, table: Keyed, rows: Array, at: int, visitor: int) -> int:
+    return i64((tables.tokens[rows[min(at + u64(_AHEAD), u64(len(rows) - 1))], 0] ^ visitor) & (len(table.keys) - 1))
 
 
 @inlined

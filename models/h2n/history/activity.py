@@ -136,18 +136,18 @@ class Activity:
         return counts
 
     def add(self, log: Log, now: float) -> None:
-        self.count(self.stamp(log.take(np.argsort(log.times, kind="stable")), now))
+        self.count(self.stamp(log.take(log.times.argsort(kind="stable")) if len(log.times) > 1 else log, now))
 
     def stamp(self, log: Log, now: float) -> Stamped:
         """For events in order of time. It numbers their items and moves the clock. None can be later than `now`."""
         items = self.numbers(log.tokens)
-        if len(unknown := np.flatnonzero(items == len(self.tables.tokens) - 1)):
+        if len(unknown := (items == len(self.tables.tokens) - 1).nonzero()[0]):
             self._number(log.take(np.sort(unknown[np.unique(log.tokens[unknown], return_index=True)[1]])))
             items = self.numbers(log.tokens)
         times = np.minimum(log.times, now)
         shown = self.clock.advance(times, log.users) if len(times) else (times, times)
         weights = np.where(log.are_rewards, np.minimum(log.weights, _MOST_FOR_A_REWARD), log.weights)
-        return Stamped(items, log.users, weights, np.column_stack([times, *shown]))
+        return Stamped(items, log.users, weights, np.array([times, *shown]).T.copy())
 
     def count(self, events: Stamped, start: int = 0, end: int | None = None) -> None:
         count_events(self.held, *(column[start:end] for column in events))

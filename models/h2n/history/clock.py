@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from h2n.runtime.arrays import Array
+from h2n.runtime.compiled.entry import EntryPoint
+from h2n.runtime.compiled.records import Doubles, Integers
 
 LONGEST_PAUSE = 86_400
 # Between events, time passes in steps this long, so that asking twice gives one answer.
@@ -30,15 +32,15 @@ class Clock:
         if not self.last_user:
             self.shown = self.last_time = float(times[0])
             self.pauses, self.skipped = times[:1].copy(), times[:1].copy()
-        times, users = np.append(self.last_time, times), np.append(self.last_user, users)
-        witnessed = np.where(users[1:] != users[:-1], np.minimum(times[1:], times[:-1]), self.shown)
-        shown = np.maximum.accumulate(np.append(self.shown, witnessed))
-        if len(long := np.flatnonzero(np.diff(shown) > LONGEST_PAUSE)):
-            # A pause's last day is the one that counts.
-            pauses = np.column_stack([shown[long], shown[long + 1] - LONGEST_PAUSE])
-            skipped = self.skipped[-1] + (pauses - pauses[:, :1]).cumsum()
-            self.pauses, self.skipped = np.append(self.pauses, pauses), np.append(self.skipped, skipped)
-        self.shown, self.last_time, self.last_user = float(shown[-1]), float(times[-1]), int(users[-1])
+        shown, longest = witnessed(times, users, self.shown, self.last_time, self.last_user)
+        self.shown, self.last_time, self.last_user = shown.item(-1), times.item(-1), users.item(-1)
+        if longest <= LONGEST_PAUSE:
+            return shown[1:], shown[1:] - self.skipped.item(-1)
+        # A pause's last day is the one that counts.
+        long = np.flatnonzero(np.diff(shown) > LONGEST_PAUSE)
+        pauses = np.column_stack([shown[long], shown[long + 1] - LONGEST_PAUSE])
+        skipped = self.skipped[-1] + (pauses - pauses[:, :1]).cumsum()
+        self.pauses, self.skipped = np.append(self.pauses, pauses), np.append(self.skipped, skipped)
         return shown[1:], shown[1:] - np.interp(shown[1:], self.pauses, self.skipped)
 
     def real(self, times: Array) -> Array:
@@ -62,3 +64,14 @@ class Clock:
         if len(pauses) > 1:
             ages -= np.interp(now, pauses, skipped) - np.interp(times, pauses, skipped)
         return np.maximum(ages, 0, dtype=np.float32)
+
+
+@EntryPoint
+def witnessed(times: Doubles, users: Integers, start: float, last_time: float, last_user: int) -> tuple[Array, float]:
+    """The latest time that two users have reached, before the events and after each; and its longest step."""
+    shown, longest = np.empty(len(times) + 1), 0.0
+    shown[0] = start
+    for at in range(len(times)):
+        shown[at + 1] = max(shown[at], min(times[at], last_time)) if users[at] != last_user else shown[at]
+        last_time, last_user, longest = times[at], users[at], max(longest, shown[at + 1] - shown[at])
+    return shown, longest

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from h2n.schema.history_rules import ANY, OFFERED, REWARDED, SHOWN, HistoryRule
 
@@ -18,21 +18,23 @@ class Sought(NamedTuple):
     rewarded: bool = False
     imported: bool = False
 
-    @classmethod
-    def by(cls, rule: HistoryRule) -> Self:
-        reserved = {
-            SHOWN: cls(SHOWN, imported=True),
-            OFFERED: cls(OFFERED, entries=False),
-            REWARDED: cls(rewarded=True),
-            ANY: cls(),
-        }
-        return reserved.get(rule.event) or cls(type=rule.event)
+    @staticmethod
+    def by(rule: HistoryRule) -> "Sought":
+        return _RESERVED.get(rule.event) or Sought(type=rule.event)
 
     def takes(self, has_type: Callable[[str], Any], is_rewarded: Any, is_imported: Any, anything: Any) -> Any:
         """Whether entries count. The arguments are all booleans, all arrays or all SQL."""
         if self.type is not None:
             return has_type(self.type)
         return is_rewarded if self.rewarded else is_imported if self.imported else anything
+
+
+_RESERVED = {
+    SHOWN: Sought(SHOWN, imported=True),
+    OFFERED: Sought(OFFERED, entries=False),
+    REWARDED: Sought(rewarded=True),
+    ANY: Sought(),
+}
 
 
 def excluded(

@@ -32,11 +32,8 @@ class Slate(NamedTuple):
     strengths: Mapping[int, float] | None
 
 
-class _Figures(NamedTuple):
-    expected: float
-    bonus: float
-    score: float
-    logged: list[float]
+# The expected reward, the bonus, the score, and the row for the log.
+_Figures = tuple[float, float, float, list[float]]
 
 
 def no_answer(request: Request, version: int) -> Decision:
@@ -51,13 +48,13 @@ def answer(stages: Stages, query: Query, ranked: Sequence[Ranked], slate: Slate)
     choices = [
         Choice(
             item.id,
-            low + (high - low) * each.expected,
+            low + (high - low) * expected,
             chance,
             slot == slate.drawn_slot,
             item,
-            low + (high - low) * each.score if slate.strengths is None else slate.strengths.get(slate.rows[slot], 0.0),
+            low + (high - low) * score if slate.strengths is None else slate.strengths.get(slate.rows[slot], 0.0),
         )
-        for slot, (item, each, chance) in enumerate(zip(items, figures, slate.chances, strict=True))
+        for slot, (item, (expected, _, score, _), chance) in enumerate(zip(items, figures, slate.chances, strict=True))
     ]
     if request.explain:
         for choice, reasons in zip(choices, _reasons(stages, query, ranked[0], slate), strict=True):
@@ -67,7 +64,7 @@ def answer(stages: Stages, query: Query, ranked: Sequence[Ranked], slate: Slate)
             choice.attributes = _attributes(query.pool.catalog, row, request.return_attributes)
     debug = None
     if request.debug:
-        bonuses = [{"id": choice.id, "bonus": each.bonus} for choice, each in zip(choices, figures, strict=True)]
+        bonuses = [{"id": each.id, "bonus": bonus} for each, (_, bonus, _, _) in zip(choices, figures, strict=True)]
         if query.profile is not None:
             tokens = query.pool.catalog.items.tokens.host[slate.rows, 0]
             for item, users in zip(bonuses, query.profile.view.activity.takers(tokens).tolist(), strict=True):
@@ -88,29 +85,31 @@ def answer(stages: Stages, query: Query, ranked: Sequence[Ranked], slate: Slate)
         debug,
         trace,
         query.profile.items if query.profile else 0 if own is None else len(tastes_of(own)),
-        [each.logged for each in figures],
+        [logged for _, _, _, logged in figures],
     )
 
 
 def _figures(stages: Stages, query: Query, ranked: Sequence[Ranked], slate: list[int]) -> list[_Figures]:
     """A row counts with the first pass that scored it."""
-    signals, kept, found = stages.snapshot.signals, stages.snapshot.totals.kept_per_showing, []
+    signals, kept, prior = stages.snapshot.signals, stages.snapshot.totals.kept_per_showing, query.prior
     is_imposed = query.request.fixed_order is not None or query.request.strategy in ORDERS
-    level = stages.snapshot.totals.level if query.prior is None and not is_imposed else 1.0
-    for row in slate:
-        for scores, final, _ in ranked:  # noqa: B007
-            if (at := int(scores.rows.searchsorted(row))) < len(scores.rows) and scores.rows.item(at) == row:
-                break
-        *of_history, _, share_kept = scores.matrix[at, signals.history_start - len(signals) - 2 :].tolist()
-        expected = min(1.0, max(0.0, final.expected.item(at)))
-        if query.prior is None or final.priors is None or final.log_ratios is None:
-            header = plain_header(expected * share_kept, round(log(share_kept, kept)), is_imposed)
-        else:
-            kind, anchor = query.prior.kind, query.prior.anchor
-            header = prior_header(expected, kind, final.priors.item(at), final.log_ratios.item(at), anchor)
-        bonus, score = level * final.bonus.item(at), level * final.score.item(at)
-        found.append(_Figures(min(1.0, level * expected), bonus, score, header + of_history))
-    return found
+    level, found = stages.snapshot.totals.level if prior is None and not is_imposed else 1.0, dict[int, _Figures]()
+    for scores, final, _ in reversed(ranked):
+        places = scores.rows.searchsorted(slate)
+        last_columns = scores.matrix.take(places, 0, mode="clip")[:, signals.history_start - len(signals) - 2 :]
+        for row, at, columns in zip(slate, places.tolist(), last_columns.tolist(), strict=True):
+            if at == len(scores.rows) or scores.rows.item(at) != row:
+                continue
+            expected, share_kept = min(1.0, max(0.0, final.expected.item(at))), columns[-1]
+            if prior is None or final.priors is None or final.log_ratios is None:
+                header = plain_header(expected * share_kept, round(log(share_kept, kept)), is_imposed)
+            else:
+                header = prior_header(
+                    expected, prior.kind, final.priors.item(at), final.log_ratios.item(at), prior.anchor
+                )
+            bonus, score = level * final.bonus.item(at), level * final.score.item(at)
+            found[row] = min(1.0, level * expected), bonus, score, header + columns[:-2]
+    return [found[row] for row in slate]
 
 
 def _reasons(stages: Stages, query: Query, ranked: Ranked, slate: Slate) -> list[list[dict[str, Any]]]:

@@ -4,7 +4,6 @@ import time
 import weakref
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from random import Random
 from typing import NamedTuple
 
@@ -103,7 +102,7 @@ class Policy:
 
     def _plan(self, snapshot: Snapshot, catalog: CatalogView, request: Request, *, is_served: bool) -> _Plan:
         if request.rules is not None and request.time is None:  # so that all its passes have one "now"
-            request = replace(request, time=request.now)
+            request = request._replace(time=request.now)
         if request.baseline is None:
             request = narrowed(resolved(request, catalog.items), self.settings)
         else:

@@ -5,7 +5,6 @@ The links suggest the likely causes. The request is then scored again without ea
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import chain, zip_longest
 from typing import Literal, NamedTuple, TypeVar
 
@@ -93,14 +92,14 @@ def explain(
 
 def _without(request: Request, cause: _Cause, catalog: CatalogView) -> Request:
     if cause.part == "context":
-        return replace(request, context=None)
+        return request._replace(context=None)
     if cause.part == "seed":
-        return replace(request, seed_items=[seed for seed in request.seed_items or () if seed != cause.name])
+        return request._replace(seed_items=[seed for seed in request.seed_items or () if seed != cause.name])
     ids = request.history["id"]
     if cause.part == "item":
-        return replace(request, history=request.history[ids != cause.name])
+        return request._replace(history=request.history[ids != cause.name])
     is_kept = [cause.name not in catalog.items.categories(row) for row in catalog.items.rows(ids).tolist()]
-    return replace(request, history=request.history[is_kept])
+    return request._replace(history=request.history[is_kept])
 
 
 def _seeds(view: HistoryView, request: Request, rows: Array) -> Iterator[_Suspects]:

@@ -1,7 +1,5 @@
 """What each strategy changes in a request: the items that it may be given, or their order."""
 
-from dataclasses import replace
-
 from h2n.history.events import tastes_of
 from h2n.recommend import Stages
 from h2n.retrieval import orders
@@ -19,7 +17,7 @@ def narrowed(request: Request, settings: Settings) -> Request:
     least = min((weight for kind in ("purchase", "like") if (weight := settings.weights_by_type[kind]) > 0), default=1)
     tastes = {} if request.history is None else tastes_of(request.history)
     own = [item_id for item_id, taste in tastes.items() if taste > least - _ROUNDING]
-    return replace(request, only=own if request.only is None else sorted(set(own).intersection(request.only)))
+    return request._replace(only=own if request.only is None else sorted(set(own).intersection(request.only)))
 
 
 def order_of(request: Request, stages: Stages) -> orders.Order | None:

@@ -26,4 +26,4 @@ def resolved(request: Request, stored: ItemStore) -> Request:
         changes["rules"] = replace(request.rules, pinned_items=tuple(first.values()))
     if request.history is not None:
         changes["history"] = stored.aliases.resolve_history(request.history)
-    return replace(request, **changes)
+    return request._replace(**changes)

@@ -20,8 +20,9 @@ def without_avoided(
     if not len(events) or (history is None and repeats is not False):
         return pool, None
     weights, items = events["weight"], pool.catalog.items
+    has_dislikes = weights.item(weights.argmin()) < 0
     strongest = history.repeats_up_to if history and repeats is None else float(bool(repeats))
-    if weights.min() >= 0 and strongest >= 1:
+    if not has_dislikes and strongest >= 1:
         return pool, None
     rows = items.rows(events["id"].tolist()) if rows is None else rows
     had, disliked = dict.fromkeys(rows[weights > strongest].tolist()), []
@@ -29,10 +30,11 @@ def without_avoided(
         counts = Counter(zip(rows.tolist(), weights.tolist(), strict=True))
         spent = {row for (row, weight), count in counts.items() if weight > strongest and count < _HABIT}
         had = {row: None for row in had if row in spent}
-    if weights.min() < 0:
+    if has_dislikes:
         disliked = items.rows(item_id for item_id, taste in tastes_of(events).items() if taste < 0).tolist()
     # What they had longest ago is the first to be let back in, and a dislike the last.
     avoided = np.array([*(row for row in had if row not in disliked), *disliked] if disliked else [*had], np.int64)
-    avoided = avoided[pool.holds(avoided)]
+    if not (len(avoided) and len(avoided := avoided[pool.holds(avoided)])):
+        return pool, None
     needed = max(0, k - (pool.count - len(avoided)))
     return pool.without(avoided[needed:]), avoided[:needed] if needed else None

@@ -19,8 +19,7 @@ def baseline_request(stored: CatalogView, request: Request) -> Request:
         }
         known |= {item.id: item for item in request.candidates or ()}
         candidates = [replace(known.get(each) or Item(each), active=True, expires_at=None) for each in ids]
-    return replace(
-        request,
+    return request._replace(
         candidates=candidates,
         only=None,
         exclude=None,

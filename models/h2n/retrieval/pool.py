@@ -13,7 +13,7 @@ from h2n.catalog.view import CatalogView, Scope
 from h2n.runtime.arrays import Array
 from h2n.schema.records import Request
 
-_NO_ROWS = np.zeros(0, np.int64)
+_NO_ROWS, _PADDING = np.zeros(0, np.int64), np.zeros(1, np.int64)
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Pool:
 
     def without(self, rows: Array) -> Self:
         """Less some distinct rows that it holds."""
-        listed = np.setdiff1d(self.listed, rows) if self.is_allowlist else _distinct(np.append(self.listed, rows))
+        listed = np.setdiff1d(self.listed, rows) if self.is_allowlist else _distinct(self.listed, rows)
         return replace(self, listed=listed, count=self.count - len(rows))
 
     def holds(self, rows: Array) -> Array:
@@ -130,13 +130,15 @@ def _in_scope(catalog: CatalogView, scope: Scope | None, matching: RowSet | None
 
 
 def _among(rows: Array, ascending: Array) -> Array:
-    found: Array = np.append(ascending, -1).take(ascending.searchsorted(rows)) == rows
+    if not len(ascending):
+        return np.zeros(len(rows), np.bool_)
+    found: Array = ascending.take(ascending.searchsorted(rows), mode="clip") == rows
     return found
 
 
-def _distinct(rows: Array) -> Array:
+def _distinct(*parts: Array) -> Array:
     """Ascending, without the padding. It is several times faster than `np.unique` at this size."""
-    rows = np.concatenate([[0], rows])
+    rows = np.concatenate([_PADDING, *parts])
     rows.sort()
     distinct: Array = rows[1:][rows[1:] != rows[:-1]]
     return distinct

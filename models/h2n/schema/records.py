@@ -3,7 +3,7 @@
 import time as clock
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from h2n.schema.items import Item
 from h2n.schema.objectives import Objective
@@ -11,8 +11,7 @@ from h2n.schema.pages import PERSONAL
 from h2n.schema.rules import Rules
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(NamedTuple):
     """One call for a recommendation, already checked."""
 
     context: Any = None

@@ -8,7 +8,7 @@ import threading
 from typing import Any
 
 from h2n.features import affinity, matrix, signals
-from h2n.history import activity, log, names, view
+from h2n.history import activity, clock, log, names, view
 from h2n.model.snapshot import Snapshot
 from h2n.retrieval import gather
 from h2n.runtime.compiled.entry import EntryPoint
@@ -24,7 +24,7 @@ def _entry_points(*modules: object) -> list[EntryPoint[..., Any]]:
 
 
 # What every decision needs comes first, and what torch can stand in for last.
-_FEATURES = _entry_points(signals, gather, activity, view, matrix, affinity, log, names)
+_FEATURES = _entry_points(signals, gather, activity, clock, view, matrix, affinity, log, names)
 _KERNEL = _entry_points(decide)
 
 

@@ -1,7 +1,7 @@
 """The interface to a model, and the records that pass through it. Row 0 and node 0 are padding."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from h2n.catalog import CatalogView
@@ -65,5 +65,5 @@ class Scorer(ABC):
         """Lines 5 to 7 of Algorithm 1, for the queries that are filtered."""
 
     @abstractmethod
-    def score(self, contexts: HostBlock, queries: Sequence[Query], candidates: Sequence[Candidates]) -> list[Scores]:
+    def score(self, contexts: HostBlock, queries: Sequence[Query], candidates: Iterable[Candidates]) -> list[Scores]:
         """Line 9."""

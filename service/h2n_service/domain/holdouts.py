@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from h2n.history.events import tastes_of
@@ -39,12 +38,12 @@ def as_held_out(
     request: Request, call: RecommendCall, policy: str, history: KnownUser | None, bestsellers: Sequence[str]
 ) -> Request:
     if policy == CALLER:
-        return replace(request, baseline=call.baseline)
+        return request._replace(baseline=call.baseline)
     if policy == TRENDING and request.strategy == PERSONAL:
-        return replace(request, strategy=TRENDING)
+        return request._replace(strategy=TRENDING)
     if policy == BUY_AGAIN and history is not None:
-        return replace(request, fixed_order=[*most_taken(history.events), *bestsellers])
-    return replace(request, fixed_order=bestsellers)
+        return request._replace(fixed_order=[*most_taken(history.events), *bestsellers])
+    return request._replace(fixed_order=bestsellers)
 
 
 def rank_bestsellers(rewards: Mapping[str, float], history: HistoryModel | None) -> list[str]:

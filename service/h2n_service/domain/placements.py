@@ -60,8 +60,7 @@ class Placement:
         defaults = {name: value for name, value in self.defaults.items() if name not in call.given}
         if defaults.get("strategy", request.strategy) != TRENDING:
             defaults.pop("half_life_seconds", None)
-        joined = replace(
-            request,
+        joined = request._replace(
             **defaults,
             only=only,
             exclude=[*self.exclude, *(request.exclude or ())] if self.exclude else request.exclude,

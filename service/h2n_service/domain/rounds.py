@@ -234,7 +234,7 @@ def pack_evidence(decision: Decision) -> bytes | None:
 def pack_pool(filters: dict[str, Any], candidates: Sequence[Item] | None) -> bytes | None:
     """Deflated JSON, followed by the candidates' vectors in float32, which is all that a model sees of them."""
     if candidates is None:
-        return zlib.compress(dumps([filters, None, 0]), 1) if filters else None
+        return _deflated([filters, None, 0]) if filters else None
     table = ItemTable.of(candidates)
     # `true` stands in the field that the vector came in.
     features = [True if type(own) is list else own for own in table.features]
@@ -246,7 +246,14 @@ def pack_pool(filters: dict[str, Any], candidates: Sequence[Item] | None) -> byt
             if rarer := {name: own for name, own in (("vector", bool(vector)), ("attributes", attributes)) if own}:
                 described[index] += (rarer,)
     vectors = table.embeddings if all(has_vector) else table.embeddings[has_vector]
-    return zlib.compress(dumps([filters, described, len(vectors)]), 1) + vectors.astype("<f4", copy=False).tobytes()
+    return _deflated([filters, described, len(vectors)]) + vectors.astype("<f4", copy=False).tobytes()
+
+
+def _deflated(document: object) -> bytes:
+    """With tables no larger than the text needs. Clearing the usual ones takes longer than deflating a short text."""
+    bits = min(max(len(text := dumps(document)).bit_length(), 9), zlib.MAX_WBITS)
+    stream = zlib.compressobj(1, wbits=bits, memLevel=bits - 7)
+    return stream.compress(text) + stream.flush()
 
 
 def chain_until(item_ids: str, pool: bytes | None) -> list[str]:

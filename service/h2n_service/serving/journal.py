@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import compress, islice
+from typing import Any
 
 from h2n.errors import H2NError, InvalidInput
 from h2n_service import clock, metrics
@@ -38,11 +39,16 @@ class Journal:
     def __init__(self, sql: Sql, cache: Cache, histories: HistoryCache, config: Config) -> None:
         self._sql, self._database, self._cache, self._histories = sql, sql.database, cache, histories
         timeout = config.database_timeout_seconds
-        self._rounds = Batcher("commit_rounds", self._commit_rounds, _BATCH, timeout, DatabaseUnavailable, give_up=True)
-        self._feedback = Batcher(
-            "commit_feedback", self._commit_feedback, _BATCH, timeout, DatabaseUnavailable, give_up=True
+
+        def queue(name: str, commit: Callable[[list[Any]], Sequence[Any]]) -> Batcher[Any, Any]:
+            return Batcher(name, commit, _BATCH, timeout, DatabaseUnavailable, give_up=True)
+
+        self._rounds: Batcher[Served, bool] = queue("commit_rounds", self._commit)
+        self._feedback: Batcher[Reward | Impression, Receipt] = queue("commit_feedback", self._commit_feedback)
+        # SQLite's writers take turns anyway. On Postgres, no round should wait for the locks that a credit takes.
+        self._events: Batcher[Any, Any] = (
+            self._rounds if sql.database.embedded else queue("commit_events", self._commit)
         )
-        self._events = Batcher("commit_events", histories.record, _BATCH, timeout, DatabaseUnavailable, give_up=True)
         self._backlog: deque[Served] = deque()
         self._room = config.max_backlog_bytes
         self._hits, self._misses = (metrics.CACHE_LOOKUPS.labels("round", result) for result in ("hit", "miss"))
@@ -90,7 +96,8 @@ class Journal:
 
     async def add_events(self, state: BanditState, call: EventCall) -> Recorded:
         self._sql.require_up()
-        return await self._events.submit((state, call))
+        recorded: Recorded = await self._events.submit((state, call))
+        return recorded
 
     async def drop_copies(self, users: Collection[UserKey], rounds: Sequence[RoundKey]) -> bool:
         """For whoever has just changed them in SQL. Says whether that holds at once, and not from the next poll."""
@@ -122,13 +129,15 @@ class Journal:
         is_awaited = is_marked_as_backlog(round_id) and clock.now() < served_at + _AWAITED_SECONDS
         return is_awaited or clock.now() < self._sql.failed_at + _RECOVERY_SECONDS
 
-    def _commit_rounds(self, batch: list[Served]) -> list[bool]:
-        stamp = self._sql.cache_stamp
-        fresh = self._database.write(round_log.add_served, batch)
-        rows = (each.row for each in compress(batch, fresh))
+    def _commit(self, batch: list[Served | tuple[BanditState, EventCall]]) -> list[object]:
+        stamp, served = self._sql.cache_stamp, [each for each in batch if isinstance(each, Served)]
+        calls = [each for each in batch if not isinstance(each, Served)]
+        fresh, recorded = self._histories.record(calls, partial(round_log.add_served, served=served))
+        rows = (each.row for each in compress(served, fresh))
         # Feedback for any other round has to lock it in SQL, so a cached copy would spare nothing.
         self._cache.put_rounds({row[:2]: stamp + row.item_ids for row in rows if row.seen is None and not row.windowed})
-        return fresh
+        of_rounds, of_calls = iter(fresh), iter(recorded)
+        return [next(of_rounds if isinstance(each, Served) else of_calls) for each in batch]
 
     def _commit_feedback(self, batch: list[Reward | Impression]) -> list[Receipt | H2NError]:
         results: dict[int, Receipt | H2NError] = {}

@@ -24,7 +24,7 @@ from h2n_service.serving.served_catalog import ServedCatalog
 from h2n_service.serving.sql import Sql
 from h2n_service.serving.worker import ModelWorker
 from h2n_service.storage import erasures, history, neighbours
-from h2n_service.storage.database import chunks
+from h2n_service.storage.statements import chunks
 
 # A build is due long before this many wait for it.
 MOST_CAUGHT_UP = 250_000

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from h2n.encoding.item_table import ItemTable
@@ -43,7 +42,7 @@ async def recommend(
     state, round_id = bandit.state, named or new_round_id(clock.now()) + ("" if replica.sql.up else BACKLOG_MARK)
     call, side, assigned = _placed(bandit, call, round_id)
     if taken:
-        call.request = replace(call.request, exclude=[*taken, *(call.request.exclude or ())])
+        call.request = call.request._replace(exclude=[*taken, *(call.request.exclude or ())])
     request, experiment = call.request, assigned and assigned.names
     lengths = _vector_lengths(request, state)
     # The caller's own slate needs no catalogue and obeys no filter, so nothing of those may fail it.
@@ -86,7 +85,7 @@ async def preview(
 ) -> dict[str, Any]:
     """For people to compare, so nothing is left to chance: only a user can be in the holdout."""
     if "k" not in call.given:
-        call.request = replace(call.request, k=slots)
+        call.request = call.request._replace(k=slots)
     state, call = bandit.state, placement.apply(call) if placement else call
     side = Side() if call.request.user_id is None else side_of(state, call, "")
     _vector_lengths(call.request, state)
@@ -148,8 +147,8 @@ async def _for_policy(
     """With the user's history and side. What that and earlier pages exclude also enters the call, and so the log."""
     check_half_life(call.request.half_life_seconds, call.request.strategy)
     if call.after is not None:
-        call.request = replace(
-            call.request, earlier=check_earlier(await replica.journal.read_chain(state.id, call.after, call.owner))
+        call.request = call.request._replace(
+            earlier=check_earlier(await replica.journal.read_chain(state.id, call.after, call.owner))
         )
     request, history = call.request, None
     if (user_id := request.user_id) is not None:
@@ -157,7 +156,7 @@ async def _for_policy(
         history = await replica.histories.read(state, user_id)
         if side.policy != CALLER and call.exclude_history:
             found = await _read_exclusions(replica, state, user_id, call.exclude_history, history)
-            call.request = replace(request, exclude=sorted(found.union(request.exclude or ())))
+            call.request = request._replace(exclude=sorted(found.union(request.exclude or ())))
         request = _with_history(state, call.request, history)
     return request if side.policy is None else as_held_out(request, call, side.policy, history, bandit.bestsellers)
 
@@ -209,9 +208,9 @@ async def _read_exclusions(
 def _with_history(state: BanditState, request: Request, found: KnownUser | None) -> Request:
     if found is None:
         # This may be a user who was erased, and the model may still know their id.
-        return replace(request, user_id=None)
+        return request._replace(user_id=None)
     events = found.events if state.settings.learning.takes_history else None
-    return replace(request, user_id=found.known_as, history=events)
+    return request._replace(user_id=found.known_as, history=events)
 
 
 def _answer(round_id: str | None, variant: str, decision: Decision, experiment: object = None) -> dict[str, Any]:

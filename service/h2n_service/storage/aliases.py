@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from h2n.schema.aliases import Claim, refuse_clashes
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import bulk, tasks
-from h2n_service.storage.database import insert_rows
+from h2n_service.storage.statements import insert_rows
 from h2n_service.storage.tables import aliases, items
 
 _MOVE = "ON CONFLICT (bandit_id, alias) DO UPDATE SET item_id = excluded.item_id"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from enum import Enum
 from typing import Any, Protocol
 
@@ -20,7 +21,9 @@ class Trouble(Enum):
 
 class Backend(Protocol):
     engine: Engine
-    writing_engine: Engine
+
+    def connect(self, writes: bool) -> AbstractContextManager[Connection]:
+        """What it leaves uncommitted is rolled back."""
 
     def begin(self, connection: Connection, writes: bool) -> bool:
         """Says whether it began a transaction, which a write always needs."""

@@ -18,7 +18,8 @@ from h2n_service.domain.settings import PROVISIONAL
 from h2n_service.domain.tasks import COUNTED, Kind, Task, round_ids
 from h2n_service.errors import ConstraintViolated
 from h2n_service.storage import imported_items, imported_rows, leases, log, models, summaries, tables, tasks, trials
-from h2n_service.storage.database import Database, chunks, insert_rows
+from h2n_service.storage.database import Database
+from h2n_service.storage.statements import chunks, insert_rows
 from h2n_service.storage.tables import imports, rounds, training
 
 IMPORTS_AT_ONCE = 100

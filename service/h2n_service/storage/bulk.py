@@ -12,7 +12,7 @@ from sqlalchemy import BigInteger, Column, ColumnElement, Connection, Table, Tex
 from sqlalchemy.dialects.postgresql import JSON
 
 from h2n_service.codec import dumps, loads
-from h2n_service.storage.database import chunks
+from h2n_service.storage.statements import chunks
 
 Columns = Mapping[str, Sequence[Any]]
 

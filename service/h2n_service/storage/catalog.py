@@ -21,7 +21,7 @@ from h2n_service.codec import dumps, loads
 from h2n_service.domain.bandits import BanditState
 from h2n_service.errors import Problem
 from h2n_service.storage import aliases, bandits
-from h2n_service.storage.database import chunks, insert_rows
+from h2n_service.storage.statements import chunks, insert_rows
 from h2n_service.storage.tables import items
 
 # Makes the item to store from its place in the request and the stored one, if any. None deletes it.

@@ -7,17 +7,15 @@ import math
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from functools import lru_cache
-from itertools import chain
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from alembic import command
 from alembic.config import Config as AlembicConfig
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Table, exc, make_url
+from sqlalchemy import URL, Connection, exc, make_url
 
 from h2n_service import metrics
 from h2n_service.config import Config
@@ -35,7 +33,6 @@ FILE_NAME = "h2n.db"
 _ATTEMPTS = 8
 _STARTUP_SECONDS = 30
 _DEADLOCK = "40P01"
-_ROWS_PER_INSERT = 500
 _LOGGING_SECONDS = 60
 _OTHERS_TURN_SECONDS = 0.01
 # Libpq's way to list hosts, which SQLAlchemy only knows as parameters.
@@ -95,14 +92,14 @@ class Database:
             raise StartupError(f"{self.name} was written by a newer release of H2N: {error}") from None
 
     def close(self) -> None:
-        self._backend.close()
+        with self._turn:
+            self._backend.close()
 
     def _run(self, work: Callable[[Connection], T], writes: bool) -> T:
-        engine = self._backend.writing_engine if writes else self.engine
         attempts, deadline = _ATTEMPTS, time.monotonic() + self._timeout
         try:
             while True:
-                with engine.connect() as connection:
+                with self._backend.connect(writes) as connection:
                     try:
                         in_transaction = self._backend.begin(connection, writes)
                         result = work(connection)
@@ -188,18 +185,6 @@ def embedded_url(data_dir: Path) -> URL:
     return URL.create("sqlite", database=str(data_dir.resolve() / FILE_NAME))
 
 
-def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]], suffix: str = "") -> list[Any]:
-    """Inserts tuples in the table's column order, and returns the rows of a RETURNING in `suffix`.
-
-    One statement carries many rows: executemany would give up the GIL for each, and wait to get it back.
-    """
-    returned: list[Any] = []
-    for chunk in chunks(rows, _ROWS_PER_INSERT):
-        statement = _insert_statement(table, len(chunk), connection.dialect.name, suffix)
-        returned += _execute(connection, statement, tuple(chain.from_iterable(chunk)))
-    return returned
-
-
 @contextmanager
 def without_overwriting(connection: Connection) -> Iterator[None]:
     """For deleting megabytes. Debian's SQLite fills them with zeros, while every other writer waits."""
@@ -212,40 +197,6 @@ def without_overwriting(connection: Connection) -> Iterator[None]:
     finally:
         if was_secure:
             connection.exec_driver_sql("PRAGMA secure_delete = ON").all()
-
-
-def chunks(values: Sequence[T], size: int = 5000) -> Iterator[Sequence[T]]:
-    """The default size keeps an IN list within both databases' limits on parameters."""
-    return (values[start : start + size] for start in range(0, len(values), size))
-
-
-@lru_cache(maxsize=512)
-def _insert_statement(table: Table, count: int, dialect: str, suffix: str) -> str:
-    given = (
-        each for each in table.columns if each is not table.autoincrement_column and "is_automatic" not in each.info
-    )
-    columns = [f'"{column.name}"' for column in given]
-    marks = ["?" if dialect == "sqlite" else f"${number + 1}" for number in range(count * len(columns))]
-    rows = (f"({','.join(row)})" for row in chunks(marks, len(columns)))
-    return f"INSERT INTO {table.name} ({','.join(columns)}) VALUES {','.join(rows)} {suffix}"
-
-
-def _execute(connection: Connection, statement: str, values: Sequence[Any] = ()) -> list[Any]:
-    """Straight to the driver, with SQLAlchemy's errors. Its own way there costs more than a small insert does."""
-    dialect, link = connection.dialect, connection.connection
-    driver: Any = dialect.loaded_dbapi
-    try:
-        # Psycopg's usual cursor would search a long statement for placeholders at every call.
-        cursor = link.cursor() if dialect.name == "sqlite" else driver.RawCursor(link.driver_connection)
-        with closing(cursor):
-            cursor.execute(statement, values)
-            return list(cursor.fetchall()) if "RETURNING" in statement else []
-    except driver.Error as error:
-        if is_lost := dialect.is_disconnect(error, link, None):
-            connection.invalidate(error)
-        raise exc.DBAPIError.instance(
-            statement[:200], None, error, driver.Error, connection_invalidated=is_lost, dialect=dialect
-        ) from error
 
 
 def _backend(url: URL, config: Config) -> Backend:

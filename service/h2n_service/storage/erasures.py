@@ -5,14 +5,14 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import Connection, bindparam, select, text
+from sqlalchemy import Connection, bindparam, select
 
 from h2n_service import clock
 from h2n_service.codec import digest
 from h2n_service.domain.feed import Notice, sender_in, sender_of
 from h2n_service.domain.history import UserKey
 from h2n_service.storage import feed
-from h2n_service.storage.database import insert_rows
+from h2n_service.storage.statements import execute, fetch, insert_rows
 from h2n_service.storage.tables import erasures
 
 _ERASED_AGAIN = "ON CONFLICT (bandit_id, digest) DO UPDATE SET erased_at = excluded.erased_at"
@@ -28,9 +28,7 @@ def lock(connection: Connection, user_ids: Iterable[str], *, shared: bool) -> No
     if connection.dialect.name != "sqlite":
         take = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
         keys = sorted({zlib.crc32(user_id.encode()) >> 1 for user_id in user_ids})
-        connection.execute(
-            text(f"SELECT {take}({_LOCK_CLASS}, key) FROM unnest(CAST(:keys AS int[])) key"), {"keys": keys}
-        )
+        execute(connection, f"SELECT {take}({_LOCK_CLASS}, key) FROM unnest(CAST($1 AS int[])) key", [keys])
 
 
 def add(connection: Connection, bandit_id: int, user_ids: Sequence[str]) -> None:
@@ -51,4 +49,4 @@ def read_locking(connection: Connection, users: Iterable[UserKey]) -> dict[UserK
         return {}
     lock(connection, (user_id for _, user_id in named.values()), shared=True)
     values = {"bandits": list({key[0] for key in named}), "digests": [key[1] for key in named]}
-    return {named[row[:2]]: row.erased_at for row in connection.execute(_TIMES, values).all() if row[:2] in named}
+    return {named[row[:2]]: row[2] for row in fetch(connection, _TIMES, values) if row[:2] in named}

@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from sqlalchemy import Connection, bindparam, update
 
+from h2n.history.events import PURCHASE, RETURN
 from h2n_service.codec import digest
 from h2n_service.domain.feedback import RECORDED, Receipt, Reward
 from h2n_service.domain.history import EventCall, EventRow, Recorded
@@ -29,7 +30,8 @@ def record(connection: Connection, calls: Sequence[EventCall]) -> list[Recorded]
     ]
     sold = defaultdict[int, list[Line]](list)
     for row in chain.from_iterable(new):
-        sold[row.bandit_id].append(Line(*_OF_LINE(row)))
+        if row.type in (PURCHASE, RETURN):
+            sold[row.bandit_id].append(Line(*_OF_LINE(row)))
     for bandit_id, lines in sold.items():
         sales.add(connection, bandit_id, lines)
     return [
@@ -40,7 +42,8 @@ def record(connection: Connection, calls: Sequence[EventCall]) -> list[Recorded]
 
 def _credit(connection: Connection, rows: Sequence[EventRow], call: EventCall) -> int:
     """The event is the entry of history, so its reward makes no second one. A refusal is no fault of the call."""
-    owed = [(row, call.rewards[row.type]) for row in rows if row.type and row.type in call.rewards]
+    if not (owed := [(row, call.rewards[row.type]) for row in rows if row.type and row.type in call.rewards]):
+        return 0
     rewards = [
         Reward(row.bandit_id, None, row.item_id, row.user_id, digest(row.event_id, row.type), value, is_event=True)
         for row, value in owed

@@ -14,6 +14,7 @@ from h2n_service.codec import loads
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.rounds import NOT_STARTED
 from h2n_service.storage import aliases, history
+from h2n_service.storage.statements import fetch
 from h2n_service.storage.tables import Key, events, past_rounds, rounds
 
 # A rule looks at this many of a user's latest entries or rounds, since one id may stand for all of a site's guests.
@@ -50,12 +51,10 @@ def _find(connection: Connection, state: BanditState, user_id: str, sought: Soug
     since = max(since, -NOT_STARTED)
     values = history.values_for(state, user_id) | {"since": since, "silence": state.settings.learning.silence}
     if sought.entries:
-        yield from connection.scalars(_entries(sought, tuple(state.excluded)), values).all()
+        yield from (row[0] for row in fetch(connection, _entries(sought, tuple(state.excluded)), values))
     if sought.rounds:
-        rows = list(connection.execute(_SEEN if sought.rounds == SHOWN else _SERVED, values).all())
-        rows += connection.execute(
-            _PAST, values | {"oldest": max(since, values["oldest"]), "most": _LATEST - len(rows)}
-        )
+        rows = fetch(connection, _SEEN if sought.rounds == SHOWN else _SERVED, values)
+        rows += fetch(connection, _PAST, values | {"oldest": max(since, values["oldest"]), "most": _LATEST - len(rows)})
         for item_ids, slots in rows:
             ids = loads(item_ids)
             yield from ids if slots is None or sought.rounds == OFFERED else map(ids.__getitem__, loads(slots))

@@ -9,7 +9,7 @@ from h2n_service.codec import dumps, loads
 from h2n_service.domain.experiments import MOST_EXPERIMENTS, Experiment
 from h2n_service.errors import Problem
 from h2n_service.storage import placements
-from h2n_service.storage.database import insert_rows
+from h2n_service.storage.statements import insert_rows
 from h2n_service.storage.tables import experiments
 
 _REPLACE = "ON CONFLICT (bandit_id, name) DO UPDATE SET body = excluded.body"

@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection, Text, cast, func, select, unio
 from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.feed import KEPT_SECONDS, Entry, Notice
-from h2n_service.storage.database import insert_rows
+from h2n_service.storage.statements import insert_rows
 from h2n_service.storage.tables import feed
 
 _PAGE = 2000

@@ -15,7 +15,7 @@ from h2n_service.domain.history import UserKey
 from h2n_service.domain.rounds import RewardRow
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import aliases, history, log, merges, tasks
-from h2n_service.storage.database import chunks, insert_rows
+from h2n_service.storage.statements import chunks, insert_rows
 from h2n_service.storage.tables import rewards, rounds
 
 T = TypeVar("T")

@@ -11,7 +11,19 @@ from itertools import starmap
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Executable, Row, bindparam, func, null, select, tuple_, union_all
+from sqlalchemy import (
+    ClauseElement,
+    ColumnElement,
+    Connection,
+    Executable,
+    Row,
+    bindparam,
+    func,
+    null,
+    select,
+    tuple_,
+    union_all,
+)
 
 from h2n.history.events import MOST_EVENTS, STRONG_WEIGHT
 from h2n.runtime.pacing import paced
@@ -22,7 +34,8 @@ from h2n_service.domain.feed import Entry, Notice, sender_of
 from h2n_service.domain.history import NO_USER, REWARD, EventRow, UserHistory, Weighing
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import feed, tasks
-from h2n_service.storage.database import Database, insert_rows
+from h2n_service.storage.database import Database
+from h2n_service.storage.statements import fetch, insert_rows
 from h2n_service.storage.tables import erasures, events
 
 OF_BANDIT = events.c.bandit_id == bindparam("bandit")
@@ -59,13 +72,13 @@ def add(connection: Connection, rows: Sequence[EventRow]) -> list[bool]:
 def read(connection: Connection, state: BanditState, user_id: str) -> tuple[UserHistory, float]:
     """Also says when the first of its entries expires."""
     query = _latest(tuple(state.excluded))
-    rows = connection.execute(query, values_for(state, user_id) | {"digest": digest(user_id)}).all()
+    rows = fetch(connection, query, values_for(state, user_id) | {"digest": digest(user_id)})
     erased_at = next((row[-1] for row in rows if row[0] is None), None)
     entries = [row for row in rows if row[0] is not None]
     if not (is_whole := len(entries) < MOST_EVENTS):
         weighing = Weighing.of(state)
         query = _latest_of_each_kind(tuple(state.excluded), _silent_import(weighing), tuple(weighing.by_type.items()))
-        entries = list(connection.execute(query, values_for(state, user_id)).all())
+        entries = fetch(connection, query, values_for(state, user_id))
     expires_at = min((row[-1] for row in entries), default=math.inf) + state.settings.history_seconds
     return UserHistory(erased_at, list(map(_AS_ENTRY, entries)), is_whole), expires_at
 
@@ -156,7 +169,7 @@ def _tells(silent: float | None) -> list[ColumnElement[bool]]:
 
 
 @lru_cache(maxsize=256)
-def _latest(excluded: Sequence[tuple[float, float]]) -> Executable:
+def _latest(excluded: Sequence[tuple[float, float]]) -> ClauseElement:
     """One statement: the user's entries, and a row without an item if they were ever erased."""
     entries = select(*_READ, events.c.stored_at).where(OF_USER, *counted(excluded))
     erased = select(*(null() for _ in _READ), erasures.c.erased_at)
@@ -169,7 +182,7 @@ def _latest(excluded: Sequence[tuple[float, float]]) -> Executable:
 @lru_cache(maxsize=256)
 def _latest_of_each_kind(
     excluded: Sequence[tuple[float, float]], silent: float | None, weights: Sequence[tuple[str, float]]
-) -> Executable:
+) -> ClauseElement:
     """For a long history, in which views must not push out a purchase. The library's `latest` chooses among these."""
     columns = *(column.label(f"read_{place}") for place, column in enumerate(_READ)), events.c.stored_at
     scanned = (

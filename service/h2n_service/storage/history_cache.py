@@ -10,8 +10,9 @@ from __future__ import annotations
 
 import random
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 from sqlalchemy import Connection, update
 
@@ -25,6 +26,7 @@ from h2n_service.storage.cache import Cache, CachedHistory
 from h2n_service.storage.database import Database
 from h2n_service.storage.tables import cache_epoch
 
+T = TypeVar("T")
 Asked = tuple[BanditState, str]
 
 
@@ -64,12 +66,16 @@ class HistoryCache:
             self._database.write(void_all)
         return is_told
 
-    def record(self, calls: Sequence[tuple[BanditState, EventCall]]) -> list[Recorded]:
-        """Stores the events, and brings their users' copies up to date."""
+    def record(
+        self, calls: Sequence[tuple[BanditState, EventCall]], beside: Callable[[Connection], T]
+    ) -> tuple[T, list[Recorded]]:
+        """Stores the events in one transaction with other work, and brings their users' copies up to date."""
+        if not calls:
+            return self._database.write(beside), []
         users = {row[:2] for _, call in calls for row in call.rows}
         heads = self._cache.history_heads(users)
         try:
-            recorded = self._database.write(events.record, [call for _, call in calls])
+            other, recorded = self._database.write(lambda to: (beside(to), events.record(to, [c for _, c in calls])))
         except DatabaseUnavailable:
             self._cache.drop_histories(users)  # the commit may have happened
             raise
@@ -84,7 +90,7 @@ class HistoryCache:
                     heads.pop(row[:2], None)
         if users and not self._cache.extend_histories({key: (heads.get(key, b""), added[key]) for key in users}):
             self._database.write(void_all)
-        return recorded
+        return other, recorded
 
     def _stamp(self, state: BanditState) -> bytes:
         """Worked out once for each poll, while requests for one bandit follow each other."""

@@ -10,7 +10,7 @@ from h2n.schema.items import Item
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.history import serial_of
 from h2n_service.storage import aliases, bulk, catalog
-from h2n_service.storage.database import insert_rows
+from h2n_service.storage.statements import insert_rows
 from h2n_service.storage.tables import imported_items, items
 
 # `used_at` may be this far behind, so that the calls of one import do not all rewrite it.

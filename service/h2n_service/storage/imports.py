@@ -26,7 +26,7 @@ from h2n_service.domain.imports import (
 from h2n_service.domain.returns import Line
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import bandits, bulk, imported_items, imported_rows, log, sales, tasks
-from h2n_service.storage.database import insert_rows
+from h2n_service.storage.statements import insert_rows
 from h2n_service.storage.tables import events, import_details, imports
 
 Stored = tuple[float, int, int]  # an import's `stored_at`, its rows, and those of them that have a user

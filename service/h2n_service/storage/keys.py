@@ -9,7 +9,7 @@ from sqlalchemy import Connection, func, select
 from h2n.errors import InvalidInput
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.keys import MOST_KEYS, Key
-from h2n_service.storage.database import insert_rows
+from h2n_service.storage.statements import insert_rows
 from h2n_service.storage.tables import api_keys
 
 _REPLACE = "ON CONFLICT (id) DO UPDATE SET revision = excluded.revision, body = excluded.body"

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Double, func, insert, literal,
 from h2n.errors import H2NError
 from h2n_service import clock
 from h2n_service.domain.bandits import BanditState
-from h2n_service.storage.database import chunks
+from h2n_service.storage.statements import chunks
 from h2n_service.storage.tables import ServerStart, trainers, training
 
 # A lease that ends later than so many of the usual length was taken under a wrong clock.

@@ -16,7 +16,7 @@ from h2n_service.domain.history import NO_USER
 from h2n_service.domain.rounds import NOT_STARTED, RewardRow, RewardsByRound, RoundRow, Served, chain_until
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import erasures, tasks
-from h2n_service.storage.database import chunks, insert_rows
+from h2n_service.storage.statements import chunks, insert_rows
 from h2n_service.storage.tables import merges, rewards, rounds
 
 # How many of a round's columns to read: enough to judge a reward, to learn from it, or to export it.
@@ -61,6 +61,8 @@ def add_rounds(connection: Connection, rows: Sequence[RoundRow]) -> set[tuple[in
 
 def add_served(connection: Connection, served: Sequence[Served]) -> list[bool]:
     """Says of each round whether its id was free. That of a user who was erased meanwhile is not logged."""
+    if not served:
+        return []
     users = [(each.row.bandit_id, each.row.user_id or NO_USER) for each in served]
     erased_at, now = erasures.read_locking(connection, (user for user in users if user[1])), clock.now()
     kept = [not each.predates_erasure(erased_at.get(user), now) for each, user in zip(served, users, strict=True)]

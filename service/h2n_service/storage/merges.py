@@ -9,7 +9,7 @@ from sqlalchemy import Column, Connection, select
 from h2n.errors import InvalidInput
 from h2n_service import clock
 from h2n_service.codec import digest
-from h2n_service.storage.database import chunks, insert_rows
+from h2n_service.storage.statements import chunks, insert_rows
 from h2n_service.storage.tables import merges
 
 MOST_FORMER_IDS = 10_000

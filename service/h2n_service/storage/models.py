@@ -11,8 +11,8 @@ from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.history import imports_ratings
 from h2n_service.domain.labels import LabelRow, Slot
 from h2n_service.domain.rounds import RoundRow
-from h2n_service.storage.database import chunks
 from h2n_service.storage.log import FOR_TRAINING
+from h2n_service.storage.statements import chunks
 from h2n_service.storage.tables import imports, labels, models, rounds
 
 

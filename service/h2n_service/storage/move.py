@@ -8,7 +8,8 @@ from h2n_service.config import Config
 from h2n_service.domain.keys import covers
 from h2n_service.errors import StartupError
 from h2n_service.storage import bandits, keys, summaries, tables
-from h2n_service.storage.database import FILE_NAME, embedded_url, insert_rows, open_database
+from h2n_service.storage.database import FILE_NAME, embedded_url, open_database
+from h2n_service.storage.statements import insert_rows
 
 
 def move_bandit(config: Config, name: str) -> dict[str, int]:

@@ -9,8 +9,9 @@ from sqlalchemy import Connection, select, update
 from h2n.errors import DamagedModel
 from h2n_service.codec import dumps
 from h2n_service.domain.bandits import BanditState, Build
-from h2n_service.storage.database import Database, insert_rows
+from h2n_service.storage.database import Database
 from h2n_service.storage.leases import Fenced, is_held
+from h2n_service.storage.statements import insert_rows
 from h2n_service.storage.tables import event_senders, neighbours, training
 
 _PART_BYTES = 4 << 20

@@ -11,7 +11,7 @@ from h2n_service.codec import digest, dumps, loads
 from h2n_service.domain.stats import MOST_PLACEMENTS
 from h2n_service.errors import Problem
 from h2n_service.storage import bandits
-from h2n_service.storage.database import insert_rows
+from h2n_service.storage.statements import insert_rows
 from h2n_service.storage.tables import placements
 
 _REPLACE = "ON CONFLICT (bandit_id, name) DO UPDATE SET body = excluded.body"

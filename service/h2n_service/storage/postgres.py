@@ -15,6 +15,7 @@ from h2n_service.config import Config
 from h2n_service.errors import StartupError
 from h2n_service.storage.backend import Trouble, new_engine
 from h2n_service.storage.primary import Link, Primary
+from h2n_service.storage.statements import execute
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ class Postgres:
     def __init__(self, url: URL, config: Config) -> None:
         self._timeout = config.database_timeout_seconds
         try:
-            self.engine = self.writing_engine = new_engine(url, config)
+            self.engine = new_engine(url, config)
         except exc.ArgumentError as error:
             raise StartupError(f"H2N_DATABASE_URL: {error}") from None
         defaults = {
@@ -56,11 +57,15 @@ class Postgres:
         event.listen(self.engine, "checkin", self._note_answer)
         event.listen(self.engine, "close", lambda link, _record: self._primary.forget(link))
 
+    def connect(self, writes: bool) -> Connection:
+        return self.engine.connect()
+
     def begin(self, connection: Connection, writes: bool) -> bool:
         """A pooler lends its sessions to other clients between transactions, so there nothing may outlast one."""
         is_pooled: bool = connection.info["is_pooled"]
         if is_pooled or writes:
-            connection.exec_driver_sql(self._begin_pooled if is_pooled else "BEGIN")
+            connection.begin()
+            execute(connection, self._begin_pooled if is_pooled else "BEGIN")
         return is_pooled or writes
 
     def checkpoint(self) -> None:

@@ -22,8 +22,9 @@ from h2n_service.domain.tasks import Kind
 from h2n_service.storage import bandits, log, neighbours, tables
 from h2n_service.storage import models as stored_models
 from h2n_service.storage import tasks as inbox
-from h2n_service.storage.database import insert_rows, without_overwriting
+from h2n_service.storage.database import without_overwriting
 from h2n_service.storage.models import ModelRow
+from h2n_service.storage.statements import insert_rows
 from h2n_service.storage.tables import (
     events,
     items,

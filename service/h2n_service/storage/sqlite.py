@@ -10,7 +10,8 @@ from __future__ import annotations
 import math
 import sqlite3
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,13 +41,29 @@ class Sqlite:
         self._timeout = config.database_timeout_seconds
         self._wal = Path(f"{Path(str(url.database)).resolve()}-wal")
         self._long_wal = math.inf  # its size when it was found long, if it has not started over since
-        # All writes share one connection, whose page cache only another process's write empties.
-        self.engine, self.writing_engine = (
+        # All writes take turns on one connection, whose page cache only another process's write empties.
+        self.engine, self._writing_engine = (
             new_engine(url, config, timeout=self._timeout, cached_statements=512) for _ in range(2)
         )
         event.listen(self.engine, "connect", _prepare)
-        event.listen(self.writing_engine, "connect", _prepare)
-        event.listen(self.writing_engine, "connect", _wait_briefly)
+        event.listen(self._writing_engine, "connect", _prepare)
+        event.listen(self._writing_engine, "connect", _wait_briefly)
+        self._writer: Connection | None = None
+
+    def connect(self, writes: bool) -> AbstractContextManager[Connection]:
+        return self._writing() if writes else self.engine.connect()
+
+    @contextmanager
+    def _writing(self) -> Iterator[Connection]:
+        """It stays out of the pool, as taking and returning it costs as much as a small write."""
+        writer, self._writer = self._writer or self._writing_engine.connect(), None
+        try:
+            yield writer
+        finally:
+            if writer.get_transaction():  # it failed, perhaps in its commit
+                writer.close()
+            else:
+                self._writer = writer
 
     def begin(self, connection: Connection, writes: bool) -> bool:
         if not writes:
@@ -88,7 +105,10 @@ class Sqlite:
 
     def close(self) -> None:
         self.engine.dispose()
-        self.writing_engine.dispose()
+        if self._writer:
+            self._writer.close()
+        self._writer = None
+        self._writing_engine.dispose()
 
 
 def _lock(link: sqlite3.Connection, deadline: float) -> None:

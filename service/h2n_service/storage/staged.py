@@ -15,7 +15,7 @@ from sqlalchemy import ColumnElement, Connection, select, update
 from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.errors import DatabaseUnavailable
-from h2n_service.storage.database import insert_rows
+from h2n_service.storage.statements import insert_rows
 from h2n_service.storage.tables import staged_pieces, staged_writes
 
 ITEMS, EVENTS, PAST_EVENTS, LOG = "items", "events", "past events", "log"

@@ -30,7 +30,7 @@ from h2n_service.domain.stats import (
 from h2n_service.domain.tasks import COUNTED
 from h2n_service.domain.trials import holdout_revenue
 from h2n_service.storage import trials
-from h2n_service.storage.database import chunks, insert_rows
+from h2n_service.storage.statements import chunks, insert_rows
 from h2n_service.storage.tables import placements, summaries, tallies, tasks, training
 
 _TOP = 20

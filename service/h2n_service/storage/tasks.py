@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, select
 from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.tasks import Kind, Sale, Task
-from h2n_service.storage.database import chunks, insert_rows
+from h2n_service.storage.statements import chunks, insert_rows
 from h2n_service.storage.tables import tasks
 
 IS_LIVE = tasks.c.kind != Kind.IMPORTED.value

@@ -16,7 +16,7 @@ from h2n_service.domain.settings import DAY
 from h2n_service.domain.trials import OF_HOLDOUT, Join, Key, Participant, TrialCells, TrialIncrement
 from h2n_service.storage import bandits, erasures, experiments
 from h2n_service.storage.bulk import is_among
-from h2n_service.storage.database import insert_rows
+from h2n_service.storage.statements import insert_rows
 from h2n_service.storage.tables import events, participants, trial_cells
 
 _SPENDING_SECONDS = 365 * DAY

@@ -29,7 +29,7 @@ from h2n_service.domain.returns import Line
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import erasures, history_cache, imported_rows, log, merges, sales, tasks, trials
 from h2n_service.storage.bulk import is_among
-from h2n_service.storage.database import chunks
+from h2n_service.storage.statements import chunks
 from h2n_service.storage.tables import bandits, events, import_details, past_rounds, rounds
 
 Changed = Sequence[Row[*tuple[Any, ...]]]

@@ -35,6 +35,8 @@ from h2n_service.training.build_input import read_input
 
 log = logging.getLogger("h2n_service.training")
 
+_NICENESS = 10  # a build may wait for a core, and a request may not
+
 
 def build(database: Database, state: BanditState, device: torch.device) -> Build:
     settings, begun, started = state.settings.learning, begin_build(state, clock.now()), time.monotonic()
@@ -76,6 +78,8 @@ def run() -> NoReturn:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=follow_parent, args=[take_standard_input()], daemon=True).start()
+    if sys.platform != "win32":
+        os.nice(_NICENESS)
     config = load_config().model_copy(update={"device": "cpu"})
     configure_logging(config)
     try:

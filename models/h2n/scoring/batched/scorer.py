@@ -1,7 +1,7 @@
 """A batch's way through the device. No shape depends on a score, so nothing is waited for until a stage ends."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -41,8 +41,8 @@ class TorchScorer(Scorer):
         return list(map(found.get, range(len(queries))))
 
     @torch.inference_mode()
-    def score(self, contexts: HostBlock, queries: Sequence[Query], candidates: Sequence[Candidates]) -> list[Scores]:
-        found = []
+    def score(self, contexts: HostBlock, queries: Sequence[Query], candidates: Iterable[Candidates]) -> list[Scores]:
+        found, candidates = [], list(candidates)
         for batch in self._batches(range(len(queries)), max(len(each.rows) for each in candidates)):
             figures = self._score(_take(contexts, batch), [candidates[n] for n in batch])
             for n, (expected, bonus) in zip(batch, figures, strict=True):

@@ -1,6 +1,6 @@
 """The kernel's Python face: it lays out the tables once, and makes one call for each query."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -27,8 +27,8 @@ class KernelScorer(Scorer):
     def filter(self, contexts: HostBlock, queries: Sequence[Query]) -> list[Filtered | None]:
         return [self._filter(contexts, n, query) if query.is_filtered else None for n, query in enumerate(queries)]
 
-    def score(self, contexts: HostBlock, queries: Sequence[Query], candidates: Sequence[Candidates]) -> list[Scores]:
-        return [self._score(contexts, n, query, candidates[n]) for n, query in enumerate(queries)]
+    def score(self, contexts: HostBlock, queries: Sequence[Query], candidates: Iterable[Candidates]) -> list[Scores]:
+        return [self._score(contexts, n, queries[n], own) for n, own in enumerate(candidates)]
 
     def _filter(self, contexts: HostBlock, n: int, query: Query) -> Filtered:
         (vectors, tokens, values), is_open = contexts, _NO_MASK if query.open_leaves is None else query.open_leaves

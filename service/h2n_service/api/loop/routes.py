@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -82,7 +81,7 @@ async def _recommend_heavy(
         call = _checked(body, replica, bandit, caller)
         if call.request.candidates:
             table = with_tokens(ItemTable.of(call.request.candidates), bandit.model.snapshot.settings.feature_types)
-            call.request = replace(call.request, candidates=table)
+            call.request = call.request._replace(candidates=table)
         return call
 
     return _as_seen_by(caller, await serving.recommend(replica, bandit, await in_background(prepare)))
