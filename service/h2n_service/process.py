@@ -37,7 +37,7 @@ def start_torch(config: Config) -> torch.device:
 def settle_memory() -> None:
     """Spares the collector what start-up loaded: a full pass over torch's modules would stall requests for 0.1 s."""
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    gc.set_threshold(5000, 2, 130)  # each young pass is short, even beside a bulk call's many objects
 
 
 def listen(host: str, port: int) -> socket.socket:

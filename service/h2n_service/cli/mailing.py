@@ -16,7 +16,7 @@ from h2n_service.files.export import is_csv, write_rows
 from h2n_service.files.mailing import FAILURE_COLUMNS, Recipients, mail_columns, mail_row
 from h2n_service.files.rows import BadRow, counted
 
-USERS_AT_ONCE = 100
+USERS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from h2n.schema.pages import PERSONAL
 from h2n.schema.records import Decision, Request
 from h2n_service.codec import digest, dumps
 from h2n_service.domain.bandits import BanditState
-from h2n_service.domain.rounds import NOT_STARTED, RoundRow, pack_evidence, pack_pool, record_vectors
+from h2n_service.domain.packing import pack_evidence, pack_pool, pack_record
+from h2n_service.domain.rounds import NOT_STARTED, RoundRow, record_vectors
 
 
 @dataclass(slots=True)
@@ -78,7 +79,7 @@ def round_row(state: BanditState, call: RecommendCall, serving: Serving, decisio
         seen=b"[]" if call.defer else None,
         item_ids=dumps(item_ids).decode(),
         fingerprint=serving.fingerprint,
-        record=dumps(record),
+        record=pack_record(record),
         trace=decision.trace,
         evidence=pack_evidence(decision),
         pool=pack_pool(_filters(call), None if request.candidates is None else _eligible(request.candidates, now)),

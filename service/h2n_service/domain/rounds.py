@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from h2n.encoding.item_table import ItemTable
 from h2n.schema.items import Item
 from h2n.schema.records import Choice, Decision
 from h2n.storage.upgrade.rounds import logged_row
-from h2n_service.codec import dumps, loads
+from h2n_service.codec import loads
+from h2n_service.domain.packing import unpack_record
 from h2n_service.domain.settings import PROVISIONAL
 
 BANDIT, HOLDOUT, IMPORTED = "bandit", "holdout", "imported"
@@ -30,11 +29,11 @@ _GENERATED_ID = re.compile(rf"[0-9a-f]{{32}}{BACKLOG_MARK}?")
 class RoundRow(NamedTuple):
     """The columns of the `rounds` table, in its order. Readers that need no more leave off the last ones.
 
-    `record` is JSON: `context`, `k`, `model_version`, `catalog_version`, `selected_categories`, `eligible` and
-    `items`, each [categories, features, probability, explored, expected reward]. These appear only when set: `split`
-    (the holdout's stage), `implicit`, `debug`, `warnings`, `history_items`, `known_as` (the user's id for the models),
-    `placement`, `seed_items`, `relation`, `experiment` and its `trial`, and for each item, `scores`, `vectors`,
-    `because` and `attributes`.
+    `record` is JSON, which packing.py deflates: `context`, `k`, `model_version`, `catalog_version`,
+    `selected_categories`, `eligible` and `items`, each [categories, features, probability, explored, expected reward].
+    These appear only when set: `split` (the holdout's stage), `implicit`, `debug`, `warnings`, `history_items`,
+    `known_as` (the user's id for the models), `placement`, `seed_items`, `relation`, `experiment` and its `trial`, and
+    for each item, `scores`, `vectors`, `because` and `attributes`.
     `evidence` is a float16 row for each item: what was known of it when it was chosen.
     """
 
@@ -129,7 +128,7 @@ class StoredRound:
 
     def __init__(self, row: RoundRow) -> None:
         self.row = row
-        self.record: dict[str, Any] = loads(row.record)
+        self.record: dict[str, Any] = unpack_record(row.record)
         described = zip(loads(row.item_ids), self.record["items"], self.each("vectors"), strict=True)
         self.slots = [
             Slot(Item(item_id, tuple(categories), features, vector=vector), *choice)
@@ -225,55 +224,3 @@ def is_marked_as_backlog(round_id: str) -> bool:
 def record_vectors(items: Sequence[Item]) -> dict[str, Any]:
     vectors = [item.vector for item in items]
     return {"vectors": vectors} if any(vectors) else {}
-
-
-def pack_evidence(decision: Decision) -> bytes | None:
-    return np.array(decision._evidence, "<f2").tobytes() or None
-
-
-def pack_pool(filters: dict[str, Any], candidates: Sequence[Item] | None) -> bytes | None:
-    """Deflated JSON, followed by the candidates' vectors in float32, which is all that a model sees of them."""
-    if candidates is None:
-        return _deflated([filters, None, 0]) if filters else None
-    table = ItemTable.of(candidates)
-    # `true` stands in the field that the vector came in.
-    features = [True if type(own) is list else own for own in table.features]
-    described: list[tuple[Any, ...]] = list(zip(table.ids, table.categories, features, strict=True))
-    has_vector = [own is True for own in features]
-    if any(table.vector) or any(table.attributes):
-        for index, (vector, attributes) in enumerate(zip(table.vector, table.attributes, strict=True)):
-            has_vector[index] |= bool(vector)
-            if rarer := {name: own for name, own in (("vector", bool(vector)), ("attributes", attributes)) if own}:
-                described[index] += (rarer,)
-    vectors = table.embeddings if all(has_vector) else table.embeddings[has_vector]
-    return _deflated([filters, described, len(vectors)]) + vectors.astype("<f4", copy=False).tobytes()
-
-
-def _deflated(document: object) -> bytes:
-    """With tables no larger than the text needs. Clearing the usual ones takes longer than deflating a short text."""
-    bits = min(max(len(text := dumps(document)).bit_length(), 9), zlib.MAX_WBITS)
-    stream = zlib.compressobj(1, wbits=bits, memLevel=bits - 7)
-    return stream.compress(text) + stream.flush()
-
-
-def chain_until(item_ids: str, pool: bytes | None) -> list[str]:
-    """The items of a round and of those that it came after. Each round logs them all, so one read finds them."""
-    filters = {} if pool is None else loads(zlib.decompressobj().decompress(pool))[0]
-    return [*filters.get("earlier", ()), *loads(item_ids)]
-
-
-def unpack_pool(pool: bytes | None) -> tuple[dict[str, Any], list[dict[str, Any]] | None]:
-    if pool is None:
-        return {}, None
-    stream = zlib.decompressobj()
-    filters, described, count = loads(stream.decompress(pool))
-    if described is None:
-        return filters, None
-    vectors = iter(np.frombuffer(stream.unused_data, "<f4").reshape(count, -1).tolist() if count else [])
-    unpacked = [
-        {"id": item_id, "categories": categories, "features": features, **(rarer[0] if rarer else {})}
-        for item_id, categories, features, *rarer in described
-    ]
-    for item in unpacked:
-        item.update({name: next(vectors) for name in ("features", "vector") if item.get(name) is True})
-    return filters, unpacked

@@ -8,9 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from h2n.encoding.item_table import ItemTable
-from h2n.history.exclusions import excluded
 from h2n.schema.checks import check_context_length, check_item_length
-from h2n.schema.history_rules import HistoryRule
 from h2n.schema.items import embedding_of
 from h2n.schema.pages import ORDERS, check_earlier, check_half_life
 from h2n.schema.records import Choice, Decision, Request
@@ -26,7 +24,7 @@ from h2n_service.domain.settings import CALLER
 from h2n_service.errors import DatabaseUnavailable, Overloaded, Problem
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
-from h2n_service.storage import bandits, exclusions, log
+from h2n_service.storage import bandits, log
 
 # More would hold up the single calls that queue behind them.
 _AT_ONCE = 32
@@ -155,7 +153,7 @@ async def _for_policy(
         # First, as it tells which erasure the exclusions are from after.
         history = await replica.histories.read(state, user_id)
         if side.policy != CALLER and call.exclude_history:
-            found = await _read_exclusions(replica, state, user_id, call.exclude_history, history)
+            found = await replica.histories.excluded(state, user_id, call.exclude_history, history)
             call.request = request._replace(exclude=sorted(found.union(request.exclude or ())))
         request = _with_history(state, call.request, history)
     return request if side.policy is None else as_held_out(request, call, side.policy, history, bandit.bestsellers)
@@ -191,18 +189,6 @@ async def _has_no_items(replica: Replica, bandit: ServedBandit) -> bool:
     if replica.sql.up and bandit.catalog_is_behind:
         await bandit.sync_catalog()
     return not bandit.state.item_count
-
-
-async def _read_exclusions(
-    replica: Replica, state: BanditState, user_id: str, rules: Sequence[HistoryRule], known: KnownUser | None
-) -> set[str]:
-    others = [rule for rule in rules if not (known and known.answers(rule))]
-    found = excluded((rule for rule in rules if rule not in others), clock.now(), known.find) if known else set()
-    try:
-        return found | await replica.sql.read(exclusions.read, state, user_id, others) if others else found
-    except DatabaseUnavailable as error:
-        error.applied = False
-        raise
 
 
 def _with_history(state: BanditState, request: Request, found: KnownUser | None) -> Request:

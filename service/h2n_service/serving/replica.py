@@ -57,7 +57,7 @@ class Replica:
         histories = HistoryCache(database, cache)
         self.journal = Journal(self.sql, cache, histories, config)
         self.bulk = BulkWriter(self.sql, self.journal, self.check_size, config.poll_seconds)
-        self.histories = HistoryReader(self.sql, histories, config.history_timeout_seconds)
+        self.histories = HistoryReader(self.sql, histories, config)
         self.keyring, self.allowances = keyring.Keyring(self.sql), Allowances(config)
         self.worker = ModelWorker(config.max_queue_seconds)
         self.loader = SnapshotLoader(database, cache, device, keeps_last=True)

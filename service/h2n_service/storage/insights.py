@@ -13,6 +13,7 @@ from h2n_service.codec import loads
 from h2n_service.domain import stats
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.history import NO_USER, Weighing
+from h2n_service.domain.packing import unpack_record
 from h2n_service.domain.stats import EVERYWHERE, ITEM, Tally
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import bulk, history, log, placements, summaries
@@ -38,7 +39,7 @@ def read_latest_rounds(connection: Connection, bandit_id: int) -> list[dict[str,
     return [
         {"round_id": round_id, "item_ids": loads(ids)} | {key: record.get(key) for key in ("placement", "k", "context")}
         for round_id, ids, packed in found
-        for record in [loads(packed)]
+        for record in [unpack_record(packed)]
     ]
 
 

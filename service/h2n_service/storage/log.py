@@ -13,7 +13,8 @@ from sqlalchemy import Connection, Select, bindparam, select, tuple_, union_all
 from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.history import NO_USER
-from h2n_service.domain.rounds import NOT_STARTED, RewardRow, RewardsByRound, RoundRow, Served, chain_until
+from h2n_service.domain.packing import chain_until
+from h2n_service.domain.rounds import NOT_STARTED, RewardRow, RewardsByRound, RoundRow, Served
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import erasures, tasks
 from h2n_service.storage.statements import chunks, insert_rows

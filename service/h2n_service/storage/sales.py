@@ -11,6 +11,7 @@ from sqlalchemy import Connection, bindparam, func, select, update
 from h2n.history.events import PURCHASE, RETURN
 from h2n_service import clock
 from h2n_service.codec import digest, loads
+from h2n_service.domain.packing import unpack_record
 from h2n_service.domain.returns import Line, Part, parts_of_returns
 from h2n_service.domain.rounds import BANDIT, NOT_STARTED
 from h2n_service.domain.stats import COARSEST, EVERYWHERE, RESOLUTIONS
@@ -130,5 +131,5 @@ def _placement_owed(connection: Connection, bandit_id: int, bought: Line, second
     if owed is None:
         return None
     record = connection.scalar(select(rounds.c.record).where(rounds.c.bandit_id == bandit_id, rounds.c.id == owed))
-    placement: str = loads(record or b"{}").get("placement", EVERYWHERE)
+    placement: str = unpack_record(record or b"{}").get("placement", EVERYWHERE)
     return placement

@@ -20,6 +20,7 @@ from h2n_service.codec import decode_cursor, encode_cursor
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.feedback import unknown_round
 from h2n_service.domain.imports import Interactions
+from h2n_service.domain.packing import unpack_pool
 from h2n_service.domain.placements import RULE_FIELDS
 from h2n_service.domain.rounds import (
     IMPORT_PREFIX,
@@ -27,7 +28,6 @@ from h2n_service.domain.rounds import (
     NOT_STARTED,
     RewardRow,
     StoredRound,
-    unpack_pool,
 )
 from h2n_service.serving.background import in_background
 from h2n_service.serving.replica import Replica
