@@ -191,6 +191,15 @@ def test_items_text_stays_text_and_their_links_run_no_script(site):
     assert (site.page.locator("img").count(), site.page.evaluate("window.ran")) == (0, None)
 
 
+def test_a_date_is_written_in_the_pages_language_whatever_its_form(site):
+    dates = [1_709_640_000, "2024-03-05", "2024-03-05T12:00:00Z", "soon"]
+    site.api.put_items([{"id": f"dated{n}", "attributes": {"day": day}} for n, day in enumerate(dates)])
+    pins = [{"id": f"dated{slot}", "slot": slot} for slot in range(4)]
+    site.api.call("PUT", "/placements/home", {"k": 4, "public": True, "return_attributes": True, "pinned_items": pins})
+    site.open('<div id="row" data-h2n="home"><template><i>{day:date}</i></template></div>')
+    assert site.page.locator("i").all_inner_texts() == ["Mar 5, 2024"] * 3 + ["soon"]
+
+
 def test_a_slot_without_a_box_is_seen_and_a_sliver_of_a_tall_one_is_not(site):
     boxless = CARD.replace("<a", '<div style="display: contents"><a').replace("</a>", "</a></div>")
     sliver = f'<div data-h2n="home" style="position: fixed; top: 0; left: 790px; width: 300px">{CARD}</div>'

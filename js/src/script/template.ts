@@ -3,9 +3,10 @@
 import type { Schemas } from "../transport.js";
 
 type Item = Schemas["PublicItem"];
+type Value = string | number | boolean;
 
-// {title}, or {price:2} for a number with two decimals.
-const FIELD = /\{([^{}]+?)(?::(\d))?\}/g;
+// {title}, {price:2} for a number with two decimals, or {published_at:date}.
+const FIELD = /\{([^{}]+?)(?::(\d|date))?\}/g;
 // All others are left as they are, since many attributes run script or load it.
 const TEXT_ATTRIBUTE = /^(alt|title|class|value|datetime|aria-.*|data-.*)$/;
 const URL_ATTRIBUTE = /^(a href|(img|video|audio|source) src|video poster)$/;
@@ -36,17 +37,25 @@ export function render(template: HTMLTemplateElement, item: Item): Element {
 
 function fill(text: string, item: Item, write: (values: string[], at: number) => string): string {
   const fields = new Map(Object.entries({ ...item.attributes, id: item.id }));
-  return text.replace(FIELD, (_, name: string, decimals: string | undefined, at: number) => {
-    const values = [fields.get(name) ?? []].flat() as (string | number | boolean)[];
-    const digits = { minimumFractionDigits: Number(decimals), maximumFractionDigits: Number(decimals) };
-    const language = document.documentElement.lang.replace("_", "-") || undefined;
+  return text.replace(FIELD, (_, name: string, style: string | undefined, at: number) => {
+    const values = [fields.get(name) ?? []].flat() as Value[];
     return write(
-      values.map((value) =>
-        decimals && typeof value === "number" ? value.toLocaleString(language, digits) : `${value}`,
-      ),
+      values.map((value) => format(value, style)),
       at,
     );
   });
+}
+
+function format(value: Value, style: string | undefined): string {
+  const language = document.documentElement.lang.replace("_", "-") || undefined;
+  if (style === "date") {
+    const date = new Date(typeof value === "number" ? 1000 * value : `${value}`);
+    // A day without a time is read as midnight in UTC, which is the day before in the Americas.
+    const zone = /^\d{4}-\d\d-\d\d$/.test(`${value}`) && { timeZone: "UTC" };
+    return isNaN(+date) ? `${value}` : date.toLocaleDateString(language, { dateStyle: "medium", ...zone });
+  }
+  const digits = { minimumFractionDigits: Number(style), maximumFractionDigits: Number(style) };
+  return style && typeof value === "number" ? value.toLocaleString(language, digits) : `${value}`;
 }
 
 function isOfTheWeb(url: string): boolean {
