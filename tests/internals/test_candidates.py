@@ -14,7 +14,7 @@ from h2n_service.api.items.schemas import ItemsBody, checked_items
 from h2n_service.api.loop.candidates import checked_candidates
 from h2n_service.api.problems import problem_document
 from h2n_service.config import Config
-from h2n_service.domain.rounds import pack_pool, unpack_pool
+from h2n_service.domain.packing import pack_pool, unpack_pool
 
 CONFIG = Config(max_vector_length=3, max_id_length=20)
 USUAL = {

@@ -35,6 +35,18 @@ def test_the_log_pages_in_order_and_by_time(new_bandit):
     assert read_log(api, since=rounds[5]["created_at"], until=rounds[9]["created_at"]) == rounds[5:9]
 
 
+def test_a_page_is_bounded_by_its_rounds_as_they_are_read_and_not_as_they_are_stored(new_bandit, server):
+    api = new_bandit([{"id": "a", "features": {f"key {n}": "x" * 200 for n in range(50)}}])
+    for _ in range(30):
+        api.recommend()
+    with database_of(server) as database:
+        page, _ = database.read(
+            log.read_page, database.read(bandits.find, api.name), (0.0, ""), (0, 1e15), 100, 150_000
+        )
+    assert 10 < len(page) < 20
+    assert max(len(row.record) for row in page) < 1000
+
+
 def test_a_page_of_a_time_span_reads_a_bounded_stretch_of_the_log(new_bandit, server, monkeypatch):
     api = new_bandit(["a"])
     for n in range(20):

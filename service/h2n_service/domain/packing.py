@@ -21,7 +21,7 @@ _COMMON_TEXT = (
     b'"selected_categories":["],"eligible":,"items":[[[" > "],null,0.0,true,0.9,false,0.0],[["]],"scores":[0.'
     b'],"placement":","history_items":'
 )
-# A longer record stays plain, so that its stored size tells a reader what memory it will take.
+# A longer record stays plain, as deflating it would hold up other requests.
 _LONGEST_DEFLATED = 32 * 1024
 
 
@@ -29,10 +29,12 @@ def pack_record(record: dict[str, Any]) -> bytes:
     return text if len(text := dumps(record)) > _LONGEST_DEFLATED else _deflated(text, _COMMON_TEXT)
 
 
+def record_text(packed: bytes) -> bytes:
+    return packed if packed.startswith(b"{") else zlib.decompressobj(zdict=_COMMON_TEXT).decompress(packed)
+
+
 def unpack_record(packed: bytes) -> dict[str, Any]:
-    record: dict[str, Any] = loads(
-        packed if packed.startswith(b"{") else zlib.decompressobj(zdict=_COMMON_TEXT).decompress(packed)
-    )
+    record: dict[str, Any] = loads(record_text(packed))
     return record
 
 

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Select, bindparam, select, tuple_, union_all
 from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.history import NO_USER
-from h2n_service.domain.packing import chain_until
+from h2n_service.domain.packing import chain_until, record_text
 from h2n_service.domain.rounds import NOT_STARTED, RewardRow, RewardsByRound, RoundRow, Served
 from h2n_service.domain.tasks import Kind
 from h2n_service.storage import erasures, tasks
@@ -113,17 +113,18 @@ def read_page(
     if end is not None:
         wanted_rows += [rounds.c.logged_at <= end[0], tuple_(*_PLACE) <= tuple_(*end)]
     page: list[RoundRow] = []
+    sizes: list[int] = []
     while len(page) < limit and budget > 0:
         # A round can hold megabytes of candidates, so the first few show how many to ask for.
-        size = sum(len(row.record) + len(row.pool or b"") for row in page[-10:]) // 10 + 1
-        wanted = min(limit - len(page), budget // size + 1 if page else 10)
+        wanted = min(limit - len(page), budget // (sum(sizes[-10:]) // 10 + 1) + 1 if page else 10)
         query = _after(bandit_id, after, *rounds.c).where(*wanted_rows).limit(wanted)
         rows = [RoundRow(*row) for row in connection.execute(query).all()]
         page += rows
         if len(rows) < wanted:
             return page, end
         after = rows[-1].logged_at, rows[-1].id
-        budget -= sum(len(row.record) + len(row.pool or b"") for row in rows)
+        sizes = [len(record_text(row.record)) + len(row.pool or b"") for row in rows]
+        budget -= sum(sizes)
     return page, after
 
 
