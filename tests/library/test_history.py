@@ -44,6 +44,18 @@ def in_taste(items, taste, tastes=TASTES):
     return np.mean([item % tastes == taste for item in items])
 
 
+@pytest.mark.parametrize(("usual", "rare"), [("purchase", "view"), ("view", "cart")])
+def test_one_event_of_a_kind_that_the_log_lacks_is_no_trend(usual, rare):
+    bandit = shop([each | {"type": usual, "time": time.time() - 60} for each in purchases(users=2000)])
+
+    def chance():
+        return next(each for each in bandit.recommend(user_id=0, k=200).items if each.id == "1").expected_reward
+
+    before = chance()
+    bandit.record([event("one", 1, rare), event("one", 1, rare, time=time.time() + 1)])
+    assert chance() < 1.2 * before
+
+
 @pytest.mark.slow
 def test_a_new_visitor_who_views_two_items_gets_that_taste_at_once_also_after_a_restart(tmp_path):
     bandit = shop(purchases(users=40_000, items=3000, each=4, tastes=30), items=3000)

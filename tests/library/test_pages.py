@@ -115,6 +115,14 @@ def trending(bandit, **more):
     return ids(bandit.recommend(**{"k": 9, "strategy": "trending", "time": NOW} | more))
 
 
+def test_what_nobody_has_taken_trends_by_its_date():
+    bandit = Bandit(seed=0)
+    bandit.upsert(Item(n, attributes=traits(n)) for n in Random(0).sample(range(3000), 3000))
+    assert trending(bandit, k=3) == ["0", "1", "2"]
+    bandit.record([event("a", 70, time=NOW - 60)])
+    assert trending(bandit, k=3) == ["70", "0", "1"]
+
+
 def test_trending_goes_by_users_at_the_half_life_that_is_asked_for():
     bandit = bursts(old=(400, 20 * HOUR), morning=(60, 4 * HOUR), fresh=(10, 60))
     assert trending(bandit, half_life_seconds=30 * DAY, user_id="old3") == ["morning", "fresh", "unread", "old"]

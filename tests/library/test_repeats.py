@@ -40,6 +40,19 @@ def test_items_come_again_where_the_log_repeats_unless_the_setting_says_no(log, 
     assert len(had.intersection(ids(shop(log(), repeats=repeats), 7, k=3))) == again
 
 
+@pytest.mark.parametrize(
+    ("types", "gap", "is_again"), [("click view", 2, 0), ("view like", 90, 0), ("view view", 4000, 1)]
+)
+def test_what_follows_a_view_on_its_own_page_is_no_repeat(types, gap, is_again):
+    bandit = shop(
+        each | {"type": kind, "time": 1.5e9 + 10_000 * place + gap * step}
+        for place, each in enumerate(purchases(each=4))
+        for step, kind in enumerate(types.split())
+    )
+    bandit.record([event("reader", 3) | {"type": "view"}])
+    assert bandit.recommend(user_id="reader").eligible == 199 + is_again
+
+
 def test_the_setting_or_a_users_own_habit_allows_what_the_log_does_not_show(films):
     bandit = shop(repeats=True)
     bandit.record([event("once", 3)])

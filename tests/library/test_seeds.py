@@ -76,6 +76,16 @@ def test_title_words_follow_writes():
     assert ids(bandit, ["seed"], k=1) == ["new"]
 
 
+def test_a_title_among_the_attributes_counts_too_and_follows_its_changes():
+    def named(**titles):
+        return [Item(name, attributes={"title": title}) for name, title in titles.items()]
+
+    bandit = shop([*titled(1200), *named(seed="zorblax", old="zorblax red", new="plain")])
+    assert ids(bandit, ["seed"], k=1) == ["old"]
+    bandit.upsert(named(old="plain", new="zorblax red"))
+    assert ids(bandit, ["seed"], k=1) == ["new"]
+
+
 def test_a_warm_seed_gets_what_its_users_take_and_also_its_sequel_without_events():
     sequel = Item("sequel", ["aisle 3"], {"title": "model3 returns"})
     bandit = shop([*titled(1500), sequel], in_tastes())

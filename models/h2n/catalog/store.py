@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
 from functools import lru_cache
-from itertools import repeat
+from itertools import compress, repeat
+from operator import ne
 from typing import Any, Self
 
 import numpy as np
@@ -142,9 +143,10 @@ class ItemStore:
         vectors = np.array(list(map(embedding_of, embedded)), np.float32)
         return np.array_equal(vectors, self.vectors.host[self.rows(item.id for item in embedded)])
 
-    def write_attributes(self, rows: Sequence[int], given: Sequence[Fields], *, merge: bool) -> None:
-        """For distinct rows."""
+    def write_attributes(self, rows: Sequence[int], given: Sequence[Fields], *, merge: bool) -> bool:
+        """For distinct rows. Returns whether terms that are in use are now outdated, as by a new title."""
         self._write_fields(rows, given, None, merge=merge)
+        return bool(self._terms and self._terms.outdated)
 
     def delete(self, rows: Sequence[int]) -> None:
         self.arrived.write(rows, 0)
@@ -259,6 +261,9 @@ class ItemStore:
             after.append(with_features(own, raw if features is None else features[place]))
         attributes.follow(rows, before, after)
         self._date(rows, after)
+        if self._terms is not None:
+            titles = ([title_of(each, self._feature_types) for each in side] for side in (before, after))
+            self._outdate_terms(list(compress(rows, map(ne, *titles))))
 
     def fields(self, row: int) -> Fields:
         return with_features(self.attributes.of(row), self.raw_features(row))
@@ -276,7 +281,7 @@ class ItemStore:
             page = np.array(rows[start : start + _PAGE])
             sets, owners = np.unique(self.category_set.host[page], return_inverse=True)
             categories = np.array([len(category_tokens(self.category_sets[each])) for each in sets.tolist()])
-            titles = (title_of(self.raw_features(row), self._feature_types) for row in paced(page.tolist()))
+            titles = (title_of(self.fields(row), self._feature_types) for row in paced(page.tolist()))
             yield page, terms_of(self.tokens.host[page], categories[owners], titles)
 
     def _outdate_terms(self, rows: Sequence[int] | Array) -> None:

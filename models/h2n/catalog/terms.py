@@ -25,11 +25,9 @@ _MOST_UNSORTED = 256
 _COUNTS_PER_ROW, _FEWEST_COUNTS = 8, 2**16
 
 
-def title_of(features: Any, types: Mapping[str, str]) -> str:
+def title_of(fields: Mapping[str, Any], types: Mapping[str, str]) -> str:
     """The text under `title`, `name` and the like. That of other keys is among an item's labels."""
-    if not isinstance(features, dict):
-        return ""
-    titles = (text for key, text in features.items() if is_title_key(key) and types.get(key) not in ("ignore", "text"))
+    titles = (text for key, text in fields.items() if is_title_key(key) and types.get(key) not in ("ignore", "text"))
     return " ".join(text[:_LONGEST_TITLE] for text in titles if isinstance(text, str))
 
 

@@ -168,7 +168,7 @@ class Catalog:
                 self.store, self._tree, self._is_eligible = deepcopy((self.store, self._tree, self._is_eligible))
 
     def _write_attributes(self, changes: Mapping[str, Fields], *, merge: bool) -> None:
-        """The features, the tree and the views' origin stay as they are."""
+        """The features and the tree stay as they are, and so does the views' origin unless a title changes."""
         if not (known := [identifier for identifier in changes if identifier in self.store.row_of]):
             return
         if self._view is not None:
@@ -177,7 +177,8 @@ class Catalog:
                 self.store.attributes = deepcopy(self.store.attributes)
         for start in range(0, len(known), _PAGE):
             page = known[start : start + _PAGE]
-            self.store.write_attributes(self.store.rows(page).tolist(), [changes[each] for each in page], merge=merge)
+            if self.store.write_attributes(self.store.rows(page).tolist(), [changes[i] for i in page], merge=merge):
+                self._begin_write()
 
     def _upsert_page(self, items: Sequence[Item]) -> None:
         store, old_length = self.store, self.store.vectors.width

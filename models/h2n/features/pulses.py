@@ -11,6 +11,7 @@ from h2n.runtime.compiled.lanes import f32, inlined, power_of_two, u64
 
 _TEN_YEARS = 3650 * DAY
 _FEWEST_SURGING, _SURGE_SHARE = 20, 0.3
+_MOST_WEAK_PER_STRONG = 10
 _MONTH, _KIND_WEIGHTS = SPANS.index("30d"), np.array([1, 0.05, 0.01], np.float32)
 PULSE_NAMES = [f"{kind}_{span}" for kind in KINDS for span in SPANS]
 
@@ -40,8 +41,13 @@ def _figure(pair: Pair, column: int) -> float:
     scale=1000,
 )
 def share(pair: Pair, column: int) -> float:
-    """Of all items' pulse. It stays put when traffic grows."""
-    return f32(_pulse(pair, column) * pair.user.pulse_scales[column])
+    """Of all items' pulse. It stays put when traffic grows.
+
+    Of a kind that the log all but lacks, one event would be a large share, so the other kinds set a floor to its total.
+    """
+    scales, life = pair.user.pulse_scales, column % LIVES
+    scale = min(scales[column], scales[life], f32(_MOST_WEAK_PER_STRONG) * scales[LIVES + life])
+    return f32(_pulse(pair, column) * scale)
 
 
 @feature(scale=1000, prior=0.4)

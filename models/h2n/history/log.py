@@ -11,6 +11,7 @@ from h2n.history.events import (
     MOST_EVENTS,
     NO_EVENTS,
     STRONG_WEIGHT,
+    VISIT_PAUSE_SECONDS,
     history_order,
     is_kept_of,
     taste_after,
@@ -82,7 +83,11 @@ class Log(NamedTuple):
     def repeats_up_to(self) -> float:
         """The strongest taste after which users are seen to take an item again: any, a weak one, or none."""
         before = self.tastes()[0]
-        is_again = (before > 0) & (self.weights >= before)
+        # A click, its page's view and a read to the end are one taking, as no row of items could come between them.
+        goes_on = np.zeros(len(before), np.bool_)
+        goes_on[1:] = (self.tokens[1:] == self.tokens[:-1]) & (np.diff(self.times) <= VISIT_PAUSE_SECONDS)
+        goes_on &= (before > 0) & (np.minimum(before, self.weights) < STRONG_WEIGHT)
+        is_again = (before > 0) & (self.weights >= before) & ~goes_on
         for bound, low, high in ((1.0, STRONG_WEIGHT, np.inf), (np.nextafter(STRONG_WEIGHT, 0), 0, STRONG_WEIGHT)):
             repeats = np.count_nonzero(is_again & (before >= low) & (before < high))
             if repeats > _LEAST_REPEATED_SHARE * np.count_nonzero((self.weights >= low) & (self.weights < high)):

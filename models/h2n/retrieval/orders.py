@@ -22,8 +22,8 @@ from h2n.history.clock import LONGEST_PAUSE
 from h2n.history.view import HistoryView
 from h2n.runtime.arrays import Array
 
-# Below what any pulse can fade to.
-_NO_PULSE = -1e9
+# Below what any pulse can fade to, and below any rank.
+_NO_PULSE, _NO_REWARD = -1e9, -1e3
 _FEWEST_USERS = 1e-3  # less is rounding, as after an erasure
 _ROUNDING = 1e-3  # of a pulse's log, in float32
 _YOUNGEST = 60.0
@@ -50,7 +50,7 @@ def listed(ids: Sequence[str], items: ItemStore) -> Order:
 
 
 def trending(view: HistoryView, half_life: float, now: float, best_rewarded: Sequence[str]) -> Order:
-    """By the users who took an item, each counting less the longer ago. Items without any go by their rewards."""
+    """By the users who took an item, each counting less the longer ago. The others go by rewards, then by date."""
     activity, tables, rate = view.activity, view.activity.tables, 1 / half_life
     moment = tables.state[NOW] + min(max(activity.clock.ticked(now) - tables.state[REAL_NOW], 0), LONGEST_PAUSE)
     # Between two half-lives that are kept, a pulse's log is all but linear in the rate.
@@ -62,7 +62,8 @@ def trending(view: HistoryView, half_life: float, now: float, best_rewarded: Seq
         pulses = own[:, :LIVES] + WEAK_WORTH * (own[:, LIVES : 2 * LIVES] + own[:, 2 * LIVES : PULSES])
         logs = np.log2(pulses[:, shorter : longer + 1] + 1e-300) @ [longer - place, place - shorter]
         logs -= (moment - own[:, LAST_TIME]) * rate
-        return np.where(pulses[:, -1] > _FEWEST_USERS, logs, _NO_PULSE + rewarded.strengths(rows))
+        dated = _NO_REWARD + _by_age(view.items.published.host[rows], activity.clock.ticked(now))
+        return np.where(pulses[:, -1] > _FEWEST_USERS, logs, _NO_PULSE + np.maximum(rewarded.strengths(rows), dated))
 
     # No pulse exceeds that of a longer half-life, so the end of such a list bounds every item that it lacks.
     number, life = next((number, life) for number, life in enumerate(LISTED) if life >= place)
@@ -72,15 +73,9 @@ def trending(view: HistoryView, half_life: float, now: float, best_rewarded: Seq
 
 def newest(view: HistoryView, now: float) -> Order:
     """An item's strength is one over its age, so a boost divides that."""
-
-    def of_times(times: Array) -> Array:
-        ages = (now - times) / _YOUNGEST
-        return np.where(times != 0, -np.sign(ages) * np.log2(1 + abs(ages)), -np.inf)
-
     leaders, bound = view.latest(lambda rows: _times(view.items, view.activity, rows))
-    return Order(
-        lambda rows: of_times(_times(view.items, view.activity, rows)), leaders, of_times(np.array(bound)).item()
-    )
+    floor = _by_age(np.array(bound), now).item()
+    return Order(lambda rows: _by_age(_times(view.items, view.activity, rows), now), leaders, floor)
 
 
 def with_last(order: Order, last: Array) -> Order:
@@ -90,6 +85,11 @@ def with_last(order: Order, last: Array) -> Order:
         return np.where(np.isin(rows, last), 3 * _NO_PULSE, np.maximum(order.strengths(rows), 2 * _NO_PULSE))
 
     return Order(strengths, order.leaders, max(order.floor, _NO_PULSE))
+
+
+def _by_age(times: Array, now: float) -> Array:
+    ages = (now - times) / _YOUNGEST
+    return np.where(times != 0, -np.sign(ages) * np.log2(1 + abs(ages)), -np.inf)
 
 
 def _times(items: ItemStore, activity: Activity, rows: Array) -> Array:
