@@ -163,6 +163,7 @@ PUBLISHED_AT = _role(
     "",
     "publishedat publishdate publisheddate publicationdate datepublished pubdate postdate publishedon publishtime "
     "published",
+    "createdat createddate creationdate datecreated dateadded",
 )
 
 # RecBole writes a type after each name, and Google Merchant's feeds a namespace before it.

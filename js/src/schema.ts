@@ -1568,6 +1568,11 @@ export interface components {
             /** Deferred */
             deferred: boolean;
             /**
+             * Muted
+             * @description A browser asked for it past its allowance, so it teaches nothing.
+             */
+            muted: boolean;
+            /**
              * Closes At
              * @description The end of the reward window; null before a first impression.
              */

@@ -41,6 +41,14 @@ def test_users_come_as_a_list_or_a_table(tmp_path, content):
     assert list(read_users(saved(tmp_path, content), None)) == ["007", "zoë"]
 
 
+def test_the_guests_of_an_import_get_no_mail(stocked, tmp_path):
+    orders = saved(tmp_path, "order_id,customer_id,item_id\n1,,c\n2,u3,d\n")
+    stocked.h2n("import", "events", orders, "--type", "purchase")
+    mail(stocked, tmp_path / "mail.csv", "--all-users", "-k", 1)
+    assert "guest-1" in [each.id for each in stocked.client.users()]
+    assert [row["user_id"] for row in rows_of(tmp_path / "mail.csv")] == ["'+49 30", "u2", "u3"]
+
+
 def test_weekly_mails_repeat_nothing_stay_text_and_teach_nothing_until_opened(stocked, tmp_path):
     flags = "--all-users", "--k", 3, "--exclude-history", "offered:30", "--exclude-history", "purchase"
     results = [mail(stocked, tmp_path / f"{week}.csv", *flags) for week in range(3)]

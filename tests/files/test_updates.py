@@ -62,6 +62,11 @@ def test_a_night_without_it_in_the_feed_does_not_unblock_an_item(shop):
             ["--attributes", "colour"],
             {"features": without(FEATURES, "colour"), "attributes": ATTRIBUTES | {"colour": "blue"}},
         ),
+        (
+            "id,Created At\na,1970-01-02\n",
+            ["--attributes", "Created At"],
+            {"attributes": ATTRIBUTES | {"created_at": 86400, "published_at": 86400}},
+        ),
         ("id,Vendor\na,\n", [], {"attributes": without(ATTRIBUTES, "brand")}),
         ("id,Vendor\na,\nb,Zed\n", [], {"attributes": without(ATTRIBUTES, "brand")}),
         ("id,category,expires_at\na,,\n", [], {"categories": (), "expires_at": None}),

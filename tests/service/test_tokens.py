@@ -273,3 +273,15 @@ def test_only_the_first_rounds_that_show_a_browser_an_item_teach_whatever_their_
     api.wait_until_learned(12)
     taught = [1 in column(each, "label").values() for each in api.call("GET", "/log")["rounds"]]
     assert taught == [True] * 6 + [False] * 4
+    assert [not each["muted"] for each in api.call("GET", "/log")["rounds"]] == taught
+
+
+def test_stats_warn_when_most_rounds_teach_nothing(api, site, visitor):
+    def warnings(rounds):
+        for _ in range(rounds):
+            visitor.recommend(placement="home", exclude=list("cdef"))
+        api.wait_until_learned()
+        return [each for each in api.stats()["warnings"] if "H2N_TRUSTED_PROXIES" in each]
+
+    assert not warnings(8)
+    assert warnings(8)

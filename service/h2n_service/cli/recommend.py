@@ -18,7 +18,9 @@ MOST_NAME_CHARACTERS = 100
 
 
 def recommend(
-    all_users: Annotated[bool, typer.Option("--all-users", help="For every user who has a history.")] = False,
+    all_users: Annotated[
+        bool, typer.Option("--all-users", help="For every user with a history, but no guest.")
+    ] = False,
     users: Annotated[
         str | None, typer.Option(metavar="FILE", help="For these: an id on each line, or a table. - is standard input.")
     ] = None,
@@ -48,6 +50,7 @@ def recommend(
     """Write recommendations for a mailing. Its rounds are deferred, so an unopened mail teaches nothing."""
     from h2n_service.cli.mailing import Mailing, write_mailing
     from h2n_service.cli.remote import connect
+    from h2n_service.files.events import GUEST_PREFIX
     from h2n_service.files.mailing import read_users
 
     if all_users == (users is not None):
@@ -67,7 +70,8 @@ def recommend(
     mailing = Mailing(name or f"mail-{uuid4().hex[:10]}", request, out, dry_run, skip_bad_rows)
     listed = None if users is None else read_users(users, user)
     with connect(url, bandit, admin_key) as client:
-        write_mailing(client, mailing, (each.id for each in client.users()) if listed is None else listed)
+        known = (each.id for each in client.users() if not each.id.startswith(GUEST_PREFIX))
+        write_mailing(client, mailing, known if listed is None else listed)
 
 
 def _filter(text: str) -> Any:

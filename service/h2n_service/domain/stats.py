@@ -36,6 +36,10 @@ _POINTS = 60
 _EVENTS = "events "  # and their type
 _REVENUE, _ATTRIBUTED = "revenue", "attributed "  # the second has its placement
 _LAGGING_SECONDS = 30
+_MUTED = (
+    "Most rounds teach nothing, as their browsers share few addresses. Name a proxy in H2N_TRUSTED_PROXIES, or raise "
+    "H2N_VISITORS_PER_ITEM for an intranet or a trial."
+)
 
 
 class Tally(NamedTuple):
@@ -76,7 +80,8 @@ class StatsIncrement:
 
     def add_round(self, round_: StoredRound, seconds: float) -> None:
         self.trials.add_round(round_)
-        self._add(round_, {"rounds": 1, f"latency {round(math.log(max(seconds, 1e-5), _LATENCY_STEP))}": 1})
+        sums = {"rounds": 1, f"latency {round(math.log(max(seconds, 1e-5), _LATENCY_STEP))}": 1}
+        self._add(round_, sums | {"muted": 1} if round_.is_muted else sums)
 
     def add_reward(self, round_: StoredRound) -> None:
         self._add(round_, {"rewards": 1})
@@ -182,7 +187,7 @@ def report(
             {"name": row.name, "shown": row.shown, "mean_reward": _ratio(row.reward, row.labels)}
             for row in top[PLACEMENT]
         ],
-        "warnings": _warnings(state),
+        "warnings": _warnings(state, total),
     }
 
 
@@ -252,7 +257,7 @@ def _rewards(state: BanditState, total: Sums) -> dict[str, Any]:
     }
 
 
-def _warnings(state: BanditState) -> list[str]:
+def _warnings(state: BanditState, total: Sums) -> list[str]:
     lag = state.live_lag if state.lease_until > clock.now() else state.training_lag
     build = state.last_build
     checks = {
@@ -264,6 +269,7 @@ def _warnings(state: BanditState) -> list[str]:
         "Training fails, so the last good model is served. The trainer's log has the cause.": state.failures > 0,
         f"Version {state.pinned_version} is pinned, so what is learned is not served.": state.pinned_version
         is not None,
+        _MUTED: 2 * total["muted"] > total["rounds"],
     }
     found = [warning for warning, applies in checks.items() if applies]
     return found + state.feeds.warnings

@@ -22,6 +22,7 @@ from h2n_service.files.reader import Reader
 from h2n_service.files.rows import BadRow, BadValue, Doubt, UnreadableFile, counted, shown, tally
 
 MOST_SECONDS_AHEAD = 86_400
+GUEST_PREFIX = "guest-"
 _UNKNOWN = "(unknown) "  # before a word that is no type. It stops the import only if one of its rows is good
 
 
@@ -176,7 +177,7 @@ class EventReader(Reader):
         )
         db.run(
             f"""CREATE TABLE judged AS SELECT n, line, stated_user, item_id, event_id, basket_id, time,
-                coalesce(if({is_guest}, NULL, stated_user), visitor, 'guest-' || basket_id[:250]) user_id,
+                coalesce(if({is_guest}, NULL, stated_user), visitor, '{GUEST_PREFIX}' || basket_id[:250]) user_id,
                 coalesce(kind, $1) stated_type,
                 if(stated_type = 'purchase', {undone}, NULL) undone, if(undone NOT NULL, {undone_by}, NULL) undone_by,
                 coalesce(undone, stated_type) AS type, {Values.SQL} amount,

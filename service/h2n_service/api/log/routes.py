@@ -126,6 +126,7 @@ def _view(round_: StoredRound, rewards: list[RewardRow], reward_range: tuple[flo
         "eligible": record.get("eligible"),
         "history_items": record.get("history_items", 0),
         "deferred": row.seen is not None,
+        "muted": round_.is_muted,
         "closes_at": None if row.closes_at == NOT_STARTED else row.closes_at,
         "imported": row.variant == IMPORTED,
         "key": row.id.removeprefix(IMPORT_PREFIX) if row.variant == IMPORTED else None,

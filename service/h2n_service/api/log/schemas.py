@@ -75,6 +75,7 @@ class Round(BaseModel):
     eligible: int | None
     history_items: int
     deferred: bool
+    muted: bool = Field(description="A browser asked for it past its allowance, so it teaches nothing.")
     closes_at: float | None = Field(description="The end of the reward window; null before a first impression.")
     imported: bool
     key: str | None = Field(description="The key of an imported row.")

@@ -85,7 +85,7 @@ function Money({ stats: { revenue }, settings }) {
         All purchases in this period, less returns.${total === 0 && " A purchase counts if its event has a value."}
       <//>
       <${Figure} id="attributed" title="After a recommendation" value=${format.money(attributed)}>
-        The part whose buyer had been shown the item. Some would have bought it anyway, so trust the lift.
+        Purchases of a shown item, less their own returns. Some would have bought it anyway, so trust the lift.
       <//>
     </div>
   <//>`;
@@ -102,7 +102,11 @@ function Trending({ trending, stats, card }) {
 /** `isAwaiting` says that outcomes wait for their reward windows. */
 export const Earnings = ({ stats, isAwaiting, children }) => html`
   <${Figure} id="mean" title="Mean reward" value=${format.reward(stats.mean_reward)}>
-    What a shown item earned. With clicks as 1, the click rate
+    ${
+      isAwaiting && stats.mean_reward === 1
+        ? "Only successes so far. Misses count when their reward windows end"
+        : "What a shown item earned. With clicks as 1, the click rate"
+    }
   <//>
   <${LiftFigure} id="lift-random" title="Lift over random" lift=${stats.lift_vs_random}
     withoutControl=${isAwaiting ? WAITING : "No random draw has an outcome"}>Against the few slots filled by chance<//>
