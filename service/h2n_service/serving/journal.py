@@ -132,7 +132,10 @@ class Journal:
     def _commit(self, batch: list[Served | tuple[BanditState, EventCall]]) -> list[object]:
         stamp, served = self._sql.cache_stamp, [each for each in batch if isinstance(each, Served)]
         calls = [each for each in batch if not isinstance(each, Served)]
-        fresh, recorded = self._histories.record(calls, partial(round_log.add_served, served=served))
+        try:
+            fresh, recorded = self._histories.record(calls, partial(round_log.add_served, served=served))
+        except Problem as problem:  # of one entry, such as a bandit that is gone, which must not fail the others
+            return [problem] if len(batch) == 1 else [self._commit([each])[0] for each in batch]
         rows = (each.row for each in compress(served, fresh))
         # Feedback for any other round has to lock it in SQL, so a cached copy would spare nothing.
         self._cache.put_rounds({row[:2]: stamp + row.item_ids for row in rows if row.seen is None and not row.windowed})

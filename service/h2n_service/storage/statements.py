@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import lru_cache
 from itertools import chain
 from typing import Any, TypeVar
@@ -49,7 +49,8 @@ def execute(connection: Connection, statement: str, values: Sequence[Any] = ()) 
             return list(cursor.fetchall()) if cursor.execute(statement, values).pgresult.nfields else []
     except driver.Error as error:
         if is_lost := dialect.is_disconnect(error, link, None):
-            connection.invalidate(error)
+            with suppress(exc.DBAPIError):  # once SQLAlchemy has seen it fail, it renews its whole pool
+                connection.exec_driver_sql("SELECT 1")
         raise exc.DBAPIError.instance(
             statement[:200], None, error, driver.Error, connection_invalidated=is_lost, dialect=dialect
         ) from error
