@@ -3,7 +3,19 @@
 import numpy as np
 
 from h2n.features.declaring import Pair, feature
-from h2n.history.activity import DAY, FIRST_TIME, KINDS, LIVES, NOW, PULSES, RATES, REAL_NOW, SPANS, STRONGEST
+from h2n.history.activity import (
+    DAY,
+    FIRST_TIME,
+    KINDS,
+    LIVES,
+    NOW,
+    PULSES,
+    RATES,
+    REAL_NOW,
+    SPANS,
+    STRONGEST,
+    VIEWS_PER_PURCHASE,
+)
 from h2n.history.events import STRONG_WEIGHT
 from h2n.history.tables import PERSONAL
 from h2n.history.tastes import USER_EVENTS
@@ -11,7 +23,6 @@ from h2n.runtime.compiled.lanes import f32, inlined, power_of_two, u64
 
 _TEN_YEARS = 3650 * DAY
 _FEWEST_SURGING, _SURGE_SHARE = 20, 0.3
-_MOST_WEAK_PER_STRONG = 10
 _MONTH, _KIND_WEIGHTS = SPANS.index("30d"), np.array([1, 0.05, 0.01], np.float32)
 PULSE_NAMES = [f"{kind}_{span}" for kind in KINDS for span in SPANS]
 
@@ -35,7 +46,7 @@ def _figure(pair: Pair, column: int) -> float:
         "strong_30d": 0.1,
         "strong_ever": 0.05,
         "weak_1d": 0.05,
-        "weak_30d": 0.05,
+        "weak_ever": 0.05,
         "first_1d": 0.02,
     },
     scale=1000,
@@ -43,11 +54,11 @@ def _figure(pair: Pair, column: int) -> float:
 def share(pair: Pair, column: int) -> float:
     """Of all items' pulse. It stays put when traffic grows.
 
-    Of a kind that the log all but lacks, one event would be a large share, so the other kinds set a floor to its total.
+    Of a kind that the log all but lacks, one event would be a large share, so the other kind sets a floor to its total.
     """
     scales, life = pair.user.pulse_scales, column % LIVES
-    scale = min(scales[column], scales[life], f32(_MOST_WEAK_PER_STRONG) * scales[LIVES + life])
-    return f32(_pulse(pair, column) * scale)
+    floor = scales[LIVES + life] * f32(VIEWS_PER_PURCHASE) if column < LIVES else scales[life]
+    return f32(_pulse(pair, column) * min(scales[column], floor))
 
 
 @feature(scale=1000, prior=0.4)

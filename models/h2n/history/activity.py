@@ -44,6 +44,7 @@ FIRST_TIME, LAST_TIME, _ROW = PULSES, PULSES + 1, 32
 LISTED = tuple(map(SPANS.index, ("1h", "1d", "30d", "ever")))
 LIST_LENGTH = 256
 WEAK_WORTH = 0.25  # of a strong event, in those lists
+VIEWS_PER_PURCHASE = 10
 
 # An event's row fills one line of the processor's cache. Links are positions in the log, which count from 1. The row
 # ends with copies of the user's next few and last few entries, so that a walk need not go and fetch them.
@@ -205,7 +206,9 @@ def slot_of_user(activity: ActivityTables, name: int) -> int:
 
 @inlined
 def daily_total(activity: ActivityTables) -> float:
-    return float(activity.totals[DAILY] + activity.totals[LIVES + DAILY] + activity.totals[2 * LIVES + DAILY])
+    """Strong events count for more, or views alone would make the purchases from before a pause seem today's."""
+    totals = activity.totals
+    return float(VIEWS_PER_PURCHASE * totals[DAILY] + totals[LIVES + DAILY] + totals[2 * LIVES + DAILY])
 
 
 @inlined

@@ -22,8 +22,10 @@ from h2n.training.half_life import suited_half_life
 
 # With the two units that carry the linear term, they fill whole vectors.
 WIDTH = 30
-BATCH, MOST_STEPS, FEWEST_STEPS, EPOCHS = 64, 2500, 50, 12
+BATCH, MOST_STEPS, FEWEST_STEPS, EPOCHS = 64, 3500, 50, 16
 RATE = 0.02
+# The share of hidden units that an example goes without. What is left depends less on the replayed stretch.
+DROPOUT = 0.15
 # The pull toward the prior weights, in examples.
 RIDGE = 3.0
 # A softmax over the candidates learns their order. This much of a Poisson loss beside it makes affinities chances.
@@ -67,8 +69,10 @@ class Network(nn.Module):
         self.first_bias, self.last = nn.Parameter(torch.zeros(WIDTH)), nn.Parameter(torch.zeros(WIDTH))
         self.linear, self.bias = nn.Parameter(priors.clone()), nn.Parameter(torch.tensor(bias))
 
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.addmv(torch.addmm(self.first_bias, x, self.first).relu_() @ self.last + self.bias, x, self.linear)
+    def forward(self, x: Tensor, kept: Tensor) -> Tensor:
+        """`x` is [examples, candidates, features]. An example's candidates share their dropout, as they are ranked."""
+        hidden = torch.addmm(self.first_bias, x.flatten(0, 1), self.first).relu_().view(*x.shape[:2], WIDTH)
+        return (hidden @ (kept * self.last)[..., None])[..., 0] + x @ self.linear + self.bias
 
     def penalty(self) -> Tensor:
         return self.first.square().sum() + self.last.square().sum() + (self.linear - self.priors).square().sum()
@@ -85,17 +89,18 @@ def train(examples: Examples, random: np.random.Generator) -> dict[str, Array]:
     mean = x[: 16 * BATCH][stands_for[: 16 * BATCH] > 0].float().clamp(low, high).mean(0)
     # Affinity is the chance of being the very next item, so the items of a basket share one label.
     sizes = ((labels > 0) * stands_for).sum(1).clamp_min(1)
-    targets, weights = (labels / sizes[:, None] + LEAST_LABEL) * stands_for, weights * sizes.sqrt()
-    weights, totals, offsets = weights / weights.mean(), targets.sum(1), stands_for.clamp_min(1e-30).log()
+    targets, chances = (labels / sizes[:, None] + LEAST_LABEL) * stands_for, (weights * sizes.sqrt()).double().numpy()
+    totals, offsets = targets.sum(1), stands_for.clamp_min(1e-30).log()
     network = Network(priors[used] * SCALE, float((totals.sum() / stands_for.sum()).log()), random)
     optimiser, steps = Adam(list(network.parameters())), min(MOST_STEPS, FEWEST_STEPS + EPOCHS * len(x) // BATCH)
-    for step in range(steps):
-        batch = torch.from_numpy(random.integers(len(x), size=BATCH))
-        logits = network(x[batch].flatten(0, 1).float().clamp_(low, high).sub_(mean).div_(SCALE)).view(BATCH, -1)
+    # Drawing examples by their weights makes steadier steps than weighting their losses.
+    for step, batch in enumerate(torch.from_numpy(random.choice(len(x), (steps, BATCH), p=chances / chances.sum()))):
+        kept = torch.from_numpy(random.random((BATCH, WIDTH)) > DROPOUT) / (1 - DROPOUT)
+        logits = network(x[batch].float().clamp_(low, high).sub_(mean).div_(SCALE), kept)
         log_sums = (logits + offsets[batch]).logsumexp(1)
         of_order = totals[batch] * log_sums - (targets[batch] * logits).sum(1)
         of_level = log_sums.clamp_max(_MOST_LOG_SUM).exp() - totals[batch] * log_sums.clamp_max(_MOST_LOG_SUM)
-        loss = ((of_order + CALIBRATION * of_level) * weights[batch]).mean() + RIDGE / len(x) * network.penalty()
+        loss = (of_order + CALIBRATION * of_level).mean() + RIDGE / len(x) * network.penalty()
         optimiser.step(torch.autograd.grad(loss, optimiser.parameters), RATE * (1 - step / steps))
     with torch.no_grad():  # the weights that are kept take the features as they are
         first, linear = torch.zeros(len(NAMES), WIDTH), priors.clone()

@@ -144,7 +144,9 @@ class _Moments(NamedTuple):
         return question._replace(relation=SIMILAR, given=question.past[-1 - self.random.integers(USUAL_SEEDS) :])
 
     def _resumed(self, question: Question) -> Question:
-        taken, wanted = np.split(self.random.permutation(question.wanted), [1 + self.random.integers(USUAL_SEEDS)])
+        """With up to half of the basket taken, and mostly only a few items."""
+        count = 1 + int(self.random.random() ** 2 * max(USUAL_SEEDS, len(question.wanted) // 2))
+        taken, wanted = np.split(self.random.permutation(question.wanted), [count])
         past = np.append(question.past, taken)
         return question._replace(past=past, given=past, wanted=wanted, resumed=len(taken))
 
