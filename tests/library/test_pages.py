@@ -118,6 +118,7 @@ def trending(bandit, **more):
 def test_what_nobody_has_taken_trends_by_its_date():
     bandit = Bandit(seed=0)
     bandit.upsert(Item(n, attributes=traits(n)) for n in Random(0).sample(range(3000), 3000))
+    bandit.upsert([Item("embargoed", attributes={"published_at": NOW + DAY})])
     assert trending(bandit, k=3) == ["0", "1", "2"]
     bandit.record([event("a", 70, time=NOW - 60)])
     assert trending(bandit, k=3) == ["70", "0", "1"]

@@ -53,6 +53,11 @@ def test_what_follows_a_view_on_its_own_page_is_no_repeat(types, gap, is_again):
     assert bandit.recommend(user_id="reader").eligible == 199 + is_again
 
 
+def test_views_repeat_also_in_a_log_without_times():
+    bandit = shop(event(each["user_id"], each["item_id"], "view") for each in 2 * purchases(each=4))
+    assert bandit.recommend(user_id=7).eligible == 200
+
+
 def test_the_setting_or_a_users_own_habit_allows_what_the_log_does_not_show(films):
     bandit = shop(repeats=True)
     bandit.record([event("once", 3)])

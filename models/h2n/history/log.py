@@ -83,16 +83,23 @@ class Log(NamedTuple):
     def repeats_up_to(self) -> float:
         """The strongest taste after which users are seen to take an item again: any, a weak one, or none."""
         before = self.tastes()[0]
-        # A click, its page's view and a read to the end are one taking, as no row of items could come between them.
-        goes_on = np.zeros(len(before), np.bool_)
-        goes_on[1:] = (self.tokens[1:] == self.tokens[:-1]) & (np.diff(self.times) <= VISIT_PAUSE_SECONDS)
-        goes_on &= (before > 0) & (np.minimum(before, self.weights) < STRONG_WEIGHT)
-        is_again = (before > 0) & (self.weights >= before) & ~goes_on
+        is_apart = ~(self._stays_with_item() & (before > 0) & (np.minimum(before, self.weights) < STRONG_WEIGHT))
+        is_again = is_apart & (before > 0) & (self.weights >= before)
         for bound, low, high in ((1.0, STRONG_WEIGHT, np.inf), (np.nextafter(STRONG_WEIGHT, 0), 0, STRONG_WEIGHT)):
             repeats = np.count_nonzero(is_again & (before >= low) & (before < high))
-            if repeats > _LEAST_REPEATED_SHARE * np.count_nonzero((self.weights >= low) & (self.weights < high)):
+            takings = np.count_nonzero((is_apart | (before < low)) & (self.weights >= low) & (self.weights < high))
+            if repeats > _LEAST_REPEATED_SHARE * takings:
                 return float(bound)
         return 0.0
+
+    def _stays_with_item(self) -> Array:
+        """Whether each event directly follows one with its item, as a page's view follows the click that led there."""
+        gaps = np.where(np.diff(self.users, prepend=~self.users[:1]) != 0, np.inf, np.diff(self.times, prepend=0))
+        is_same, moments = np.diff(self.tokens, prepend=0) == 0, np.cumsum(gaps != 0)
+        # Several items of one moment, as in a log without times, have no order.
+        is_unordered = (gaps == 0) & np.isin(moments, moments[(gaps == 0) & ~is_same])
+        stays: Array = is_same & (gaps <= VISIT_PAUSE_SECONDS) & ~is_unordered
+        return stays
 
 
 @EntryPoint

@@ -62,7 +62,8 @@ def trending(view: HistoryView, half_life: float, now: float, best_rewarded: Seq
         pulses = own[:, :LIVES] + WEAK_WORTH * (own[:, LIVES : 2 * LIVES] + own[:, 2 * LIVES : PULSES])
         logs = np.log2(pulses[:, shorter : longer + 1] + 1e-300) @ [longer - place, place - shorter]
         logs -= (moment - own[:, LAST_TIME]) * rate
-        dated = _NO_REWARD + _by_age(view.items.published.host[rows], activity.clock.ticked(now))
+        published = view.items.published.host[rows]
+        dated = _NO_REWARD + _by_age(published * (published <= now), activity.clock.ticked(now))
         return np.where(pulses[:, -1] > _FEWEST_USERS, logs, _NO_PULSE + np.maximum(rewarded.strengths(rows), dated))
 
     # No pulse exceeds that of a longer half-life, so the end of such a list bounds every item that it lacks.
