@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from functools import partial
+from random import Random
 from types import SimpleNamespace
 
 import pytest
@@ -190,7 +191,7 @@ def test_the_backlog_is_bounded_and_what_it_drops_is_counted(pair, stack):
     stack.postgres.stop()
     try:
         for _ in range(10):
-            first.recommend(context={"text": "x" * (BACKLOG // 5)})
+            first.recommend(context={"text": Random(0).randbytes(BACKLOG // 5).hex()})  # deflated, about a fifth
         kept, dropped = (stack.replicas[0].metric(name) for name in ("h2n_backlog_rounds", "h2n_dropped_rounds_total"))
     finally:
         stack.postgres.start()
