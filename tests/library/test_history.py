@@ -56,6 +56,20 @@ def test_one_event_of_a_kind_that_the_log_lacks_is_no_trend(usual, rare):
     assert chance() < 1.2 * before
 
 
+def test_one_view_in_a_quiet_hour_moves_no_item():
+    now, random = time.time(), Random(0)
+    views = [event(n // 3, random.randrange(200), "view", time=now - 80_000 - 200 * n) for n in range(6000)]
+    bandit = shop([*views, event("early", 5, "view", time=now - 9), event("second", 6, "view", time=now - 8)])
+
+    def chances():
+        found = {each.id: each.expected_reward for each in bandit.recommend(k=200, time=now).items}
+        return found["1"] / np.median(list(found.values()))
+
+    before = chances()
+    bandit.record([event("one", item, "view", time=now - 3 + item) for item in (0, 1)])
+    assert chances() == pytest.approx(before, rel=0.15)
+
+
 @pytest.mark.slow
 def test_a_new_visitor_who_views_two_items_gets_that_taste_at_once_also_after_a_restart(tmp_path):
     bandit = shop(purchases(users=40_000, items=3000, each=4, tastes=30), items=3000)

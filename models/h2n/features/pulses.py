@@ -23,6 +23,7 @@ from h2n.runtime.compiled.lanes import f32, inlined, power_of_two, u64
 
 _TEN_YEARS = 3650 * DAY
 _FEWEST_SURGING, _SURGE_SHARE = 20, 0.3
+_HOUR = SPANS.index("1h")
 _MONTH, _KIND_WEIGHTS = SPANS.index("30d"), np.array([1, 0.05, 0.01], np.float32)
 PULSE_NAMES = [f"{kind}_{span}" for kind in KINDS for span in SPANS]
 
@@ -58,7 +59,9 @@ def share(pair: Pair, column: int) -> float:
     """
     scales, life = pair.user.pulse_scales, column % LIVES
     floor = scales[LIVES + life] * f32(VIEWS_PER_PURCHASE) if column < LIVES else scales[life]
-    return f32(_pulse(pair, column) * min(scales[column], floor))
+    # In a quiet hour one visitor's view would be a large share too, and anyone can send one.
+    users = max(_pulse(pair, column) - f32(column >= LIVES and life <= _HOUR), f32(0))
+    return f32(users * min(scales[column], floor))
 
 
 @feature(scale=1000, prior=0.4)
