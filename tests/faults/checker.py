@@ -28,6 +28,8 @@ def find_violations(cluster, ledger):
     with cluster.connect() as database:
         waiting = 'SELECT 1 FROM staged_writes WHERE "left" > 0 UNION ALL SELECT 1 FROM tasks LIMIT 1'
         wait_for(lambda: not database.execute(waiting).fetchall(), "the staged writes and the trainer", 300, 0.2)
+        # Pulses begin with the first build, which the faults may have cut short each time.
+        wait_for(lambda: not any(cluster.api(each).stats()["retraining"] for each in BANDITS), "the builds", 300, 0.5)
         sightings = cluster.sightings()
         violations = [("unexpected answer", surprise) for surprise in ledger.surprises]
         violations += _check_answers(ledger)

@@ -78,7 +78,8 @@ def _pause_leader(cluster, ledger):
     leader.pause()
     _take_over(cluster, leader)
     leader.resume()
-    wait_for(lambda: leases(leader) == 0, "the woken trainer to stand down", interval=0.2)
+    # It stands down, and may be given its share again a moment later.
+    wait_for(lambda: sum(map(leases, cluster.trainers)) == len(BANDITS), "one leader for each bandit", interval=0.2)
 
 
 def _wipe_redis(cluster, ledger):
