@@ -15,7 +15,7 @@ from benchmarks.quality.replay import SETUPS, read_replay
 from benchmarks.speed import stack
 from h2n.evaluation.replay.comparison import ASKED_STEPS, play
 from h2n.evaluation.replay.past import Past
-from h2n_service.training.builder import NeighbourBuilder
+from h2n_service.training.builder import Builder
 from harness import Postgres, Redis
 from harness.in_process import LocalServer
 
@@ -77,7 +77,7 @@ def through_a_server(back_end, replay, seed):
         opened.enter_context(server).api().configure(seed=seed)
         player.catch_up()
         player.train()
-        opened.enter_context(patch.object(NeighbourBuilder, "build_here", lambda *_: False))
+        opened.enter_context(patch.object(Builder, "build_here", lambda *_: False))
         return play(replay, asked, past, player).mean()
 
 

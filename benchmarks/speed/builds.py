@@ -14,7 +14,7 @@ import torch
 from h2n_service.config import Config
 from h2n_service.storage import bandits
 from h2n_service.storage.database import open_database
-from h2n_service.training.neighbours_process import build
+from h2n_service.training.builds import build_neighbours
 from harness.in_process import LocalServer
 
 ITEMS = 100_000
@@ -43,7 +43,7 @@ def main(count):
             database.write(lambda connection: connection.exec_driver_sql(GENERATE, values))
             database.checkpoint()
             started = time.process_time()
-            built = build(database, state, torch.device("cpu"))
+            built = build_neighbours(database, state)
     seconds, peak = time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"{count:,} events: {seconds:.0f} s, {peak:.2f} GiB; kept {built.entries:,}, left out {built.left_out:,}")
 

@@ -99,7 +99,7 @@ TRAINER_VALUE = Counter(
 )
 TRAINER_ERRORS = Counter(
     "h2n_trainer_errors_total",
-    "Steps given up: fenced, damaged, database, neighbours or other.",
+    "Steps given up: fenced, damaged, database, neighbours, catalogue or other.",
     ["reason"],
     registry=TRAINER,
 )

@@ -1,4 +1,4 @@
-"""The shortest way through every process: the commands, the server, its trainer and the builder of neighbours."""
+"""The shortest way through every process: the commands, the server, its trainer and its builder."""
 
 from harness import Server, is_alive, run_h2n, wait_for
 from harness.shop import catalogue, in_taste, purchases

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from h2n.catalog.key_column import KeyColumn
+from h2n.catalog.packed import PackedList
 from h2n.runtime.pacing import paced
 
 Fields = Mapping[str, Any]
@@ -31,16 +32,19 @@ class Attributes:
 
     def __init__(self) -> None:
         # As bytes, for the reason that features are.
-        self._frozen: list[bytes | None] = []
+        self._frozen: list[bytes | None] | PackedList[bytes | None] = []
         self._items_with: Counter[str] = Counter()
         self._columns: dict[str, KeyColumn] = {}
         self._used_at: dict[str, float] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = copy(self)
-        twin._frozen, twin._items_with = self._frozen.copy(), self._items_with.copy()
+        twin._frozen, twin._items_with = copy(self._frozen), self._items_with.copy()
         twin._columns, twin._used_at = deepcopy(self._columns), self._used_at.copy()
         return twin
+
+    def pack(self) -> None:
+        self._frozen = PackedList(self._frozen)
 
     def of(self, row: int) -> dict[str, Any] | None:
         frozen = self._frozen[row] if row < len(self._frozen) else None
@@ -49,7 +53,7 @@ class Attributes:
     def put(self, row: int, attributes: Fields) -> dict[str, Any]:
         """Replaces the row's, and returns them as they are stored. `follow` must hear of it."""
         if row >= len(self._frozen):
-            self._frozen += [None] * (row + 1 - len(self._frozen))
+            self._frozen.extend([None] * (row + 1 - len(self._frozen)))
         stored = {key: value for key, value in attributes.items() if value is not None}
         self._frozen[row] = marshal.dumps(stored, 2) if stored else None
         return stored

@@ -2,7 +2,7 @@
 
 import marshal
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
 from functools import lru_cache
@@ -16,6 +16,7 @@ import torch
 from h2n.catalog.aliases import Aliases
 from h2n.catalog.attributes import Attributes, Fields, with_features
 from h2n.catalog.key_column import KeyColumn
+from h2n.catalog.packed import PackedIndex, PackedList
 from h2n.catalog.terms import Terms, terms_of, title_of
 from h2n.encoding.block import Block, HostBlock, encode_items, vector_length
 from h2n.encoding.item_table import check_lengths
@@ -38,8 +39,8 @@ class ItemStore:
     """Row 0 is no item: it pads every table of rows."""
 
     def __init__(self, feature_types: Mapping[str, str], device: torch.device) -> None:
-        self.row_of: dict[str, int] = {}
-        self.ids: list[str] = [""]
+        self.row_of: MutableMapping[str, int] = {}
+        self.ids: list[str] | PackedList[str] = [""]
         self.vectors = Column(np.float32, 0, device)
         self.tokens = Column(np.int64, 0, device)
         self.values = Column(np.float64, 0, device)
@@ -59,7 +60,7 @@ class ItemStore:
         self.expiry: dict[int, float] = {}
         self._category_set_of: dict[tuple[str, ...], int] = {(): 0}
         self._most_category_sets = _TOLERATED_CATEGORY_SETS
-        self._raw: list[bytes | None] = [None]
+        self._raw: list[bytes | None] | PackedList[bytes | None] = [None]
         self._free_rows: list[int] = []
         self._feature_types = feature_types
         self._terms: Terms | None = None
@@ -72,6 +73,11 @@ class ItemStore:
         twin = copy(self)
         vars(twin).update(deepcopy(vars(self), memo))
         return twin
+
+    def pack(self) -> None:
+        """Moves what every item has into arrays. A look-up then takes longer, and a copy no time."""
+        self.row_of, self.ids, self._raw = PackedIndex(self.ids), PackedList(self.ids), PackedList(self._raw)
+        self.attributes.pack()
 
     def check_lengths(self, items: Sequence[Item]) -> int:
         length = self.vectors.width or vector_length(map(embedding_of, items))
@@ -294,8 +300,8 @@ class ItemStore:
             self.ids[row] = identifier
         else:
             row = len(self.ids)
-            self.ids.append(identifier)
-            self._raw.append(None)
+            self.ids.extend([identifier])
+            self._raw.extend([None])
         self.row_of[identifier] = row
         return row
 
@@ -329,7 +335,7 @@ def _readable(stored: bytes) -> tuple[float, ...]:
 
 
 def _freeze(item: Item) -> bytes | None:
-    """A dict takes a tenth of the memory as bytes. They never leave the process, and version 2 is deterministic."""
+    """A dict takes a tenth of the memory as bytes. Version 2 is deterministic."""
     if item.vector is not None:
         return marshal.dumps((item.features,), 2)  # the tuple says that a vector goes beside them
     if item.features is None:

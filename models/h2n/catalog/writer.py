@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -54,12 +54,15 @@ class Catalog:
     def __len__(self) -> int:
         return self._count
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy makes its own views."""
+        return vars(self) | {"_view": None, "_origin": None}
+
     def twin(self) -> Self:
         """One that another thread can change. That thread may also make it, while this one is only read."""
         twin = copy(self)
         twin.newcomers, twin._expiries, twin._pending = self.newcomers.copy(), [*self._expiries], [*self._pending]
         twin.store, twin._tree, twin._is_eligible = paced_deepcopy((self.store, self._tree, self._is_eligible))
-        twin._view = twin._origin = None
         return twin
 
     def upsert(self, items: Sequence[Item]) -> None:

@@ -46,7 +46,7 @@ class _InlineItems(ItemStore):
     def __init__(self, table: ItemTable, snapshot: Snapshot, *, has_rules: bool) -> None:
         super().__init__(snapshot.settings.feature_types, snapshot.device)
         self._table, rows = table, range(1, len(table) + 1)
-        self.ids += table.ids
+        self.ids.extend(table.ids)
         self.row_of = dict(zip(table.ids, rows, strict=True))
         distinct, numbers = table.numbered_categories()
         sets = np.array(list(map(self._category_set_number, distinct)), np.int32)[numbers]

@@ -19,7 +19,8 @@ from h2n_service.api.shared import NamedBandit, ThisReplica
 from h2n_service.errors import Problem
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
-from h2n_service.storage import bandits, models, neighbours
+from h2n_service.storage import bandits, models
+from h2n_service.storage.built_files import NEIGHBOURS
 
 router = APIRouter(tags=["Models"], responses=documented("unknown_bandit"), route_class=ParsedRoute)
 
@@ -110,7 +111,7 @@ async def get_neighbours_file(version: Version, replica: ThisReplica, bandit: Na
     if paired is None:
         raise Problem("unknown_model", f"Version {version} has no neighbours.", "version")
     try:
-        data = await replica.sql.read(neighbours.read, bandit.state.id, paired)
+        data = await replica.sql.read(NEIGHBOURS.read, bandit.state.id, paired)
     except DamagedModel as error:
         raise Problem("damaged_model", f"Take another version: {error}", "version") from None
     return Response(data, media_type="application/octet-stream")

@@ -35,6 +35,17 @@ class Build(NamedTuple):
     live_mean: float = 0.0
 
 
+class CatalogBase(NamedTuple):
+    """The last attempt to store a large catalogue as one file, and the last that succeeded."""
+
+    number: int = 0
+    version: int = 0  # of the catalogue
+    basis: str = ""  # empty while there is no such file
+    tried_at: float = 0.0
+    seconds: float = 0.0
+    failed: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class BanditState:
     id: int
@@ -47,6 +58,7 @@ class BanditState:
     item_count: int
     catalog_version: int
     catalog_floor: int
+    catalog_base: CatalogBase
     pinned_version: int | None
     pinned_at: float | None
     erased: int

@@ -23,7 +23,7 @@ from h2n_service.serving.background import in_background
 from h2n_service.serving.served_catalog import ServedCatalog
 from h2n_service.serving.sql import Sql
 from h2n_service.serving.worker import ModelWorker
-from h2n_service.storage import erasures, history, neighbours
+from h2n_service.storage import erasures, event_senders, history
 from h2n_service.storage.statements import chunks
 
 # A build is due long before this many wait for it.
@@ -48,7 +48,7 @@ class LiveHistory:
         """From the stored events. The feed must be followed from before this, and its notices wait for `start`."""
         if (built_at := self.model.built_at) is None:
             return
-        names = await sql.read_at_length(neighbours.read_senders, self.bandit_id, version)
+        names = await sql.read_at_length(event_senders.read, self.bandit_id, version)
         since = min(built_at, clock.now()) - (_OVERLAP_SECONDS if names else 0)
         erased = await sql.read_at_length(erasures.read_senders, self.bandit_id, since)
         until = min(self._until, clock.now() + _OVERLAP_SECONDS)

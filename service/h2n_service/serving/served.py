@@ -212,8 +212,10 @@ class ServedBandit:
 
     async def _load_catalog(self, state: BanditState, settings: Settings) -> ServedCatalog:
         """Aside, on another thread, while the old copy serves and goes on following changes."""
-        copy, sql = CatalogCopy(state, settings, self._resources.device), self._resources.sql
-        await in_background(copy.catch_up, sql.database, PACED_ITEMS if TRAFFIC.is_recent else None)
+        sql, at_once = self._resources.sql, PACED_ITEMS if TRAFFIC.is_recent else None
+        copy = await in_background(CatalogCopy.load, sql.database, state, settings, self._resources.device, at_once)
+        if keys := list(self._named_keys):  # or the requests that name them would wait for their columns again
+            await in_background(lambda: copy.catalog.view().matcher.columns(keys))
         return ServedCatalog(copy, sql, self._resources.worker)
 
     async def _live_history(
@@ -241,8 +243,8 @@ class ServedBandit:
         return state.server_start, state.pinned_at, state.excluded, weights, self._resources.follower.breaks
 
     def _inputs(self, state: BanditState) -> tuple[object, ...]:
-        of_model = state.serving_version, state.settings, state.catalog_floor, state.fixed_item_length
-        return *of_model, *self._history_inputs(state)
+        of_catalog = state.catalog_floor, state.fixed_item_length, state.catalog_base.number
+        return state.serving_version, state.settings, *of_catalog, *self._history_inputs(state)
 
     def _choose_snapshot(self, state: BanditState) -> tuple[Snapshot, float, int | None]:
         """With when it was published, and the version of its neighbours."""

@@ -13,7 +13,7 @@ from h2n.errors import InvalidInput
 from h2n.training.silence import Feedback
 from h2n_service import clock
 from h2n_service.codec import dumps, loads
-from h2n_service.domain.bandits import BanditState, Build, TimeRanges
+from h2n_service.domain.bandits import BanditState, Build, CatalogBase, TimeRanges
 from h2n_service.domain.feeds import Feeds
 from h2n_service.domain.settings import BanditSettings
 from h2n_service.errors import Problem
@@ -201,6 +201,7 @@ def _decoded(row: Row[Any]) -> BanditState:
     values["excluded"] = [(since, until) for since, until in loads(values["excluded"])]
     values["settings"] = _settings(values["settings"])
     values["last_build"] = Build(**loads(values["last_build"] or b"{}"))
+    values["catalog_base"] = CatalogBase(**loads(values["catalog_base"] or b"{}"))
     values["feeds"] = Feeds.from_dict(loads(values["feeds"])) if values["feeds"] else Feeds()
     values["feedback"] = Feedback(*loads(values["feedback"] or b"[]"))
     return BanditState(**values)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from copy import copy
 from dataclasses import replace
 from typing import Self
@@ -9,12 +10,20 @@ from typing import Self
 import torch
 
 from h2n.catalog import Catalog
+from h2n.errors import DamagedModel
 from h2n.runtime.pacing import paced
 from h2n.schema.items import Item, embedding_of
 from h2n.schema.settings import Settings
+from h2n.storage.catalogs import read_catalog
 from h2n_service.domain.bandits import BanditState
+from h2n_service.domain.catalog_base import usable_number
+from h2n_service.storage import bandits
 from h2n_service.storage import catalog as stored
+from h2n_service.storage.built_files import CATALOG_BASES
 from h2n_service.storage.database import Database
+from h2n_service.storage.mapped_files import MappedFiles
+
+log = logging.getLogger(__name__)
 
 _LOAD_PAGE = 10_000
 
@@ -25,16 +34,37 @@ class CatalogCopy:
         self.version, self.server_start = 0, state.server_start
         self.bandit_id, self._settings, self._floor = state.id, settings, state.catalog_floor
         self._has_gap, self._item_length = False, state.fixed_item_length
+        self._base = usable_number(state, settings)
+
+    @classmethod
+    def load(
+        cls,
+        database: Database,
+        state: BanditState,
+        settings: Settings,
+        device: torch.device,
+        at_once: int | None = None,
+    ) -> Self:
+        """From the base, if there is one that it can use, and the changes since."""
+        self = cls(state, settings, device)
+        if self._base and (catalog := _map_base(database, state, settings, device)) is not None:
+            self.catalog, self.version = catalog, state.catalog_base.version
+            self._item_length = self._item_length or catalog.store.vectors.width
+        start = self.version
+        self.catch_up(database, at_once)
+        self._has_gap = 0 < start < database.read(bandits.read, state.id).catalog_floor
+        return self
 
     def notice_floor(self, state: BanditState) -> None:
         """Call it before catching up, after which the version no longer shows that deletions were missed."""
         self._has_gap |= max(self.version, self._floor) < state.catalog_floor
 
     def is_usable(self, state: BanditState, settings: Settings) -> bool:
-        """A copy is not if it encodes items differently, may have missed deletions, or predates a failover."""
+        """It is not if it encodes items differently, may have missed deletions, or predates a failover or a base."""
         self.notice_floor(state)
         is_in_step = self.server_start == state.server_start and not self._has_gap
         has_length = not state.fixed_item_length or self._item_length in (0, state.fixed_item_length)
+        is_in_step &= usable_number(state, settings) in (None, self._base)
         return is_in_step and has_length and not self._settings.needs_new_catalog(settings)
 
     def twin(self) -> Self:
@@ -69,3 +99,17 @@ class CatalogCopy:
         if len(vector) == self._item_length:
             return item
         return replace(item, features=None) if item.vector is None else replace(item, vector=None)
+
+
+def _map_base(database: Database, state: BanditState, settings: Settings, device: torch.device) -> Catalog | None:
+    files, number = MappedFiles(database.folder), state.catalog_base.number
+    name = f"{state.id}-{state.server_start}-items-{number}"
+    try:
+        data = files.open(name, lambda: database.read(CATALOG_BASES.read, state.id, number))
+        return read_catalog(data, settings, device)
+    except DamagedModel as error:
+        files.discard(name)
+        log.warning(
+            "The catalogue's base is damaged; its items are read", extra={"bandit": state.name, "cause": str(error)}
+        )
+        return None

@@ -19,9 +19,10 @@ from h2n_service.domain.rounds import NOT_STARTED
 from h2n_service.domain.settings import DAY
 from h2n_service.domain.stats import RESOLUTIONS
 from h2n_service.domain.tasks import Kind
-from h2n_service.storage import bandits, log, neighbours, tables
+from h2n_service.storage import bandits, log, tables
 from h2n_service.storage import models as stored_models
 from h2n_service.storage import tasks as inbox
+from h2n_service.storage.built_files import CATALOG_BASES, NEIGHBOURS
 from h2n_service.storage.database import without_overwriting
 from h2n_service.storage.models import ModelRow
 from h2n_service.storage.statements import insert_rows
@@ -91,7 +92,12 @@ def prune_histories(connection: Connection, state: BanditState) -> bool:
 
 def prune_neighbours(connection: Connection, state: BanditState) -> bool:
     in_use = {model.neighbours_version for model in stored_models.describe(connection, state.id)}
-    return neighbours.prune(connection, state, list(filter(None, in_use)))
+    return NEIGHBOURS.prune(connection, state.id, state.last_build.version or 0, list(filter(None, in_use)))
+
+
+def prune_catalog_bases(connection: Connection, state: BanditState) -> bool:
+    with without_overwriting(connection):
+        return CATALOG_BASES.prune(connection, state.id, state.catalog_base.number)
 
 
 def prune_models(connection: Connection, state: BanditState) -> bool:

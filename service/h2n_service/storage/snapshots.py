@@ -17,7 +17,8 @@ from h2n.storage.changes import with_changes
 from h2n.storage.models import model_of, read_history, read_parts
 from h2n_service import metrics
 from h2n_service.domain.bandits import BanditState
-from h2n_service.storage import models, neighbours
+from h2n_service.storage import models
+from h2n_service.storage.built_files import NEIGHBOURS
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.database import Database
 from h2n_service.storage.mapped_files import MappedFiles
@@ -138,7 +139,7 @@ class SnapshotLoader:
         name = f"{state.id}-{state.server_start}-{version}"
         try:
             found = read_history(
-                self._files.open(name, lambda: self._database.read(neighbours.read, state.id, version))
+                self._files.open(name, lambda: self._database.read(NEIGHBOURS.read, state.id, version))
             )
         except DamagedModel as error:
             self._files.discard(name)

@@ -128,6 +128,7 @@ training = Table(
     Column("imported_before", BigInteger, nullable=False, server_default="0"),  # when no import last waited
     Column("last_build", LargeBinary),  # of the neighbours
     Column("neighbours_version", BigInteger),  # those of the newest model
+    Column("catalog_base", LargeBinary),
     Column("feeds", LargeBinary),  # the rates of rewards and events
     Column("feedback", LargeBinary),  # the values that rewards have lately had
     Column("pruned_at", Double, nullable=False, server_default="0"),  # the time by which retention goes
@@ -277,6 +278,9 @@ neighbours = Table(
     _key("part", Integer),
     _required("data", LargeBinary),
 )
+
+# A large catalogue as one file, in parts like the neighbours. It can be built again from the items.
+catalog_bases = neighbours.to_metadata(metadata, name="catalog_bases")
 
 # Whose the events of those neighbours are. Earlier neighbours outlive an erasure, so only the newest have this.
 event_senders = Table(
@@ -512,6 +516,7 @@ OWNED = (
     tasks,
     models,
     neighbours,
+    catalog_bases,
     event_senders,
     events,
     imports,

@@ -22,11 +22,11 @@ from h2n_service.domain.retention_time import RetentionTime
 from h2n_service.storage import (
     bandits,
     batches,
+    event_senders,
     future_stamps,
     import_retention,
     leases,
     models,
-    neighbours,
     retention,
     staged,
     trials,
@@ -113,7 +113,7 @@ class BanditTrainer:
         write(leases.advance, state, pruned_at=pruned_at)
         state = replace(state, pruned_at=min(pruned_at, clock.now()))
         write(retention.prune_summaries, state)
-        write(neighbours.prune_senders, state)
+        write(event_senders.prune, state)
         write(staged.forget_finished, state.id, state.pruned_at - _HOUR)
         # Seldom, because it reads every tally.
         if now > self._tallies_pruned_at + _HOUR and not write(retention.prune_tallies, state):
@@ -122,6 +122,7 @@ class BanditTrainer:
         while (
             write(retention.prune_models, state)
             or any(write(prune, state) for prune in growing)
+            or write(retention.prune_catalog_bases, state)
             or write(retention.prune_tombstones, state)
             or write(trials.prune, state)
         ):

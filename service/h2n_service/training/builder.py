@@ -1,4 +1,4 @@
-"""Has neighbours built when they are due, one bandit at a time, while learning goes on."""
+"""Has neighbours and catalogues' bases built when they are due, one bandit at a time, while learning goes on."""
 
 from __future__ import annotations
 
@@ -14,26 +14,27 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from h2n.errors import H2NError
-from h2n.runtime.device import CPU
 from h2n_service import clock, metrics
 from h2n_service.codec import loads
 from h2n_service.config import Config
+from h2n_service.domain import catalog_base
 from h2n_service.domain import neighbours as rules
-from h2n_service.domain.bandits import BanditState, Build
-from h2n_service.storage import bandits, neighbours
+from h2n_service.domain.bandits import BanditState, Build, CatalogBase
+from h2n_service.storage import bandits
 from h2n_service.storage.database import Database
-from h2n_service.training import neighbours_process
+from h2n_service.training.builds import BUILDS
 
 log = logging.getLogger(__name__)
 
 # At the default threshold, collecting takes a fifth of the time that imports do.
-_PROGRAM = f"import gc; gc.set_threshold(50_000); from {__package__}.neighbours_process import run; run()"
+_PROGRAM = f"import gc; gc.set_threshold(50_000); from {__package__}.build_process import run; run()"
 # An import comes in many calls. It is built when they pause, or else at these intervals.
 _QUIET_SECONDS, _MOST_WAITING_SECONDS = 1.0, 20.0
 # Events that trickle in are live already, so their build can rest. So many between two polls are a call of an import.
 _FEWEST_IN_A_CALL = 100
 # While calls as large as this keep coming it waits longer, since a build would be outdated before it ends.
 _LARGE_CALL, _LARGE_QUIET_SECONDS, _LARGE_WAITING_SECONDS = 5000, 3.0, 600.0
+_FEWEST_IN_A_LOAD = 1000  # changed items in that quiet time
 # The process is kept for a while, since starting one takes longer than a small build.
 _IDLE_SECONDS = 60.0
 # A build shows no progress until it ends, so it gets several times as long as a step of training.
@@ -53,15 +54,16 @@ class _Waiting(NamedTuple):
         return max(usual, min(self.large_call_at + _LARGE_QUIET_SECONDS, self.since + _LARGE_WAITING_SECONDS))
 
 
-class NeighbourBuilder:
+class Builder:
     def __init__(self, config: Config, database: Database) -> None:
         self._config, self._database = config, database
-        self._thread = ThreadPoolExecutor(1, "neighbours")
+        self._thread = ThreadPoolExecutor(1, "builds")
         self._running: Future[None] | None = None
         self._child: subprocess.Popen[bytes] | None = None
         self._waiting: dict[int, _Waiting] = {}
         self._events: dict[int, int] = {}  # at the last look
-        self._used_at = self._started_at = 0.0
+        self._catalog_versions: dict[int, int] = {}  # at `_sampled_at`
+        self._used_at = self._started_at = self._sampled_at = 0.0
 
     def tick(self, led: Mapping[int, BanditState]) -> None:
         now = time.monotonic()
@@ -75,20 +77,25 @@ class NeighbourBuilder:
         self._waiting = {state.id: self._watch(state, now) for state in due}
         self._events = {key: state.events for key, state in led.items()}
         ready = [(waiting.since, bandit_id) for bandit_id, waiting in self._waiting.items() if now > waiting.until]
-        if due:
+        settled = [] if ready else self._settled_catalogs(led, now)
+        if due or settled:
             self._start_child()
         elif now > self._used_at + _IDLE_SECONDS:
             self._stop_child()
-        if ready and self._child:
+        if ready:
             del self._waiting[bandit_id := min(ready)[1]]
-            self._started_at = now
-            self._running = self._thread.submit(self._build, led[bandit_id], self._child)
+            begun = rules.begin_build(led[bandit_id], clock.now())
+            self._submit("neighbours", led[bandit_id], begun)
+        elif settled:
+            self._submit("catalogue", settled[0], settled[0].catalog_base._replace(tried_at=clock.now()))
 
     def build_here(self, state: BanditState, now: float) -> bool:
         """In place of `tick`: builds in this process, with no wait for calls to pause. Says whether one was due."""
-        if is_due := _is_due(state, now):
-            self._database.write(neighbours.finish, state, neighbours_process.build(self._database, state, CPU))
-        return is_due
+        kind = "neighbours" if _is_due(state, now) else "catalogue" if catalog_base.is_due(state, clock.now()) else None
+        if kind:
+            build, files = BUILDS[kind]
+            self._database.write(files.finish, state, build(self._database, state))
+        return bool(kind)
 
     def close(self) -> None:
         self._stop_child()
@@ -106,28 +113,42 @@ class NeighbourBuilder:
         most = _MOST_WAITING_SECONDS if is_import else max(most, _MOST_WAITING_SECONDS)
         return _Waiting(waiting.since, state.events, now, most, now if is_large else waiting.large_call_at)
 
-    def _build(self, state: BanditState, child: subprocess.Popen[bytes]) -> None:
+    def _settled_catalogs(self, led: Mapping[int, BanditState], now: float) -> list[BanditState]:
+        """Those whose base is due, and that are not in the middle of a load, which would outdate it at once."""
+        if now < self._sampled_at + _LARGE_QUIET_SECONDS:
+            return []
+        before, self._sampled_at = self._catalog_versions, now
+        self._catalog_versions = {key: state.catalog_version for key, state in led.items()}
+        quiet = (state for key, state in led.items() if state.catalog_version - before.get(key, 0) < _FEWEST_IN_A_LOAD)
+        return [state for state in quiet if catalog_base.is_due(state, clock.now())]
+
+    def _submit(self, kind: str, state: BanditState, begun: Build | CatalogBase) -> None:
+        assert self._child is not None
+        self._started_at = time.monotonic()
+        self._running = self._thread.submit(self._build, kind, state, begun, self._child)
+
+    def _build(self, kind: str, state: BanditState, begun: Build | CatalogBase, child: subprocess.Popen[bytes]) -> None:
         assert child.stdin is not None
         assert child.stdout is not None
-        begun, answer = rules.begin_build(state, clock.now()), b""
-        with metrics.TRAINER_SECONDS.labels("neighbours").time(), suppress(OSError):
-            os.write(child.stdin.fileno(), b"%d\n" % state.id)
+        answer = b""
+        with metrics.TRAINER_SECONDS.labels(kind).time(), suppress(OSError):
+            os.write(child.stdin.fileno(), f"{kind} {state.id}\n".encode())
             answer = child.stdout.readline()
+        seconds = time.monotonic() - self._started_at
         # If this cannot be stored, the build stays due. If the bandit is gone or led by another, that is as well.
         with suppress(H2NError):
             if answer:
-                build = Build(**loads(answer))
-                details = {"bandit": state.name, "entries": build.entries, "seconds": round(build.seconds, 1)}
-                log.info("Built the neighbours", extra=details)
+                record = type(begun)(**loads(answer))
+                log.info("Built the %s", kind, extra={"bandit": state.name, "seconds": round(seconds, 1)})
             elif child is self._child:
                 self._database.read(bandits.read, state.id)
-                metrics.TRAINER_ERRORS.labels("neighbours").inc()
+                metrics.TRAINER_ERRORS.labels(kind).inc()
                 details = {"bandit": state.name, "status": child.wait()}
-                log.error("The neighbours were not built, so the last ones stay", extra=details)
-                build = begun._replace(failed=True, seconds=time.monotonic() - self._started_at)
+                log.error("The build of the %s failed, so the last one stays", kind, extra=details)
+                record = begun._replace(failed=True, seconds=seconds)
             else:
                 return
-            self._database.write(neighbours.finish, state, build)
+            self._database.write(BUILDS[kind][1].finish, state, record)
 
     def _start_child(self) -> None:
         if self._child is None or self._child.poll() is not None:

@@ -16,7 +16,7 @@ from h2n.model.inputs import Lengths
 from h2n.training.learner import Learner
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.neighbours import newest_version
-from h2n_service.storage import neighbours
+from h2n_service.storage.built_files import NEIGHBOURS
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.catalog_copy import CatalogCopy
 from h2n_service.storage.database import Database
@@ -85,7 +85,7 @@ class Learners:
             log.error(
                 "The neighbours are damaged and are built again", extra={"bandit": state.name, "cause": str(error)}
             )
-            self._database.write(neighbours.finish, state, state.last_build._replace(version=None, basis=""))
+            self._database.write(NEIGHBOURS.finish, state, state.last_build._replace(version=None, basis=""))
             return None
 
     def labels(self, state: BanditState, paired: Paired) -> StoredLabels:
@@ -95,8 +95,9 @@ class Learners:
         """Only imports and rebuilds need it, so the trainer does not hold a second copy for long."""
         copy, self._copy = self._copy, None
         if copy is None or not copy.is_usable(state, state.settings.learning):
-            copy = CatalogCopy(state, state.settings.learning, self._device)
-        copy.catch_up(self._database)
+            copy = CatalogCopy.load(self._database, state, state.settings.learning, self._device)
+        else:
+            copy.catch_up(self._database)
         self._copy, self._copy_used_at = copy, time.monotonic()
         return copy.catalog.view()
 

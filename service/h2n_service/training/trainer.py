@@ -24,7 +24,7 @@ from h2n_service.storage import bandits, feed, leases, retention
 from h2n_service.storage.cache import Cache
 from h2n_service.storage.database import Database
 from h2n_service.training.bandit_trainer import BanditTrainer
-from h2n_service.training.builder import NeighbourBuilder
+from h2n_service.training.builder import Builder
 
 log = logging.getLogger(__name__)
 
@@ -51,14 +51,14 @@ class Trainer:
         self._config, self._database, self._cache, self._device = config, database, cache, device
         self._owner = f"{socket.gethostname()}-{secrets.token_hex(6)}"
         self._threads = ThreadPoolExecutor(_THREADS, "train")
-        self._builder = NeighbourBuilder(config, database)
+        self._builder = Builder(config, database)
         self._turns: dict[int, _Turn] = {}
         self._emptied: set[int] = set()
         self._renew_at = self._sweep_at = 0.0
         self._bandits = 0
         # SQLite serves one host, where a lease that is still running belongs to a server that was just killed.
         self._seize = database.embedded
-        for reason in ("fenced", "damaged", "database", "neighbours", "other"):
+        for reason in ("fenced", "damaged", "database", "neighbours", "catalogue", "other"):
             metrics.TRAINER_ERRORS.labels(reason)
 
     def run(self, stop: threading.Event) -> None:
