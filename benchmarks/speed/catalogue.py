@@ -1,6 +1,7 @@
 """Memory, load time and restart time of the service with a large catalogue."""
 
 import re
+import shutil
 import time
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,8 @@ from pathlib import Path
 from benchmarks.figures import report
 from benchmarks.speed import stack
 from benchmarks.speed.load import closed_loop
-from harness import Server
+from h2n_service.domain.catalog_base import FEWEST_ITEMS
+from harness import Server, wait_for
 
 
 def memory(server: Server) -> tuple[float, float]:
@@ -40,6 +42,10 @@ def measure(items: int, back_end: str, release: Path | None) -> dict[str, float]
         began = time.perf_counter()
         stack.load_items(server, items)
         loading = time.perf_counter() - began
+        if not release and items >= FEWEST_ITEMS:
+            wait_for(lambda: "Built the catalogue" in server.log, "the base", 1800, 0.5)
+        built = time.perf_counter() - began - loading
+        shutil.rmtree(Path(server.settings["data_dir"], "mapped"), ignore_errors=True)  # as on a new machine
         restart = time_restart(server)
         assert server.metric("h2n_catalog_items") == items
         loaded, one = memory(server), proportional_mib(server)
@@ -49,6 +55,7 @@ def measure(items: int, back_end: str, release: Path | None) -> dict[str, float]
         two = proportional_mib(server)
     return {
         "Items stored per second": items / loading,
+        "From then until the base is built (s)": built,
         "Start to first recommendation (s)": restart,
         "Replica with 10 items (MiB)": idle[0],
         "Memory for the catalogue (MiB)": loaded[0] - idle[0],

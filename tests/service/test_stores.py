@@ -1,8 +1,10 @@
 """Stores as others set them up: behind PgBouncer, on a disk that fills, and with unusual URLs and encodings."""
 
+import asyncio
 import sqlite3
 import subprocess
 import tempfile
+import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -10,15 +12,19 @@ import psycopg
 import pytest
 
 from h2n import Item
+from h2n.runtime.device import CPU
 from h2n_service.config import Config
+from h2n_service.domain.history import EventCall, EventRow
 from h2n_service.errors import DatabaseUnavailable, StartupError
+from h2n_service.serving.replica import Replica
 from h2n_service.storage import bandits, catalog
-from h2n_service.storage.cache import open_cache
+from h2n_service.storage.cache import MemoryCache, open_cache
 from h2n_service.storage.database import Database, database_url, open_database
+from h2n_service.storage.statements import execute
 from harness import Server, free_port, wait_for
 from harness.in_process import LocalServer
 from harness.shop import event, items_of
-from tests.service.helpers import ABC, in_parallel, play, problem
+from tests.service.helpers import ABC, database_of, in_parallel, play, problem
 
 
 def test_everything_works_through_pgbouncer_and_leaves_its_sessions_as_they_were(tmp_path, pgbouncer):
@@ -164,3 +170,26 @@ def test_a_parameter_that_redis_does_not_take_is_named(redis, parameter):
         open_cache(Config(redis_url=f"{redis.url}?{parameter}"))
     with closing(open_cache(Config(redis_url=f"{redis.url}?client_name=h2n"))) as cache:
         assert cache.is_up()
+
+
+def test_a_whole_pool_of_dropped_connections_is_renewed_within_one_call(postgres):
+    config = Config(database_url=postgres.create_database())
+    with open_database(config) as database, open_database(config) as other:
+        with ExitStack() as pool:
+            links = [pool.enter_context(database.engine.connect()) for _ in range(8)]
+            sessions = [execute(link, "SELECT pg_backend_pid()")[0] for link in links]
+        for session in sessions:
+            other.read(execute, "SELECT pg_terminate_backend($1, 5000)", session)
+        assert database.write(execute, "SELECT 1") == [(1,)]
+
+
+def test_a_purchase_for_a_bandit_that_is_gone_fails_alone_in_its_commit(own_server):
+    async def record(database):
+        journal, [state] = Replica(Config(), database, MemoryCache(), CPU).journal, database.read(bandits.read_all)
+        rows = [EventRow(own, "ann", time.time(), 1, time.time(), "a", "purchase") for own in (10**6, state.id)]
+        calls = (journal.add_events(state, EventCall([row], {})) for row in rows)
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    with database_of(own_server(trainer=False)) as database:
+        gone, kept = asyncio.run(record(database))
+    assert (gone.code, kept.recorded) == ("unknown_bandit", 1)

@@ -5,7 +5,7 @@ import itertools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -15,14 +15,11 @@ from sqlalchemy import select, update
 from h2n import DamagedModel, H2NError, Item
 from h2n_service.config import Config
 from h2n_service.domain.feedback import Reward
-from h2n_service.domain.history import EventCall, EventRow
 from h2n_service.errors import ConstraintViolated, DatabaseUnavailable
 from h2n_service.serving.replica import Replica
 from h2n_service.storage import bandits, catalog, feedback, leases, retention, tables
 from h2n_service.storage.cache import MemoryCache, open_cache
-from h2n_service.storage.database import open_database
 from h2n_service.storage.snapshots import SnapshotLoader
-from h2n_service.storage.statements import execute
 from h2n_service.training import import_steps
 from h2n_service.training.bandit_trainer import BanditTrainer
 from h2n_service.training.trainer import Trainer
@@ -121,28 +118,6 @@ def test_a_publication_of_unknown_fate_learns_each_reward_once(database, api, st
     play(api, 2, PAYS)
     trainer.learn(state())
     assert state().learned == labels_in_model(database, state()) == api.stats()["rewards"] == 9
-
-
-def test_a_purchase_for_a_bandit_that_is_gone_fails_alone_in_its_commit(database, state):
-    async def record():
-        journal = Replica(Config(), database, MemoryCache(), CPU).journal
-        rows = [EventRow(own, "ann", time.time(), 1, time.time(), "a", "purchase") for own in (10**6, state().id)]
-        calls = (journal.add_events(state(), EventCall([row], {})) for row in rows)
-        return await asyncio.gather(*calls, return_exceptions=True)
-
-    gone, kept = asyncio.run(record())
-    assert (gone.code, kept.recorded) == ("unknown_bandit", 1)
-
-
-def test_a_whole_pool_of_dropped_connections_is_renewed_within_one_call(postgres):
-    config = Config(database_url=postgres.create_database())
-    with open_database(config) as database, open_database(config) as other:
-        with ExitStack() as pool:
-            links = [pool.enter_context(database.engine.connect()) for _ in range(8)]
-            sessions = [execute(link, "SELECT pg_backend_pid()")[0] for link in links]
-        for session in sessions:
-            other.read(execute, "SELECT pg_terminate_backend($1, 5000)", session)
-        assert database.write(execute, "SELECT 1") == [(1,)]
 
 
 def test_a_reward_whose_transaction_commits_late_is_still_learned(replica, database, api, state, trainer):
