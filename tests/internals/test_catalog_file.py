@@ -63,6 +63,7 @@ def contents(catalog):
 
 def changed(seeds):
     catalog = Catalog(SETTINGS, CPU)
+    catalog.reserve(100)
     for seed in seeds:
         change(catalog, seed)
     catalog.view()
@@ -95,3 +96,13 @@ def test_a_file_cannot_name_a_function():
         data = pack("catalogue", {}, {"objects": np.frombuffer(pickle.dumps(function), np.uint8)})
         with pytest.raises(DamagedModel, match=function.__name__):
             read_catalog(data, SETTINGS, CPU)
+
+
+def test_a_new_price_keeps_what_models_have_cached_and_a_new_title_does_not():
+    catalog = read_catalog(catalog_bytes(changed(range(30)), []), SETTINGS, CPU)
+    catalog.upsert([Item("new")])
+    origin = catalog.view().origin
+    catalog.update_attributes({"new": {"price": 1}})
+    assert catalog.view().origin is origin
+    catalog.update_attributes({"new": {"title": "Tea"}})
+    assert catalog.view().origin is not origin

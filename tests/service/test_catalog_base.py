@@ -39,7 +39,7 @@ def server(own_server, monkeypatch):
     api.record(purchases())
     api.wait_until_learned()
     assert not is_mapped(server)
-    monkeypatch.setattr(catalog_base, "FEWEST_ITEMS", len(ITEMS))
+    monkeypatch.setattr(catalog_base, "FEWEST_ITEMS", 90)
     return server
 
 
@@ -100,7 +100,7 @@ def test_a_new_base_replaces_the_last_and_a_small_catalogue_keeps_none(server, m
 
 
 @pytest.mark.parametrize("cause", ["damage", "another release", "a forgotten deletion", "other feature types"])
-def test_a_base_that_cannot_be_trusted_is_passed_over(server, monkeypatch, cause):
+def test_a_base_that_cannot_be_trusted_is_passed_over_and_built_again(server, monkeypatch, cause):
     server.train()
     server.api().call("POST", "/items/delete", {"ids": ["1"]})
     if cause == "damage":
@@ -117,6 +117,9 @@ def test_a_base_that_cannot_be_trusted_is_passed_over(server, monkeypatch, cause
     assert not is_mapped(server.restart())
     assert offered(server) == {item["id"] for item in ITEMS} - {"1"}
     assert ("base is damaged" in server.log) == (cause == "damage")
+    later(monkeypatch, server)
+    assert is_mapped(server)
+    assert len(offered(server)) == 99
 
 
 def test_the_more_has_changed_the_sooner_a_base_is_due(server):

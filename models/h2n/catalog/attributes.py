@@ -44,7 +44,7 @@ class Attributes:
         return twin
 
     def pack(self) -> None:
-        self._frozen = PackedList(self._frozen)
+        self._frozen, self._used_at = PackedList(self._frozen), {}  # those times are of this machine
 
     def of(self, row: int) -> dict[str, Any] | None:
         frozen = self._frozen[row] if row < len(self._frozen) else None

@@ -51,7 +51,7 @@ class PackedList(_Changeable, Sequence[T]):
 class PackedIndex(_Changeable, MutableMapping[str, int]):
     """The row of each id. Row 0 stands for none, in the hash table and among the changes."""
 
-    def __init__(self, ids: Sequence[str]) -> None:
+    def __init__(self, ids: PackedList[str]) -> None:
         """A row without an item has an empty id."""
         slots, self._changed, self._length = [0] * (1 << (2 * len(ids)).bit_length()), {}, 0
         for row, identifier in enumerate(ids):
@@ -60,7 +60,7 @@ class PackedIndex(_Changeable, MutableMapping[str, int]):
                 while slots[slot]:
                     slot = (slot + 1) % len(slots)
                 slots[slot], self._length = row, self._length + 1
-        self._slots, self._ids = np.array(slots, np.int32), PackedList(ids)
+        self._slots, self._ids = np.array(slots, np.int32), ids
 
     def get(self, identifier: str, default: Any = None) -> Any:
         if (row := self._changed.get(identifier)) is None:

@@ -74,9 +74,22 @@ class ItemStore:
         vars(twin).update(deepcopy(vars(self), memo))
         return twin
 
+    def reserve(self, rows: int) -> None:
+        for column in (
+            self.vectors,
+            self.tokens,
+            self.values,
+            self.category_set,
+            self.arrived,
+            self.published,
+            self.added,
+        ):
+            column.reserve(rows)
+
     def pack(self) -> None:
         """Moves what every item has into arrays. A look-up then takes longer, and a copy no time."""
-        self.row_of, self.ids, self._raw = PackedIndex(self.ids), PackedList(self.ids), PackedList(self._raw)
+        self.ids, self._raw = PackedList(self.ids), PackedList(self._raw)
+        self.row_of = PackedIndex(copy(self.ids))
         self.attributes.pack()
 
     def check_lengths(self, items: Sequence[Item]) -> int:
@@ -94,9 +107,8 @@ class ItemStore:
         category_sets = [self._category_set_number(tuple(item.categories)) for item in items]
         rows = np.array(row_list, np.int64)
         for column, part in zip((self.vectors, self.tokens, self.values), block, strict=True):
-            column.reserve(len(self.ids), part.shape[1])
-        for column in (self.category_set, self.arrived, self.published, self.added):
-            column.reserve(len(self.ids))
+            column.reserve(0, part.shape[1])
+        self.reserve(len(self.ids))
         self.added.write(rows[is_new], time.time() + TIME_APART * np.arange(sum(is_new)))
         changed = (self.category_set.host[rows] != category_sets) | (self.vectors.host[rows] != block.vectors).any(
             axis=1
@@ -150,9 +162,8 @@ class ItemStore:
         return np.array_equal(vectors, self.vectors.host[self.rows(item.id for item in embedded)])
 
     def write_attributes(self, rows: Sequence[int], given: Sequence[Fields], *, merge: bool) -> bool:
-        """For distinct rows. Returns whether terms that are in use are now outdated, as by a new title."""
-        self._write_fields(rows, given, None, merge=merge)
-        return bool(self._terms and self._terms.outdated)
+        """For distinct rows. Returns whether a new title has outdated terms that are in use."""
+        return self._write_fields(rows, given, None, merge=merge)
 
     def delete(self, rows: Sequence[int]) -> None:
         self.arrived.write(rows, 0)
@@ -256,7 +267,7 @@ class ItemStore:
 
     def _write_fields(
         self, rows: Sequence[int], given: Sequence[Fields | None], features: Sequence[Any] | None, merge: bool = False
-    ) -> None:
+    ) -> bool:
         """Call it before the rows' `features` are stored. None keeps a row's attributes, or all rows' features."""
         attributes, before, after = self.attributes, [], []
         for place, (row, new) in enumerate(zip(rows, given, strict=True)):
@@ -267,9 +278,11 @@ class ItemStore:
             after.append(with_features(own, raw if features is None else features[place]))
         attributes.follow(rows, before, after)
         self._date(rows, after)
-        if self._terms is not None:
-            titles = ([title_of(each, self._feature_types) for each in side] for side in (before, after))
-            self._outdate_terms(list(compress(rows, map(ne, *titles))))
+        if self._terms is None:
+            return False
+        titles = ([title_of(each, self._feature_types) for each in side] for side in (before, after))
+        self._outdate_terms(retitled := list(compress(rows, map(ne, *titles))))
+        return bool(retitled)
 
     def fields(self, row: int) -> Fields:
         return with_features(self.attributes.of(row), self.raw_features(row))

@@ -65,6 +65,11 @@ class Catalog:
         twin.store, twin._tree, twin._is_eligible = paced_deepcopy((self.store, self._tree, self._is_eligible))
         return twin
 
+    def reserve(self, count: int) -> None:
+        """Room for so many items."""
+        self.store.reserve(count + 1)
+        self._is_eligible.reserve(count + 1)
+
     def upsert(self, items: Sequence[Item]) -> None:
         """Add or replace items, all or nothing. Of two with one id, the later wins."""
         self.store.check_lengths(items)

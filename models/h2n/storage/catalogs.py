@@ -53,7 +53,7 @@ class _Writer(pickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self._parts: dict[int, list[Array]] = {size: [np.zeros(0, f"u{size}")] for size in (1, 2, 4, 8)}
-        self._ends = dict.fromkeys(self._parts, 0)
+        self._ends, self._starts = dict.fromkeys(self._parts, 0), dict[int, int]()
 
     @property
     def arrays(self) -> dict[str, Array]:
@@ -61,10 +61,11 @@ class _Writer(pickle.Pickler):
 
     def persistent_id(self, value: object) -> object:
         if isinstance(value, np.ndarray):
-            size, start = value.itemsize, self._ends[value.itemsize]
-            self._parts[size].append(value.ravel().view(f"u{size}"))
-            self._ends[size] += value.size
-            return value.dtype.str, value.shape, start
+            if id(value) not in self._starts:
+                self._starts[id(value)] = self._ends[size := value.itemsize]
+                self._parts[size].append(value.ravel().view(f"u{size}"))
+                self._ends[size] += value.size
+            return value.dtype.str, value.shape, self._starts[id(value)]
         return type(value).__name__ if isinstance(value, Tuning | torch.device | _LOCK) else None
 
 

@@ -195,16 +195,16 @@ class ServedBandit:
         live = await self._live_history(state, snapshot, catalog, neighbours_version, inputs)
         snapshot, refresh = (snapshot.with_history(live.model), live.count_own) if live else (snapshot, lambda: None)
         warm = partial(_decide_once, snapshot, settings)
+        has_seed = self.loaded and settings.seed == self.model.settings.seed
+        policy = self.model.policy if has_seed else Policy(settings, settings.seed)
         if keeps_copy:
             if snapshot.history is not self.model.snapshot.history:
                 await catalog.warm_up(warm)
-            policy = self.model.policy if settings.seed == self.model.settings.seed else Policy(settings, settings.seed)
             self.model = ServedModel(policy, catalog.view, snapshot, settings, refresh)
         else:
             async with self._catalog_lock:
                 await catalog.catch_up(warm)
                 await catalog.make_ready(warm)
-                policy = Policy(settings, settings.seed)
                 self.catalog, self.model = catalog, ServedModel(policy, catalog.view, snapshot, settings, refresh)
                 self._synced_version = catalog.copy.version
         self.loaded, self.published_at = True, published_at
@@ -214,7 +214,8 @@ class ServedBandit:
         """Aside, on another thread, while the old copy serves and goes on following changes."""
         sql, at_once = self._resources.sql, PACED_ITEMS if TRAFFIC.is_recent else None
         copy = await in_background(CatalogCopy.load, sql.database, state, settings, self._resources.device, at_once)
-        if keys := list(self._named_keys):  # or the requests that name them would wait for their columns again
+        # Or the requests that name these would wait for their columns again.
+        if keys := [key for key in self._named_keys if not self.copy.catalog.store.attributes.lacks_columns([key])]:
             await in_background(lambda: copy.catalog.view().matcher.columns(keys))
         return ServedCatalog(copy, sql, self._resources.worker)
 

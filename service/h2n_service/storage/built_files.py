@@ -35,6 +35,12 @@ class BuiltFiles(NamedTuple):
         if not connection.execute(finished).rowcount:
             raise Fenced
 
+    def amend(self, connection: Connection, /, bandit_id: int, build: CatalogBase, **changes: object) -> None:
+        """Unless there has been another build since."""
+        own, record = tables.training.c.bandit_id == bandit_id, tables.training.c[self.record]
+        same = update(tables.training).where(own, record == dumps(build._asdict()))
+        connection.execute(same.values({record: dumps(build._asdict() | changes)}))
+
     def read(self, connection: Connection, bandit_id: int, version: int) -> bytes:
         columns, parts = self.table.c, list[bytes]()
         query = select(columns.data).where(columns.bandit_id == bandit_id, columns.version == version)

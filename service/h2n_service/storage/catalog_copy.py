@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from typing import Self
@@ -17,6 +18,7 @@ from h2n.schema.settings import Settings
 from h2n.storage.catalogs import read_catalog
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.catalog_base import usable_number
+from h2n_service.errors import DatabaseUnavailable
 from h2n_service.storage import bandits
 from h2n_service.storage import catalog as stored
 from h2n_service.storage.built_files import CATALOG_BASES
@@ -110,6 +112,8 @@ def _map_base(database: Database, state: BanditState, settings: Settings, device
     except DamagedModel as error:
         files.discard(name)
         log.warning(
-            "The catalogue's base is damaged; its items are read", extra={"bandit": state.name, "cause": str(error)}
+            "The catalogue's base is damaged, and is built again", extra={"bandit": state.name, "cause": str(error)}
         )
+        with suppress(DatabaseUnavailable):
+            database.write(CATALOG_BASES.amend, state.id, state.catalog_base, basis="", failed=True)
         return None

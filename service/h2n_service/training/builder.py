@@ -34,7 +34,7 @@ _QUIET_SECONDS, _MOST_WAITING_SECONDS = 1.0, 20.0
 _FEWEST_IN_A_CALL = 100
 # While calls as large as this keep coming it waits longer, since a build would be outdated before it ends.
 _LARGE_CALL, _LARGE_QUIET_SECONDS, _LARGE_WAITING_SECONDS = 5000, 3.0, 600.0
-_FEWEST_IN_A_LOAD = 1000  # changed items in that quiet time
+_SLOWEST_LOAD = 300  # changed items a second
 # The process is kept for a while, since starting one takes longer than a small build.
 _IDLE_SECONDS = 60.0
 # A build shows no progress until it ends, so it gets several times as long as a step of training.
@@ -117,9 +117,9 @@ class Builder:
         """Those whose base is due, and that are not in the middle of a load, which would outdate it at once."""
         if now < self._sampled_at + _LARGE_QUIET_SECONDS:
             return []
-        before, self._sampled_at = self._catalog_versions, now
+        before, most, self._sampled_at = self._catalog_versions, _SLOWEST_LOAD * (now - self._sampled_at), now
         self._catalog_versions = {key: state.catalog_version for key, state in led.items()}
-        quiet = (state for key, state in led.items() if state.catalog_version - before.get(key, 0) < _FEWEST_IN_A_LOAD)
+        quiet = (led[key] for key in led.keys() & before if led[key].catalog_version - before[key] < most)
         return [state for state in quiet if catalog_base.is_due(state, clock.now())]
 
     def _submit(self, kind: str, state: BanditState, begun: Build | CatalogBase) -> None:

@@ -59,12 +59,14 @@ def build_catalog_base(database: Database, state: BanditState) -> CatalogBase:
     if not catalog_base.is_wanted(state):
         return CatalogBase(number)
     copy, started = CatalogCopy(state, settings, CPU), time.monotonic()
+    copy.catalog.reserve(state.item_count + state.item_count // 8)  # so that new items leave the arrays shared
     copy.catch_up(database)
     saved = map(Placement.from_stored, database.read(placements.read_all, state.id).values())
     keys = {PRICE}.union(*(each.rules.keys for each in saved if each.rules))
     CATALOG_BASES.write(database, state.id, number, catalog_bytes(copy.catalog, keys))
-    basis = catalog_base.basis_of(state, settings)
-    return CatalogBase(number, copy.version, basis, clock.now(), time.monotonic() - started)
+    # The latest changes may have been deletions that have left no row.
+    basis, version = catalog_base.basis_of(state, settings), max(copy.version, state.catalog_version)
+    return CatalogBase(number, version, basis, clock.now(), time.monotonic() - started)
 
 
 # By their names in the log and in metrics.
