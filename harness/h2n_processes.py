@@ -72,7 +72,7 @@ class Server(_H2NProcess):
     def __init__(self, folder, trainer=True, workers=1, release=None, **settings):
         """`release` is the folder of another checkout, to run in place of this one."""
         super().__init__(folder, **settings)
-        self.workers, self._release = workers, release
+        self.workers, self.release = workers, release
         self._flags = [] if trainer else ["--no-trainer"]
         self.http = http_client(self.url, settings)
 
@@ -82,8 +82,8 @@ class Server(_H2NProcess):
 
     def options(self):
         options = super().options()
-        if self._release:
-            options["env"]["PYTHONPATH"] = python_path(self._release)
+        if self.release:
+            options["env"]["PYTHONPATH"] = python_path(self.release)
         return options
 
     def api(self, bandit="default"):

@@ -20,10 +20,12 @@ from benchmarks.figures import report
 from benchmarks.speed import stack
 from benchmarks.speed.fit import TASTES, purchases
 from benchmarks.speed.load import open_loop, post
+from h2n_service.domain.catalog_base import FEWEST_ITEMS
 from harness import Api, Server, wait_for
 
 PRICES = 10_000
 _REWARDED_AFTER = 100  # rounds
+_SWAP_SECONDS = 10
 _DEVICES = "phone", "desktop", "tablet"
 
 
@@ -123,7 +125,11 @@ def price_syncs(server: Server, options: Any) -> dict[str, float]:
     shop = Shop(server, server.api().new_bandit().name, options.rate)
     stock(shop.api, options.items, options.categories)
     bodies = [new_prices(options.items, seed) for seed in range(options.syncs)]
-    figures = beside_usual(shop, {"syncs": lambda: [shop.api.call("PATCH", "/items", body) for body in bodies]})
+    works: dict[str, Callable[[], object]] = {}
+    if not server.release and options.items >= FEWEST_ITEMS:
+        works["a new base"] = lambda: (stack.wait_for_base(server), time.sleep(_SWAP_SECONDS))
+    works["syncs"] = lambda: [shop.api.call("PATCH", "/items", body) for body in bodies]
+    figures = beside_usual(shop, works)
     return {f"Prices, {row}": figure for row, figure in figures.items()}
 
 

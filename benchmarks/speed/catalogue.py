@@ -10,7 +10,7 @@ from benchmarks.figures import report
 from benchmarks.speed import stack
 from benchmarks.speed.load import closed_loop
 from h2n_service.domain.catalog_base import FEWEST_ITEMS
-from harness import Server, wait_for
+from harness import Server
 
 
 def memory(server: Server) -> tuple[float, float]:
@@ -43,7 +43,7 @@ def measure(items: int, back_end: str, release: Path | None) -> dict[str, float]
         stack.load_items(server, items)
         loading = time.perf_counter() - began
         if not release and items >= FEWEST_ITEMS:
-            wait_for(lambda: "Built the catalogue" in server.log, "the base", 1800, 0.5)
+            stack.wait_for_base(server)
         built = time.perf_counter() - began - loading
         shutil.rmtree(Path(server.settings["data_dir"], "mapped"), ignore_errors=True)  # as on a new machine
         restart = time_restart(server)

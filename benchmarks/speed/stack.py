@@ -94,6 +94,10 @@ def load_items(server: Server, count: int) -> None:
         server.api().call("PUT", "/items", orjson.dumps({"items": page}))
 
 
+def wait_for_base(server: Server) -> None:
+    wait_for(lambda: "Built the catalogue" in server.log, "the catalogue's base", 1800, 0.5)
+
+
 def record_events(api: Api, events: Sequence[dict[str, Any]]) -> float:
     """Waits until they have reached the served neighbours. Returns the seconds that sending them took."""
     began = time.perf_counter()

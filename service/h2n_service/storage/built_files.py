@@ -15,7 +15,7 @@ from h2n_service.storage.database import Database
 from h2n_service.storage.leases import Fenced, is_held
 from h2n_service.storage.statements import insert_rows
 
-_PART_BYTES = 4 << 20
+_PART_BYTES = 1 << 19
 
 
 class BuiltFiles(NamedTuple):
