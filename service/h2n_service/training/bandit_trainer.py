@@ -122,7 +122,7 @@ class BanditTrainer:
         while (
             write(retention.prune_models, state)
             or any(write(prune, state) for prune in growing)
-            or write(retention.prune_catalog_bases, state)
+            or (state.catalog_base.number and write(retention.prune_catalog_bases, state))
             or write(retention.prune_tombstones, state)
             or write(trials.prune, state)
         ):
