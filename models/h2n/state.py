@@ -16,9 +16,8 @@ from h2n.history.exclusions import excluded
 from h2n.history.log import Log
 from h2n.history.store import Histories
 from h2n.model.fading import MOST_SHOWINGS
-from h2n.model.inputs import Lengths
 from h2n.model.logged import has_prior
-from h2n.model.parameters import snapshot_bytes_bound
+from h2n.model.sizes import Lengths, snapshot_bytes_bound
 from h2n.model.snapshot import Snapshot
 from h2n.policy.decisions import Policy
 from h2n.schema.history_rules import REWARDED, SHOWN, HistoryRule

@@ -51,6 +51,15 @@ _CLOCK = Clock()
 now, note_past = _CLOCK.now, _CLOCK.note_past
 
 
+def reading() -> dict[str, object]:
+    """For `follow` in a new process of this machine, which would otherwise believe a jump that is in doubt here."""
+    return vars(_CLOCK).copy()
+
+
+def follow(reading: dict[str, object]) -> None:
+    vars(_CLOCK).update(reading)
+
+
 def latest() -> float:
     """For refusing a caller's time as in the future, which a jump that is still in doubt must not cause."""
     return max(now(), time.time())

@@ -58,10 +58,20 @@ class Problem(H2NError):
         self.code, self.detail, self.field = code, detail, field
         self.status, self.title = PROBLEMS[code]
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle would call the class with `args`, which no subclass takes."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
 
 class DatabaseUnavailable(Problem):
     def __init__(self, cause: str = "The database cannot be reached or is too slow") -> None:
         super().__init__("database_unavailable", f"{cause}. Retry shortly.")
+        self.cause = cause
+
+
+class HelperEnded(Problem):
+    def __init__(self, cause: Exception) -> None:
+        super().__init__("not_ready", f"The process that does long work ended or did not start ({cause}). Retry.")
 
 
 class Overloaded(Problem):

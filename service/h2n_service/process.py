@@ -34,10 +34,12 @@ def start_torch(config: Config) -> torch.device:
     return resolve_device(config.device)
 
 
-def settle_memory() -> None:
-    """Spares the collector what start-up loaded: a full pass over torch's modules would stall requests for 0.1 s."""
-    gc.freeze()
+def shorten_pauses() -> None:
+    """Keeps the interpreter's own pauses short, once start-up has loaded everything."""
+    gc.freeze()  # a full pass over torch's modules would stall requests for 0.1 s
     gc.set_threshold(5000, 2, 130)  # each young pass is short, even beside a bulk call's many objects
+    # A request gives up the GIL dozens of times, and beside a busy thread it waits this long each time to get it back.
+    sys.setswitchinterval(0.0001)
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -11,7 +11,6 @@ from h2n import Item
 from h2n.catalog import Catalog, groups
 from h2n.catalog.clustering import k_means, split_evenly
 from h2n.retrieval.pool import find_pool
-from h2n.runtime.pacing import pausing
 from h2n.schema.records import Request
 from h2n.schema.rules import check_rules
 from h2n.schema.settings import Settings
@@ -105,6 +104,25 @@ def test_an_unchanged_item_leaves_the_tree_alone(monkeypatch):
     assert catalog.view().count == len(items)
 
 
+def test_a_new_price_leaves_an_item_in_its_leaf_and_a_new_label_does_not():
+    def priced(price, brands=5):
+        return [Item(str(n), ["a"], {"brand": f"b{n % brands}", "price": price(n)}) for n in range(200)]
+
+    def members(catalog):
+        leaves = catalog.view().tree.leaves
+        return sorted(sorted(leaves.children_of(node)) for node in leaves.nodes)
+
+    catalog = catalog_of(priced(lambda n: n), leaf_size=8)
+    before, summaries = members(catalog), catalog.view().tree.leaves.summary.host.copy()
+    catalog.upsert(priced(lambda n: 10**6 - n))
+    assert members(catalog) == before
+    assert (catalog.view().tree.leaves.summary.host != summaries)[1:26].any(axis=1).all()
+    catalog.upsert(priced(lambda n: n))
+    np.testing.assert_array_equal(catalog.view().tree.leaves.summary.host, summaries)
+    catalog.upsert(rebranded := priced(lambda n: n, brands=7))
+    assert members(catalog) == members(catalog_of(rebranded, leaf_size=8)) != before
+
+
 def test_a_write_copies_nothing_once_the_readers_are_done():
     bandit = trained(rounds=5, advanced={"filter": "always"})
     store, decision = bandit._state.catalog.store, bandit.recommend()
@@ -135,7 +153,7 @@ def test_clustering_separates_what_is_apart():
     assert sorted(map(len, split_evenly(np.zeros((100, 3)), 30))) == [25] * 4
 
 
-def test_a_twin_changes_alone_and_as_the_original_would_and_gives_way_meanwhile():
+def test_a_twin_changes_alone_and_as_the_original_would():
     def leaves(catalog):
         level = catalog.view().tree.leaves
         return sorted(sorted(catalog.store.ids[row] for row in level.children_of(node)) for node in level.nodes)
@@ -146,11 +164,9 @@ def test_a_twin_changes_alone_and_as_the_original_would_and_gives_way_meanwhile(
         return leaves(catalog), list(catalog.items())
 
     original = catalog_of([Item(str(n), [PATHS[n % 6]], {"price": n}) for n in range(300)], leaf_size=8)
-    before, pauses = (leaves(original), list(original.items())), []
-    with pausing(lambda: pauses.append(1)):
-        changed = change(original.twin())
+    before = leaves(original), list(original.items())
+    changed = change(original.twin())
     assert (leaves(original), list(original.items())) == before != changed == change(original)
-    assert len(pauses) > len(changed[0])
 
 
 def test_lists_of_categories_that_no_item_has_any_longer_are_forgotten():

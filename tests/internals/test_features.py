@@ -4,7 +4,7 @@ import torch
 
 from h2n import Bandit, Item
 from h2n.encoding.tokens import MOST_CONTEXT_TOKENS, NUMBER_FLAG, context_tokens, id_token
-from h2n.model.parameters import snapshot_bytes_bound
+from h2n.model.sizes import snapshot_bytes_bound
 from h2n.storage.models import model_bytes
 
 

@@ -41,7 +41,7 @@ def bandit_id(database, api):
 
 def pieces(server, bandit_id):
     writes = tables.staged_writes.c
-    return [row[0] for row in sql(server, select(writes.pieces).where(writes.bandit_id == bandit_id))]
+    return sorted(row[0] for row in sql(server, select(writes.pieces).where(writes.bandit_id == bandit_id)))
 
 
 def priced(price, ids=IDS):
@@ -84,7 +84,7 @@ def test_items_in_pieces_count_whole_and_hold_for_the_next_request(api, server, 
     assert api.call("PATCH", "/items", changes) == {"created": 0, "updated": 1100, "unchanged": 100}
     assert cheap() == 100
     assert api.call("POST", "/items/delete", {"ids": ["missing", *IDS[40:]]}) == {"deleted": 1160}
-    assert (cheap(), api.stats()["items"], pieces(server, bandit_id)) == (40, 43, [6, 6, 6])
+    assert (cheap(), api.stats()["items"], pieces(server, bandit_id)) == (40, 43, [11, 12, 12])
 
 
 def test_rows_and_events_in_pieces_count_once(api, server, bandit_id):
@@ -104,7 +104,7 @@ def test_rows_and_events_in_pieces_count_once(api, server, bandit_id):
     assert api.call("POST", "/events/columns", columns) == {"imported": 1000, "duplicates": 100}
     stats = api.wait_until_learned(1100)  # the credited reward waits for its window
     assert (stats["learned"], labels_in_model(api), stats["rewards"], stats["events"]) == (1100, 1100, 1, 1902)
-    assert pieces(server, bandit_id) == [6, 6, 6]
+    assert pieces(server, bandit_id) == [11, 12, 12]
 
 
 def test_a_write_that_was_cut_short_is_finished_by_itself_and_before_the_next(api, database, bandit_id):
@@ -117,7 +117,7 @@ def test_a_write_that_was_cut_short_is_finished_by_itself_and_before_the_next(ap
     write = cut_prices_short(2)
     api.call("PATCH", "/items", priced(3, IDS[-1:]))
     assert [price_of(api, each) for each in IDS[-2:]] == [2, 3]
-    assert (len(database.write(bulk_writes.advance, write).results), api.stats()["items"]) == (6, 1203)
+    assert (len(database.write(bulk_writes.advance, write).results), api.stats()["items"]) == (12, 1203)
 
 
 def test_the_rest_of_an_import_that_was_cut_short_does_not_bring_an_erased_user_back(api, database, bandit_id):
@@ -157,7 +157,6 @@ def test_decisions_go_on_and_a_deletion_holds_while_a_large_change_is_clustered(
     with database_of(server) as database, ThreadPoolExecutor(1) as thread:
         bandit_id = database.read(bandits.find, api.name)
         monkeypatch.setattr(served_catalog, "_prepare", wait_and_prepare)
-        monkeypatch.setattr(bulk_writes, "PIECE_ROWS", len(IDS))  # or a poll may take one piece for a small change
         writing = thread.submit(api.put_items, IDS)
         assert is_clustering.wait(60)
         during = eligible()

@@ -69,6 +69,15 @@ def test_what_comes_during_a_jump_has_the_right_time(own_server, wrong_clock, se
     assert api.stats()["learned"] == len(read_log(api)) == 1
 
 
+def test_a_helper_that_starts_during_a_jump_keeps_its_parents_time(own_server, wrong_clock, monkeypatch):
+    monkeypatch.setattr(clock, "note_past", lambda _: None)
+    server = own_server()
+    with wrong_clock(-DAY):
+        clock._CLOCK.__init__()  # so the helper's system clock, which is right, is a day ahead of this one
+        server.api().record([event("u", n) for n in range(2000)])
+        assert server.api().history("u")[0]["time"] == pytest.approx(time.time(), abs=60)
+
+
 def test_a_process_that_starts_in_the_past_goes_by_the_time_that_the_database_has_seen(wrong_clock):
     past = time.time() - 3600
     with wrong_clock(-30 * YEAR):

@@ -162,7 +162,7 @@ def test_one_bad_cell_refuses_all_columns_and_is_named(new_bandit):
         ("/log", log | {"reward": [1, float("nan")]}, "reward[1]"),
         ("/log", log | {"user_id": [None, ""]}, "rows[1].user_id"),
         ("/log", log | {"item_id": ["a", "a\0"]}, "rows[1].item_id"),
-        ("/log", log | {"item_id": ["a", "\ud800"]}, "body"),
+        ("/log", log | {"item_id": ["a", "\ud800"]}, "rows[1].item_id"),
         ("/log", log | {"context": [[1], [1, 2]]}, "rows[1].context"),
         ("/log", {name: cells * 5001 for name, cells in log.items()}, "key"),
         ("/events", events | {"type": ["view", "wish"]}, "rows[1].type"),

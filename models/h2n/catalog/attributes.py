@@ -12,7 +12,6 @@ import numpy as np
 
 from h2n.catalog.key_column import KeyColumn
 from h2n.catalog.packed import PackedList
-from h2n.runtime.pacing import paced
 
 Fields = Mapping[str, Any]
 _PAGE = 4096
@@ -84,8 +83,8 @@ class Attributes:
         if missing := {key: KeyColumn() for key in used if key not in columns}:
             for start in range(1, row_count, _PAGE):
                 rows = np.arange(start, min(start + _PAGE, row_count))
-                page = list(map(fields_of, paced(rows.tolist())))
-                for key, column in paced(missing.items()):
+                page = list(map(fields_of, rows.tolist()))
+                for key, column in missing.items():
                     column.write(rows, [fields.get(key) for fields in page])
             # A new dict, since other readers may be using the old one.
             columns, used_at = self._columns | missing, self._used_at | used

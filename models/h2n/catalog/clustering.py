@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from h2n.encoding.block import SKETCH_SIZE
+from h2n.encoding.tokens import SKETCH_SIZE
 from h2n.runtime.arrays import Array
-from h2n.runtime.pacing import give_way
 
 _SAMPLE = 512
 _POWER_ITERATIONS = 4
@@ -26,7 +25,6 @@ def split_evenly(points: Array, size: int) -> list[Array]:
     parts: list[Array] = []
     waiting = [(np.arange(len(points)), math.ceil(len(points) / size))]
     while waiting:
-        give_way()
         indices, count = waiting.pop()
         if count <= 1:
             parts.append(indices)

@@ -9,10 +9,8 @@ import torch
 from h2n.catalog.clustering import clustering_features, k_means, split_evenly
 from h2n.catalog.level import Level
 from h2n.runtime.arrays import Array
-from h2n.runtime.pacing import paced
-from h2n.schema.tuning import Tuning
+from h2n.schema.tuning import MOST_LEVELS, Tuning
 
-MOST_LEVELS = 3
 WIDEST_TOP = 512
 GROUP_SIZE = 24
 # Groups are built with room to spare, so that few new leaves split one.
@@ -32,7 +30,7 @@ class Groups:
             return
         leaves, groups = self.levels[:2]
         changed = set()
-        for leaf, group in paced(dropped):
+        for leaf, group in dropped:
             if group:
                 siblings = groups.children_of(group)
                 groups.set_children(group, siblings[siblings != leaf])
@@ -40,14 +38,14 @@ class Groups:
         if not all(len(groups.children_of(group)) for group in changed):
             self._rebuild()
             return
-        for leaf in paced(touched):
+        for leaf in touched:
             group = int(leaves.parent.host[leaf]) or self._adopt(leaf)
             if not group:
                 self._rebuild()
                 return
             changed.add(group)
         for below, level in zip(self.levels, self.levels[1:], strict=False):
-            for node in paced(changed):
+            for node in changed:
                 _describe_group(level, node, below)
             changed = {int(level.parent.host[node]) for node in changed}
 
@@ -71,7 +69,7 @@ class Groups:
         del self.levels[1:]
         while self._needs_level():
             below, level = self.levels[-1], Level(self._device)
-            for children in paced(self._partition(below)):
+            for children in self._partition(below):
                 _attach(level, level.add(""), children, below)
             self.levels.append(level)
 

@@ -23,15 +23,12 @@ from h2n.encoding.item_table import check_lengths
 from h2n.encoding.tokens import category_token, category_tokens
 from h2n.runtime.arrays import Array, largest
 from h2n.runtime.column import Column
-from h2n.runtime.pacing import paced
-from h2n.schema.items import Item, embedding_of
+from h2n.schema.items import TIME_APART, Item, embedding_of
 from h2n.schema.rules.times import comparable
 
 _VECTOR = b""
 NUMBERED_CATEGORIES = 8
 _TOLERATED_CATEGORY_SETS = 1024
-# Of the items of one write, a later one counts as newer.
-TIME_APART = 1e-6
 _MOST_NEWEST, _PAGE = 256, 16_384
 
 
@@ -68,7 +65,7 @@ class ItemStore:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Ids and raw features are immutable, and visiting a million of them would take seconds."""
-        for name in paced(("row_of", "ids", "_raw", "inactive", "blocked", "expiry")):
+        for name in ("row_of", "ids", "_raw", "inactive", "blocked", "expiry"):
             memo[id(vars(self)[name])] = copy(vars(self)[name])
         twin = copy(self)
         vars(twin).update(deepcopy(vars(self), memo))
@@ -97,8 +94,8 @@ class ItemStore:
         check_lengths(items, length)
         return length
 
-    def write(self, items: Sequence[Item]) -> tuple[Array, Array]:
-        """Store items with distinct ids. Returns their rows, and which are new or have other features or categories."""
+    def write(self, items: Sequence[Item]) -> tuple[Array, Array, Array]:
+        """Store items with distinct ids. Returns their rows, which changed, and which did in more than a number."""
         block = encode_items(items, self.check_lengths(items), self._feature_types)
         raws = list(map(_freeze, items))
         known = [self.row_of.get(item.id) for item in items]
@@ -110,12 +107,12 @@ class ItemStore:
             column.reserve(0, part.shape[1])
         self.reserve(len(self.ids))
         self.added.write(rows[is_new], time.time() + TIME_APART * np.arange(sum(is_new)))
-        changed = (self.category_set.host[rows] != category_sets) | (self.vectors.host[rows] != block.vectors).any(
-            axis=1
-        )
-        changed |= [self._raw[row] != raw for row, raw in zip(row_list, raws, strict=True)]
+        moved = (self.category_set.host[rows] != category_sets) | (self.vectors.host[rows] != block.vectors).any(axis=1)
+        former_tokens = self.tokens.host[rows]
         for column, part in zip((self.vectors, self.tokens, self.values), block, strict=True):
             column.write(rows, part)
+        moved |= (self.tokens.host[rows] != former_tokens).any(axis=1)
+        changed = moved | [self._raw[row] != raw for row, raw in zip(row_list, raws, strict=True)]
         self.category_set.write(rows, category_sets)
         # A new item that is only a vector has nothing for rules to see.
         seen = [
@@ -137,10 +134,10 @@ class ItemStore:
                 self.expiry.pop(row, None)
             else:
                 self.expiry[row] = item.expires_at
-        self._outdate_terms(rows[changed | is_new])
+        self._outdate_terms(rows[moved])
         if len(self.category_sets) > self._most_category_sets:
             self._forget_unused_category_sets()
-        return rows, changed
+        return rows, changed, moved
 
     def holds_already(self, items: Sequence[Item]) -> bool:
         """Whether writing these would change nothing but attributes."""
@@ -198,7 +195,7 @@ class ItemStore:
             sets = np.zeros(
                 (len(self.category_sets), min(max(map(len, self.category_sets)), NUMBERED_CATEGORIES) or 1), np.int32
             )
-            for numbers, paths in zip(sets, paced(self.category_sets), strict=True):
+            for numbers, paths in zip(sets, self.category_sets, strict=True):
                 numbers[: len(paths)] = [number_of[path] for path in paths[:NUMBERED_CATEGORIES]]
             self._numbered = sets, np.array([0, *map(category_token, number_of)], np.int64)
         return self._numbered
@@ -225,6 +222,10 @@ class ItemStore:
                 terms.write(self._term_pages(sorted(terms.outdated)), len(self.ids))
                 terms.outdated = set()
         return terms
+
+    @property
+    def has_terms(self) -> bool:
+        return self._terms is not None
 
     def newest(self) -> Array:
         """Of the rows that have a time in `published`, the latest few hundred, latest first."""
@@ -300,7 +301,7 @@ class ItemStore:
             page = np.array(rows[start : start + _PAGE])
             sets, owners = np.unique(self.category_set.host[page], return_inverse=True)
             categories = np.array([len(category_tokens(self.category_sets[each])) for each in sets.tolist()])
-            titles = (title_of(self.fields(row), self._feature_types) for row in paced(page.tolist()))
+            titles = (title_of(self.fields(row), self._feature_types) for row in page.tolist())
             yield page, terms_of(self.tokens.host[page], categories[owners], titles)
 
     def _outdate_terms(self, rows: Sequence[int] | Array) -> None:

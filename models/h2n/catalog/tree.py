@@ -16,7 +16,6 @@ from h2n.encoding.block import sketch
 from h2n.runtime.arrays import Array
 from h2n.runtime.column import Column
 from h2n.runtime.device import CPU
-from h2n.runtime.pacing import paced
 from h2n.schema.items import ancestry, in_both_spellings
 from h2n.schema.tuning import Tuning
 
@@ -43,6 +42,7 @@ class Tree:
         self._leaves_of: dict[str, Array] = {}
         self._paths_under: defaultdict[str, set[str]] = defaultdict(set)
         self._touched: set[int] = set()
+        self._outdated: set[int] = set()
         self._dropped: list[tuple[int, int]] = []
 
     @property
@@ -81,12 +81,20 @@ class Tree:
             mask[unknown], unknown, start, step = has_any, unknown[~has_any], start + step, 3 * step
         return mask
 
+    def outdate(self, rows: Array) -> None:
+        """These stay in their leaves, whose summaries the next update works out again."""
+        homes = self.homes.host[rows[rows < len(self.homes.host)]]
+        self._outdated.update(homes[homes != 0].tolist())
+
     def update(self, rows: Array, eligible: Array) -> None:
         """Take `rows` out of their leaves, and place those that are `eligible` anew."""
         self.homes.reserve(len(self._store.ids))
+        for leaf in self._outdated:
+            self._describe(leaf)
+        self._outdated = set()
         shrunk = self._take_out(rows)
         arrivals = self._by_category(rows[eligible])
-        for path in paced(sorted(shrunk | arrivals.keys())):
+        for path in sorted(shrunk | arrivals.keys()):
             self._put_in(path, arrivals.get(path, rows[:0]))
         self._groups.follow(sorted(self._touched), self._dropped)
         self._touched, self._dropped = set(), []
@@ -95,7 +103,7 @@ class Tree:
         homes = self.homes.host[rows]
         self.homes.write(rows, 0 * homes)
         paths = set()
-        for leaf in paced(np.unique(homes[homes != 0]).tolist()):
+        for leaf in np.unique(homes[homes != 0]).tolist():
             members = self.leaves.children_of(leaf)
             self.leaves.set_children(leaf, members[(self.homes.host[members] == leaf).any(axis=1)])
             paths.add(self.leaves.names[leaf])
@@ -110,12 +118,12 @@ class Tree:
         order = np.argsort(sets, kind="stable")
         numbers, starts = np.unique(sets[order], return_index=True)
         parts = defaultdict(list)
-        for number, members in zip(paced(numbers.tolist()), np.split(rows[order], starts[1:]), strict=False):
+        for number, members in zip(numbers.tolist(), np.split(rows[order], starts[1:]), strict=False):
             paths = self._store.category_sets[number] or (UNCATEGORISED,)
             self.homes.reserve(0, len(paths))
             for path in paths:
                 parts[path].append(members)
-        return {path: np.concatenate(members) for path, members in paced(parts.items())}
+        return {path: np.concatenate(members) for path, members in parts.items()}
 
     def _put_in(self, path: str, rows: Array) -> None:
         if path not in self._leaves_of:
@@ -128,7 +136,7 @@ class Tree:
         if len(rows) > _RECLUSTER_SHARE * size or is_fragmented or (len(leaves) == 1 and len(rows)):
             self._recluster(path, leaves.tolist(), rows)
         else:
-            for row in paced(rows.tolist()):
+            for row in rows.tolist():
                 self._place(path, row)
         if not len(self._leaves_of[path]):
             del self._leaves_of[path]
@@ -147,8 +155,8 @@ class Tree:
 
     def _recluster(self, path: str, leaves: list[int], arrivals: Array) -> None:
         """Share out the members of `leaves` and the arrivals among as few leaves as hold them."""
-        members = [self.leaves.children_of(leaf) for leaf in paced(leaves)]
-        for leaf, rows in zip(paced(leaves), members, strict=True):
+        members = [self.leaves.children_of(leaf) for leaf in leaves]
+        for leaf, rows in zip(leaves, members, strict=True):
             homes = self.homes.host[rows]
             self.homes.write(rows, np.where(homes == leaf, 0, homes))
         rows = np.concatenate([*members, arrivals])
@@ -157,12 +165,12 @@ class Tree:
         parts = [rows]
         if len(rows) > self._leaf_size:
             chunks = np.array_split(rows, math.ceil(len(rows) / _CHUNK))
-            points = np.concatenate([clustering_features(self._features(chunk)) for chunk in paced(chunks)])
+            points = np.concatenate([clustering_features(self._features(chunk)) for chunk in chunks])
             fill = _FILL if len(rows) > _MANY_LEAVES * self._leaf_size else 1
             parts = [rows[part] for part in split_evenly(points, math.ceil(self._leaf_size * fill))]
-        for leaf in paced(leaves[len(parts) :]):
+        for leaf in leaves[len(parts) :]:
             self._drop(leaf)
-        for position, part in enumerate(paced(parts)):
+        for position, part in enumerate(parts):
             if position < len(leaves):
                 leaf = leaves[position]
             else:

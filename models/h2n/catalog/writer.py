@@ -20,7 +20,6 @@ from h2n.catalog.tree import Tree
 from h2n.catalog.view import CatalogView
 from h2n.runtime.arrays import Array
 from h2n.runtime.column import Column
-from h2n.runtime.pacing import paced_deepcopy
 from h2n.schema.items import Item
 from h2n.schema.settings import Settings
 
@@ -62,7 +61,7 @@ class Catalog:
         """One that another thread can change. That thread may also make it, while this one is only read."""
         twin = copy(self)
         twin.newcomers, twin._expiries, twin._pending = self.newcomers.copy(), [*self._expiries], [*self._pending]
-        twin.store, twin._tree, twin._is_eligible = paced_deepcopy((self.store, self._tree, self._is_eligible))
+        twin.store, twin._tree, twin._is_eligible = deepcopy((self.store, self._tree, self._is_eligible))
         return twin
 
     def reserve(self, count: int) -> None:
@@ -124,10 +123,8 @@ class Catalog:
             if self._tree is None:
                 self._tree = Tree(self.store, self._tuning, self._device)
                 self._pending = [np.flatnonzero(is_eligible)]
-            if self._pending:
-                rows = distinct_rows(self._pending)
-                self._tree.update(rows, is_eligible[rows])
-                self._pending = []
+            rows, self._pending = distinct_rows(self._pending), []
+            self._tree.update(rows, is_eligible[rows])
             self._origin = self._new_view(self._tree)
         if self._view is None:
             self._view = replace(self._origin, attributes=self.store.attributes, origin=self._origin)
@@ -192,7 +189,7 @@ class Catalog:
         store, old_length = self.store, self.store.vectors.width
         old_rows = store.rows(item.id for item in items).tolist() if store.expiry else [0] * len(items)
         old_expiries = list(map(store.expiry.get, old_rows))
-        rows, changed = store.write(items)
+        rows, changed, moved = store.write(items)
         if store.vectors.width != old_length:
             self._tree = None
         self._is_eligible.reserve(len(store.ids))
@@ -211,7 +208,10 @@ class Catalog:
         if self.marks_arrivals:
             arrivals = rows[wanted & ~self._is_eligible.host[rows]].tolist()
             self._add_arrivals({store.ids[row]: store.arrived.host[row] or now for row in arrivals})
-        self._set_eligible(rows[changed | ~wanted], False)
+        self._set_eligible(rows[moved | ~wanted], False)
+        if self._tree is not None:
+            # A new price is no reason to change clusters, and a sync of prices would have them all made afresh.
+            self._tree.outdate(rows[changed & ~moved])
         self._set_eligible(rows[wanted], True)
         if len(self._expiries) > 2 * len(store.expiry) + _PAGE:
             self._expiries = sorted((expires_at, row) for row, expires_at in store.expiry.items())

@@ -15,6 +15,7 @@ from h2n.encoding.item_table import ItemTable, ReadAhead
 from h2n.encoding.tokens import (
     ID_FLAG,
     NUMBER_FLAG,
+    SKETCH_SIZE,
     Tokens,
     category_tokens,
     context_tokens,
@@ -24,11 +25,9 @@ from h2n.encoding.tokens import (
 )
 from h2n.runtime.arrays import Array
 from h2n.runtime.device import send
-from h2n.runtime.pacing import paced
 from h2n.schema.contexts import context_embedding
 from h2n.schema.items import Item, embedding_of
 
-SKETCH_SIZE = 12
 _SKETCH_SHIFT = 48
 # Users and items hash their ids alike, and this keeps user 3 with item 7 apart from user 7 with item 3.
 _SCRAMBLE = 0x1E3779B97F4A7C15
@@ -109,7 +108,7 @@ def encode_table(
 
 def with_tokens(table: ItemTable, types: Mapping[str, str]) -> ItemTable:
     """Does the slow part of `encode_table` ahead, for a caller with a thread to spare."""
-    tokens = {item.id: item_tokens(item, types) for item in paced(table) if type(item.features) is dict}
+    tokens = {item.id: item_tokens(item, types) for item in table if type(item.features) is dict}
     return replace(table, read_ahead=ReadAhead(types, tokens))
 
 

@@ -17,6 +17,7 @@ from h2n.schema.items import Item, ancestry, cached_by_paths
 
 Tokens = dict[int, float]
 
+SKETCH_SIZE = 12  # of the fixed summary of a row's tokens
 NUMBER_FLAG = 1 << 62
 ID_FLAG = 1 << 61
 MOST_CONTEXT_TOKENS = 128

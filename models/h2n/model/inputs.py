@@ -10,27 +10,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from h2n.encoding.block import SKETCH_SIZE, Block, sketch
+from h2n.encoding.block import Block, sketch
 from h2n.encoding.ids import IdTable
+from h2n.encoding.tokens import SKETCH_SIZE
 from h2n.model.layout import Layout, layouts
 from h2n.model.network import normalise
-from h2n.schema.tuning import Tuning
+from h2n.model.sizes import LONGEST_MAPPED, Lengths
 
 VECTOR_CLIP = 4.0
 # The learned map is stored at this fraction of its size, which weakens the weight penalty on it.
 BRIDGE_GAIN = 3.0
 PAPER_CONSTANT = 0.01
-# Longer contexts are folded to this length before the learned map, which would otherwise be quadratic in size.
-LONGEST_MAPPED = 128
 # Until labels say otherwise, nodes whose arms differ most for this context are the most promising.
 SPREAD_PRIOR = 0.5
-
-
-class Lengths(NamedTuple):
-    """Of context vectors and item vectors; 0 until one has been seen."""
-
-    context: int = 0
-    item: int = 0
 
 
 class Contexts(NamedTuple):
@@ -159,15 +151,6 @@ class Concatenation:
 
 
 Inputs = Interactions | Concatenation
-
-
-def input_sizes(lengths: Lengths, tuning: Tuning, signals: int) -> tuple[int, int]:
-    """Of the arm network and of the exploitation networks."""
-    if tuning.inputs == "concatenated":
-        arm = (lengths.context or SKETCH_SIZE) + (lengths.item or SKETCH_SIZE) + 1
-        return arm, 2 * arm
-    arms, nodes = layouts(*lengths, tuning.embedding_size, signals)
-    return arms.size, nodes.size
 
 
 def fold(own: Tensor) -> Tensor:

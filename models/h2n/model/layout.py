@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from h2n.encoding.block import SKETCH_SIZE
+from h2n.encoding.tokens import SKETCH_SIZE
 
 
 class Input(NamedTuple):

@@ -6,32 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from h2n.catalog.groups import MOST_LEVELS
 from h2n.encoding.scaling import empty_statistics
-from h2n.model.inputs import LONGEST_MAPPED, Concatenation, Inputs, Interactions, Lengths, Side, input_sizes
+from h2n.model.inputs import Concatenation, Inputs, Interactions, Side
 from h2n.model.network import initial_weights
 from h2n.model.reranking import PlaceSums
 from h2n.model.signals import Signals
+from h2n.model.sizes import LONGEST_MAPPED, ROW_COLUMNS, SLOTS_PER_ROW, Lengths, arm_parameters, input_sizes
 from h2n.runtime.arrays import Array, nest
 from h2n.schema.settings import Settings
-from h2n.schema.tuning import Tuning
+from h2n.schema.tuning import MOST_LEVELS, Tuning
 
 SIDES = ("context", "item")
-# What each id table keeps per row, beside its embedding.
-ROW_COLUMNS = {
-    "keys": np.int64,
-    "mean": np.float64,  # of a number
-    "variance": np.float64,
-    "shown": np.float64,  # times, ever
-    "recently_shown": np.float32,  # these decay
-    "recently_labelled": np.float32,
-    "recent_reward": np.float32,
-    "recent_expected": np.float32,  # of those labels, by their affinities
-    "implied": np.float32,  # appearances in logs of positives only
-}
-SLOTS_PER_ROW = 4
-PAIRS_PER_ROW = 4
-ANCHORS_PER_ROW = 2
 # Placements, and apart from those the places with a prior, of which only the latest used are remembered.
 MOST_PLACES = 256
 SLOT_BENDS = 5
@@ -51,7 +36,7 @@ def initial_networks(settings: Settings, lengths: Lengths, signals: Signals) -> 
     arrays["bridge"] = np.zeros((mapped, lengths.item + tuning.embedding_size), np.float32)
     arrays["gain"] = np.ones(1, np.float32)
     arrays["covariance"] = np.zeros(
-        (_arm_parameters(lengths, tuning, signals),) * (2 if tuning.covariance == "full" else 1)
+        (arm_parameters(lengths, tuning, signals),) * (2 if tuning.covariance == "full" else 1)
     )
     return arrays
 
@@ -92,25 +77,3 @@ def make_inputs(tuning: Tuning, sides: Sequence[Side], parameters: Mapping[str, 
     if tuning.inputs == "concatenated":
         return Concatenation(context, item)
     return Interactions(context, item, parameters["bridge"], parameters["gain"], len(signals))
-
-
-def snapshot_bytes_bound(settings: Settings, context_length: int, item_length: int) -> int:
-    """The most that a snapshot can grow to, with its id tables full."""
-    tuning, lengths, signals = settings.tuning, Lengths(context_length, item_length), Signals()
-    arm = _arm_parameters(lengths, tuning, signals)
-    category_inputs = input_sizes(lengths, tuning, len(signals))[1] + 3 * tuning.depth * tuning.category_width
-    bridge = LONGEST_MAPPED * (item_length + tuning.embedding_size)
-    weights = arm + MOST_LEVELS * category_inputs * tuning.category_width + bridge
-    row = (
-        sum(np.dtype(dtype).itemsize for dtype in ROW_COLUMNS.values()) + 4 * tuning.embedding_size + 8 * SLOTS_PER_ROW
-    )
-    return (
-        4 * weights
-        + 8 * (arm * arm if tuning.covariance == "full" else arm)
-        + tuning.id_rows * (2 * row + 16 * (2 * PAIRS_PER_ROW + ANCHORS_PER_ROW + 2))
-        + 2**19
-    )
-
-
-def _arm_parameters(lengths: Lengths, tuning: Tuning, signals: Signals) -> int:
-    return (input_sizes(lengths, tuning, len(signals))[0] + (tuning.depth - 2) * tuning.width + 1) * tuning.width

@@ -15,9 +15,10 @@ from h2n.model.bonus import count_terms
 from h2n.model.covariance import Diagonal, Full
 from h2n.model.fading import FREE_SHOWINGS
 from h2n.model.history import HistoryModel
-from h2n.model.inputs import Lengths, Side
+from h2n.model.inputs import Side
 from h2n.model.parameters import SIDES, initial_arrays, layer_names, make_inputs
 from h2n.model.signals import ITEM_COUNTS, Signals, item_votes
+from h2n.model.sizes import Lengths
 from h2n.model.totals import Totals
 from h2n.runtime.arrays import Array, unnest
 from h2n.schema.settings import Settings

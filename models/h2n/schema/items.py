@@ -10,6 +10,8 @@ from h2n_common.item import Item as Item
 T = TypeVar("T")
 
 PATH_SEPARATOR = " > "
+# Of the items of one write, a later one counts as newer.
+TIME_APART = 1e-6
 # The fields of an item that describe it, and that it may lack.
 DESCRIPTIVE_FIELDS = ("categories", "features", "vector", "attributes", "expires_at", "aliases")
 _MOST_CACHED_LISTS, _LONGEST_CACHED_LIST = 16_384, 512

@@ -7,6 +7,8 @@ from typing import Any
 from h2n.errors import InvalidInput
 from h2n.schema.checks import check_number
 
+MOST_LEVELS = 3  # of categories, above the items
+
 
 def _number(default: float | None, low: float, high: float, *, whole: bool = False, nullable: bool = False) -> Any:
     return field(default=default, metadata={"range": (low, high), "whole": whole, "nullable": nullable})

@@ -9,8 +9,8 @@ import numpy as np
 
 from h2n.model.calibration import category_keys
 from h2n.model.logged import NO_PRIOR, Logged
-from h2n.model.parameters import PAIRS_PER_ROW
 from h2n.model.signals import AFFINITY, ITEM_COUNTS, ITEM_NOVELTY, LIVE_AFFINITY, item_votes
+from h2n.model.sizes import PAIRS_PER_ROW
 from h2n.model.snapshot import Snapshot
 from h2n.runtime.arrays import Array, nest, unnest
 from h2n.schema.items import Item

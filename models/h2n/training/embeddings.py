@@ -11,7 +11,7 @@ from h2n.encoding.ids import SECOND_SLOT_SHIFT, IdTable
 from h2n.encoding.scaling import empty_statistics, scale_of, update_statistics
 from h2n.encoding.tokens import ID_FLAG, NUMBER_FLAG
 from h2n.model.inputs import Side
-from h2n.model.parameters import ROW_COLUMNS, SLOTS_PER_ROW
+from h2n.model.sizes import ROW_COLUMNS, SLOTS_PER_ROW
 from h2n.runtime.arrays import Array
 from h2n.runtime.column import Column
 

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 
 from h2n.catalog import CatalogView
-from h2n.catalog.groups import MOST_LEVELS
-from h2n.encoding.block import SKETCH_SIZE, Block, HostBlock, encode_contexts, encode_items, vector_length, visitor_keys
-from h2n.encoding.tokens import place_token
+from h2n.encoding.block import Block, HostBlock, encode_contexts, encode_items, vector_length, visitor_keys
+from h2n.encoding.tokens import SKETCH_SIZE, place_token
 from h2n.model.fading import fading_keys
 from h2n.model.history import HistoryModel
-from h2n.model.inputs import Contexts, Inputs, Lengths, input_sizes
+from h2n.model.inputs import Contexts, Inputs
 from h2n.model.logged import NO_PRIOR, Logged, read_logged
-from h2n.model.parameters import PAIRS_PER_ROW, SIDES, initial_networks, with_other_inputs
+from h2n.model.parameters import SIDES, initial_networks, with_other_inputs
+from h2n.model.sizes import PAIRS_PER_ROW, Lengths, input_sizes
 from h2n.model.snapshot import Snapshot
 from h2n.model.trace import read_traces
 from h2n.runtime.arrays import Array, check_finite, nest, unnest
@@ -24,6 +24,7 @@ from h2n.schema.contexts import context_embedding
 from h2n.schema.items import Item, embedding_of
 from h2n.schema.records import Label, Shown
 from h2n.schema.settings import Settings
+from h2n.schema.tuning import MOST_LEVELS
 from h2n.training.arm_loss import ArmLoss
 from h2n.training.category_losses import CategoryLosses
 from h2n.training.checking import check_terms, foretold, terms_of

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from h2n.model.logged import Logged
-from h2n.model.parameters import ANCHORS_PER_ROW, MOST_PLACES
+from h2n.model.parameters import MOST_PLACES
 from h2n.model.reranking import PlaceSums, lift_keys, lifts
+from h2n.model.sizes import ANCHORS_PER_ROW
 from h2n.runtime.arrays import Array, nest, unnest
 from h2n.training.keyed_totals import KeyedTotals
 

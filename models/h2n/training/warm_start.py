@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from h2n.catalog import CatalogView
 from h2n.policy.decisions import Policy
-from h2n.runtime.pacing import paced
 from h2n.schema.records import Label, Request, Shown
 from h2n.training.implicit import NEGATIVES, with_negatives
 
@@ -24,7 +23,7 @@ _REHEARSAL_ROUNDS = 64
 
 def warm_start(learner: "Learner", labels: Iterable[Label]) -> list[Label]:
     """Streams through the log in chunks that the replay can hold, and returns the last."""
-    stream, tuning = iter(paced(labels)), learner.settings.tuning
+    stream, tuning = iter(labels), learner.settings.tuning
     chunk: list[Label] = []
     while following := list(islice(stream, max(1, learner.replay.recent.capacity // (1 + NEGATIVES)))):
         chunk = following
@@ -56,7 +55,7 @@ def label_categories(learner: "Learner", labels: Sequence[Label], catalog: Catal
         return
     # Every round also draws an item, which labels a category that the filter would not have chosen.
     policy = Policy(replace(learner.settings, epsilon=1.0), int(learner.random.integers(2**63)))
-    for _ in paced(range(min(_REHEARSALS, math.ceil(len(labels) / 4)))):
+    for _ in range(min(_REHEARSALS, math.ceil(len(labels) / 4))):
         sources = [labels[index] for index in learner.random.integers(len(labels), size=_REHEARSAL_ROUNDS)]
         requests = [Request(label.context, label.user_id, placement=label.placement) for label in sources]
         rounds = zip(requests, policy.decide(learner.snapshot(0), catalog, requests), strict=True)

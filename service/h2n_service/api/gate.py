@@ -18,10 +18,9 @@ from h2n_service.api.access.callers import Caller
 from h2n_service.api.access.guard import Guard, Target
 from h2n_service.api.access.scopes import ANYONE
 from h2n_service.api.bodies import Bodies, check_size
-from h2n_service.api.parsing import DOCUMENT, HeavyParser, is_heavy, validated
+from h2n_service.api.parsing import is_heavy, read_aside, validated
 from h2n_service.api.problems import problem_response, refuse_unknown_parameters
 from h2n_service.codec import dumps
-from h2n_service.config import MIB
 from h2n_service.errors import Overloaded, Problem
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
@@ -38,7 +37,7 @@ class HotRoute(NamedTuple):
 
     body: type[BaseModel]
     endpoint: Endpoint
-    longest_body: float = math.inf  # a longer one is a bulk write, and goes FastAPI's way
+    is_bulk: Callable[[bytes], bool] = lambda _: False  # then it goes FastAPI's way, which no token's call does
     heavy: Endpoint | None = None  # in place of `endpoint`, for a heavy body
 
 
@@ -48,7 +47,7 @@ class Gate:
     def __init__(self, app: ASGIApp, replica: Replica, guard: Guard, hot: Mapping[str, HotRoute]) -> None:
         self._app, self._replica, self._hot, self._config = app, replica, hot, replica.config
         self._guard, self._hot_targets = guard, {path: guard.target("POST", path) for path in hot}
-        self._bodies, self._heavy = Bodies(self._config), HeavyParser(self._config)
+        self._bodies = Bodies(self._config)
         self._working = 0
         metrics.PENDING_REQUESTS.set_function(lambda: self._working + self._bodies.arriving)
 
@@ -97,14 +96,13 @@ class Gate:
         try:
             if self._working > places:
                 raise Overloaded
-            if hot is None or len(body) > hot.longest_body:
-                if len(body) > MIB // 8 or is_heavy(body):  # FastAPI's parser is the slowest
-                    scope[DOCUMENT] = await self._heavy.parse(body)
+            if hot is None or (hot.is_bulk(body) and not caller.token):
                 return await self._forward(scope, body, receive)
             query = scope["query_string"]
             bandit = await self._replica.find(_bandit_name(query) if query else DEFAULT)
             if is_heavy(body):
-                endpoint, fields = hot.heavy or hot.endpoint, hot.body.model_validate(await self._heavy.parse(body))
+                endpoint = hot.heavy or hot.endpoint
+                fields = hot.body.model_validate(await read_aside(body, self._config))
             else:
                 endpoint, fields = hot.endpoint, validated(hot.body, body)
             answer = dumps(await endpoint(fields, self._replica, bandit, caller))
@@ -112,7 +110,6 @@ class Gate:
         finally:
             self._working -= 1
             self._bodies.release(body)
-            scope.pop(DOCUMENT, None)  # an idle connection keeps its last scope
 
     async def _forward(self, scope: Scope, body: bytes, receive: Receive) -> list[Message]:
         """Every body is JSON, also when `curl -d` calls it a form."""

@@ -48,7 +48,7 @@ def problem_response(error: Exception) -> Response:
 
 
 def problem_document(error: BaseException) -> dict[str, Any]:
-    problem = _as_problem(error)
+    problem = as_problem(error)
     if problem.code == "overloaded":
         metrics.SHED.inc()
     document = {
@@ -94,7 +94,7 @@ def documented(*codes: str) -> dict[int | str, dict[str, Any]]:
     }
 
 
-def _as_problem(error: BaseException) -> Problem:
+def as_problem(error: BaseException) -> Problem:
     match error:
         case Problem():
             return error
@@ -108,8 +108,10 @@ def _as_problem(error: BaseException) -> Problem:
             return Problem("not_found", "There is no such route. /docs lists those there are.")
         case HTTPException(status_code=405):
             return Problem("method_not_allowed", "The Allow header lists the methods that this route takes.")
+        case HTTPException(__cause__=InvalidInput() as cause):
+            return as_problem(cause)
         case HTTPException():
-            return _as_problem(unreadable(error.__cause__))
+            return as_problem(unreadable(error.__cause__))
     log.error("A request failed", exc_info=error)
     return Problem("internal_error", "The server's log has the cause.")
 
@@ -117,7 +119,7 @@ def _as_problem(error: BaseException) -> Problem:
 def _invalid(error: Mapping[str, Any], skip: int) -> Problem:
     """Never echoes the input, which may be huge, or impossible to encode."""
     if error["type"] == "json_invalid":
-        return _as_problem(unreadable(error["ctx"]["error"]))
+        return as_problem(unreadable(error["ctx"]["error"]))
     field = field_at(error["loc"][skip:])
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
     return Problem("invalid_input", f"{field}: {_REWORDED.get(error['type'], message)}", field)

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from h2n.catalog.attributes import with_features
-from h2n.runtime.pacing import paced
 from h2n.schema.items import Item
 
 _KINDS = {str: "text", int: "number", float: "number", bool: "boolean"}
@@ -16,7 +15,7 @@ _MOST_KEYS, _MOST_VALUES, _LONGEST_VALUE = 200, 100, 100
 
 def describe_keys(items: Iterable[Item]) -> list[dict[str, Any]]:
     kinds, texts = defaultdict[str, Counter[str]](Counter), defaultdict[str, Counter[str]](Counter)
-    for item in paced(items):
+    for item in items:
         for key, value in with_features(item.attributes, item.features).items():
             members = value[:_MOST_VALUES] if type(value) is list else [value]
             kinds[key].update(_KINDS[type(each)] for each in members if type(each) in _KINDS)

@@ -11,7 +11,6 @@ from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple, Self
 
-from h2n.runtime.pacing import paced
 from h2n_service.domain.cards import folded
 
 Titles = Mapping[str, str | None]  # by id; None for an item that was deleted
@@ -42,9 +41,9 @@ class TitleIndex:
 
     def update(self, titles: Titles) -> None:
         by_block = defaultdict[int, list[str]](list)
-        for item_id in paced(titles):
+        for item_id in titles:
             by_block[self._place_of(item_id)].append(item_id)
-        for place in paced(sorted(by_block, reverse=True)):
+        for place in sorted(by_block, reverse=True):
             entries = self._blocks[place].entries() if self._blocks else {}
             for item_id in by_block[place]:
                 if (title := titles[item_id]) is None:
@@ -76,7 +75,7 @@ class TitleIndex:
         return [item_id for *_, item_id in heapq.nsmallest(limit, ranked)]
 
     def _scan(self, words: Sequence[str], after: str) -> Iterator[tuple[str, str]]:
-        for block in paced(self._blocks[self._place_of(after) :]):
+        for block in self._blocks[self._place_of(after) :]:
             if all(word.encode() in block.lines for word in words):
                 lines = block.lines.decode().split("\0")  # `in` is several times quicker on short text than on bytes
                 places: Sequence[int] = range(len(lines))

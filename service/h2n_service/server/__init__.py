@@ -12,7 +12,7 @@ from typing import NoReturn
 from h2n_service.config import Config
 from h2n_service.errors import StartupError
 from h2n_service.logs import configure_logging
-from h2n_service.process import leave, listen, run_in_child, settle_memory
+from h2n_service.process import leave, listen, run_in_child, shorten_pauses
 from h2n_service.storage.cache import open_cache
 from h2n_service.storage.database import Database, hold_database, migrate_when_up
 from h2n_service.storage.history_cache import void_all
@@ -45,7 +45,7 @@ def run_server(config: Config, host: str, port: int, workers: int, with_trainer:
             # Until then there must be no thread, no open connection and no use of CUDA, as none survives a fork.
             from h2n_service.server import supervisor, worker
 
-            settle_memory()
+            shorten_pauses()
             if workers > 1:
                 supervisor.Supervisor(config, database, cache, bound).run(workers, with_trainer)
             else:

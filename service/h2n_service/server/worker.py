@@ -17,7 +17,7 @@ from uvicorn.loops.auto import auto_loop_factory
 from h2n.errors import H2NError
 from h2n_service.api.app import create_app
 from h2n_service.config import Config
-from h2n_service.process import STOP_SIGNALS, leave, settle_memory, start_torch
+from h2n_service.process import STOP_SIGNALS, leave, shorten_pauses, start_torch
 from h2n_service.server.channel import Channel, readable
 from h2n_service.server.connections import Connection, Watch
 from h2n_service.server.totals import Report, own_report
@@ -145,7 +145,7 @@ class _HttpServer(uvicorn.Server):
         config.load()
         super().__init__(config)
         self._watch = Watch(replica.config, self.server_state.connections)
-        settle_memory()
+        shorten_pauses()
 
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
         """Uvicorn would raise the signal again once it has drained, and so cut the rest of the shutdown short."""

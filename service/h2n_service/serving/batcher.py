@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from typing import Generic, TypeVar
 
 from h2n_service import metrics
-from h2n_service.serving.background import TRAFFIC
+from h2n_service.serving.traffic import TRAFFIC
 
 Entry = TypeVar("Entry")
 Result = TypeVar("Result")
@@ -57,7 +57,6 @@ class Batcher(Generic[Entry, Result]):
         self._waiting.append((entry, future, now))
         if self._busy_since is None:
             self._busy_since = TRAFFIC.seen_at = now
-            TRAFFIC.busy_queues += 1
             self._loop.call_soon(self._start)
         return future
 
@@ -104,8 +103,6 @@ class Batcher(Generic[Entry, Result]):
         if self._waiting:
             self._start()
             TRAFFIC.seen_at = time.monotonic()
-        else:
-            TRAFFIC.busy_queues -= 1
 
     def _give_up(self) -> None:
         for future in (*self._running, *(future for _, future, _ in self._waiting)):

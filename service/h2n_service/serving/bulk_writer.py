@@ -1,52 +1,51 @@
-"""Writes of up to thousands of rows. Under traffic they go in pieces, with room for other commits between."""
+"""Writes of up to thousands of rows. Under traffic they go in pieces, with room for other commits between.
+
+A large one is parsed, checked and stored by a helper process, so that it takes no time from the requests in this one.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from operator import methodcaller
+from typing import Any, TypeVar
 
-from h2n_service.domain.history import EventCall, Recorded
-from h2n_service.domain.imports import Events, Interactions
-from h2n_service.errors import Problem
-from h2n_service.serving.background import TRAFFIC, in_background
+from h2n_service.config import Config
+from h2n_service.errors import DatabaseUnavailable, Problem
 from h2n_service.serving.journal import Journal
 from h2n_service.serving.sql import Sql
-from h2n_service.storage import bulk_writes, catalog, staged
-from h2n_service.storage.bandits import SizeCheck
-from h2n_service.storage.bulk_writes import Columns, Progress
+from h2n_service.serving.traffic import TRAFFIC
+from h2n_service.storage import bulk_call, bulk_writes, staged
+from h2n_service.storage.bulk_call import ItemsUnfinished, Job
+from h2n_service.storage.bulk_writes import Progress
+from h2n_service.storage.database import Database
+from h2n_service.storage.helper import Helper
+
+T = TypeVar("T")
 
 _POLLS_AWAITED = 3
+_LONGEST_REST_SECONDS = 0.05
 
 
 class BulkWriter:
-    def __init__(self, sql: Sql, journal: Journal, check_size: SizeCheck, poll_seconds: float) -> None:
-        self._sql, self._journal, self._check_size, self._poll_seconds = sql, journal, check_size, poll_seconds
+    def __init__(self, sql: Sql, journal: Journal, config: Config) -> None:
+        self._sql, self._journal, self._poll_seconds = sql, journal, config.poll_seconds
+        self.helper, self._helpers_turn = Helper(sql.database), asyncio.Lock()
 
-    async def write_items(self, bandit_id: int, ids: Sequence[str], revise: catalog.Revise) -> catalog.Draft:
+    async def write(self, bandit_id: int, job: Job[T], *, is_large: bool) -> tuple[T, list[Any]]:
+        """Returns the job's own answer, and the result of each piece."""
         while True:
-            draft = await self._sql.read_at_length(catalog.draft, bandit_id, ids, revise)
-            pieces = await _pieces(draft.columns)
-            if begun := await self._sql.write(bulk_writes.begin_items, draft, pieces, self._check_size):
-                await self._finish(begun[1])
-                return begun[0]
-            await self.finish_all(bandit_id, staged.ITEMS)
-
-    async def record_events(self, bandit_id: int, call: EventCall) -> Recorded:
-        results = await self._write(bandit_id, staged.EVENTS, await in_background(bulk_writes.columns_of, call))
-        return Recorded(*map(sum, zip(*results, strict=True)))
-
-    async def import_events(self, bandit_id: int, events: Events) -> int:
-        """Returns how many were new."""
-        return sum(await self._write(bandit_id, staged.PAST_EVENTS, events))
-
-    async def import_log(self, bandit_id: int, rows: Interactions) -> int:
-        """Returns how many were new."""
-        begun = await self._sql.write(bulk_writes.begin_log, bandit_id, rows, await _pieces(rows), self._check_size)
-        return sum(size for _, size, _ in await self._finish(begun))
+            try:
+                begin = partial(bulk_call.run, job, bandit_id, TRAFFIC.is_recent)
+                answer, progress = await self._step(begin, is_large)
+            except ItemsUnfinished:
+                await self.finish_all(bandit_id, staged.ITEMS)
+            else:
+                return answer, await self._finish(progress, is_large)
 
     async def merge(self, bandit_id: int, source: str, target: str) -> Counter[str]:
         # Or what an earlier one has yet to move or erase would be left behind, or taken along.
@@ -74,12 +73,17 @@ class BulkWriter:
             with suppress(Problem):  # such as a bandit that is gone
                 await self._finish(Progress([], set(), write))
 
-    async def _write(self, bandit_id: int, kind: str, columns: Columns) -> list[Any]:
-        return await self._finish(
-            await self._sql.write(bulk_writes.begin, bandit_id, kind, columns, await _pieces(columns))
-        )
+    async def _step(self, step: Callable[[Database], T], is_large: bool) -> T:
+        if not is_large:
+            return await self._sql.bulk(partial(step, self._sql.database))
+        async with self._helpers_turn:
+            try:
+                return await self._sql.bulk(partial(self.helper.call, step))
+            except (DatabaseUnavailable, asyncio.CancelledError):
+                self.helper.stop()  # it may hang, or store something after its caller has been told 503
+                raise
 
-    async def _finish(self, progress: Progress) -> list[Any]:
+    async def _finish(self, progress: Progress, is_large: bool = False) -> list[Any]:
         began, is_cache_told = time.monotonic(), True
         while True:
             if progress.users:
@@ -88,16 +92,12 @@ class BulkWriter:
                 if not is_cache_told:  # each replica voids its copies when it next polls
                     await asyncio.sleep(_POLLS_AWAITED * self._poll_seconds)
                 return progress.results
-            await self._sql.leave_room(began)
+            if TRAFFIC.is_recent:  # others get the database for as long as the last piece took
+                await self._sql.bulk(self._sql.database.checkpoint)
+                await asyncio.sleep(min(time.monotonic() - began, _LONGEST_REST_SECONDS))
             began = time.monotonic()
-            progress = await self._sql.write(bulk_writes.advance, progress.unfinished)
+            progress = await self._step(methodcaller("write", bulk_writes.advance, progress.unfinished), is_large)
 
 
 def _total(counts: Sequence[Mapping[str, int]]) -> Counter[str]:
     return sum(map(Counter, counts), Counter[str]())
-
-
-async def _pieces(columns: Columns) -> list[bytes]:
-    """One transaction is quicker where nobody waits for it."""
-    is_cut = TRAFFIC.is_recent and len(columns[0]) > bulk_writes.PIECE_ROWS
-    return await in_background(bulk_writes.cut, columns) if is_cut else []

@@ -6,7 +6,6 @@ import asyncio
 
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.title_index import BLOCK, TitleIndex
-from h2n_service.serving.background import in_background
 from h2n_service.serving.sql import Sql
 from h2n_service.storage import bandits, titles
 
@@ -23,12 +22,12 @@ class ItemSearch:
     async def find(self, query: str, after: str, limit: int) -> list[str]:
         await self.catch_up()
         async with self._lock:
-            return await in_background(self._index.find, query, after, limit)
+            return await asyncio.to_thread(self._index.find, query, after, limit)
 
     async def closest(self, query: str, limit: int) -> list[str]:
         await self.catch_up()
         async with self._lock:
-            return await in_background(self._index.closest, query, limit)
+            return await asyncio.to_thread(self._index.closest, query, limit)
 
     async def catch_up(self) -> None:
         async with self._lock:
@@ -37,14 +36,14 @@ class ItemSearch:
                 self._index = await self._build()
             elif state.catalog_version > old.catalog_version:
                 changed = await self._sql.read_at_length(titles.read_changed, state.id, old.catalog_version)
-                await in_background(self._index.update, changed)
+                await asyncio.to_thread(self._index.update, changed)
             # What was written meanwhile may be in the index or not, and is read again next time.
             self._followed = state
 
     async def _build(self) -> TitleIndex:
         index, after = TitleIndex(), ""
         while page := await self._sql.read(titles.read_page, self._bandit_id, after, BLOCK):
-            await in_background(index.append, page)
+            await asyncio.to_thread(index.append, page)
             after = next(reversed(page))
         return index
 

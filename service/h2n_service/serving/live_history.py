@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -14,12 +15,10 @@ from h2n.encoding.tokens import id_token
 from h2n.history.log import Log
 from h2n.history.names import erase_users, restore_names
 from h2n.model.history import HistoryModel
-from h2n.runtime.pacing import paced
 from h2n_service import clock
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.feed import Entry, Notice
 from h2n_service.domain.history import Weighing
-from h2n_service.serving.background import in_background
 from h2n_service.serving.served_catalog import ServedCatalog
 from h2n_service.serving.sql import Sql
 from h2n_service.serving.worker import ModelWorker
@@ -57,10 +56,10 @@ class LiveHistory:
         def count() -> None:
             restore_names(self.model.activity, np.frombuffer(names or b"", "<i4"))
             self._erase(erased)
-            for some in paced(chunks(sorted(entries, key=lambda entry: entry.time), _BETWEEN_BATCHES)):
+            for some in chunks(sorted(entries, key=lambda entry: entry.time), _BETWEEN_BATCHES):
                 self._add(some)
 
-        await in_background(count)
+        await asyncio.to_thread(count)
 
     async def start(self) -> None:
         while self._held:

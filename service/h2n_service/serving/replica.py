@@ -13,18 +13,14 @@ from typing import TypeVar
 
 import torch
 
-from h2n.errors import InvalidInput
-from h2n.model.parameters import snapshot_bytes_bound
 from h2n.runtime.device import is_host
 from h2n.scoring.loading import load_compiled_soon
 from h2n_service import clock, metrics
-from h2n_service.config import MIB, Config
+from h2n_service.config import Config
 from h2n_service.domain.bandits import BanditState
-from h2n_service.domain.settings import BanditSettings
 from h2n_service.errors import DatabaseUnavailable, Problem
 from h2n_service.serving import keyring
 from h2n_service.serving.allowances import Allowances
-from h2n_service.serving.background import TRAFFIC
 from h2n_service.serving.bulk_writer import BulkWriter
 from h2n_service.serving.follower import Follower
 from h2n_service.serving.histories import HistoryReader
@@ -32,6 +28,7 @@ from h2n_service.serving.journal import Journal
 from h2n_service.serving.served import Resources, ServedBandit
 from h2n_service.serving.siblings import Siblings
 from h2n_service.serving.sql import Sql
+from h2n_service.serving.traffic import TRAFFIC
 from h2n_service.serving.worker import ModelWorker
 from h2n_service.storage import bandits
 from h2n_service.storage.cache import Cache
@@ -56,7 +53,8 @@ class Replica:
         self.sql = Sql(database, config.database_timeout_seconds)
         histories = HistoryCache(database, cache)
         self.journal = Journal(self.sql, cache, histories, config)
-        self.bulk = BulkWriter(self.sql, self.journal, self.check_size, config.poll_seconds)
+        self.bulk = BulkWriter(self.sql, self.journal, config)
+        self.check_size = bandits.size_check(config)
         self.histories = HistoryReader(self.sql, histories, config)
         self.keyring, self.allowances = keyring.Keyring(self.sql), Allowances(config)
         self.worker = ModelWorker(config.max_queue_seconds)
@@ -84,6 +82,7 @@ class Replica:
         with suppress(DatabaseUnavailable):
             await self.poll()
         await self.journal.close()
+        self.bulk.helper.stop()
         for task in self._chores.values():
             task.cancel()
 
@@ -176,12 +175,6 @@ class Replica:
         bandit = self.bandits.get(name)
         return (bandit.model.snapshot.version, bandit.unknown_keys()) if bandit and bandit.loaded else None
 
-    def check_size(self, settings: BanditSettings, context_length: int, item_length: int) -> None:
-        size, limit = snapshot_bytes_bound(settings.learning, context_length, item_length), self.config.max_model_bytes
-        if size > limit:
-            problem = f"gives a model of up to {size / MIB:,.0f} MiB, and H2N_MAX_MODEL_BYTES allows {limit / MIB:,.0f}"
-            raise InvalidInput("advanced", f"{problem}; use a diagonal covariance, or a smaller network or vectors")
-
     def update_gauges(self) -> None:
         now = clock.now()
         for name, bandit in self.bandits.items():
@@ -242,6 +235,7 @@ class Replica:
             await asyncio.sleep(_ABANDONED_SECONDS)
             await asyncio.to_thread(self.loader.tidy, {bandit.state.id for bandit in self.bandits.values()})
             await _logging_failure(partial(self.bulk.finish_abandoned, _ABANDONED_SECONDS))
+            await asyncio.to_thread(self.bulk.helper.stop_if_idle)
 
     async def _watch_cache(self) -> None:
         voided_after = 0

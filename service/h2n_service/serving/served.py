@@ -22,12 +22,11 @@ from h2n_service.domain.experiments import Running
 from h2n_service.domain.feedback import DUPLICATE, LATE, RECORDED, UNMATCHED
 from h2n_service.domain.holdouts import RANKED, rank_bestsellers
 from h2n_service.domain.placements import Placement
-from h2n_service.serving.background import TRAFFIC, in_background
 from h2n_service.serving.follower import Follower
 from h2n_service.serving.insights import Answers, Stock, take_stock
 from h2n_service.serving.item_search import ItemSearch
 from h2n_service.serving.live_history import LiveHistory
-from h2n_service.serving.served_catalog import PACED_ITEMS, ServedCatalog, Warm
+from h2n_service.serving.served_catalog import ServedCatalog, Warm
 from h2n_service.serving.sql import Sql
 from h2n_service.serving.worker import ModelWorker, ServedModel
 from h2n_service.storage import experiments, placements, summaries
@@ -110,6 +109,8 @@ class ServedBandit:
             if keys and catalog.copy.catalog.store.attributes.lacks_columns(keys):
                 # That reads every item, and on the model worker all other requests would wait for it.
                 await catalog.warm_up(lambda view: view.matcher.columns(keys))
+            if request.seed_items and not catalog.copy.catalog.store.has_terms:  # likewise
+                await catalog.warm_up(lambda view: view.items.terms())
             return await self._resources.worker.decide(model, request)
         finally:
             catalog.deciding -= 1
@@ -212,11 +213,11 @@ class ServedBandit:
 
     async def _load_catalog(self, state: BanditState, settings: Settings) -> ServedCatalog:
         """Aside, on another thread, while the old copy serves and goes on following changes."""
-        sql, at_once = self._resources.sql, PACED_ITEMS if TRAFFIC.is_recent else None
-        copy = await in_background(CatalogCopy.load, sql.database, state, settings, self._resources.device, at_once)
+        sql = self._resources.sql
+        copy = await asyncio.to_thread(CatalogCopy.load, sql.database, state, settings, self._resources.device)
         # Or the requests that name these would wait for their columns again.
         if keys := [key for key in self._named_keys if not self.copy.catalog.store.attributes.lacks_columns([key])]:
-            await in_background(lambda: copy.catalog.view().matcher.columns(keys))
+            await asyncio.to_thread(lambda: copy.catalog.view().matcher.columns(keys))
         return ServedCatalog(copy, sql, self._resources.worker)
 
     async def _live_history(

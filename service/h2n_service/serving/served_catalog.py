@@ -21,8 +21,8 @@ from typing import TypeVar
 from h2n.catalog import CatalogView
 from h2n.schema.items import embedding_of
 from h2n_service.errors import DatabaseUnavailable
-from h2n_service.serving.background import QUIET_SECONDS, in_background
 from h2n_service.serving.sql import Sql
+from h2n_service.serving.traffic import QUIET_SECONDS
 from h2n_service.serving.worker import ModelWorker
 from h2n_service.storage import catalog, staged
 from h2n_service.storage.catalog_copy import CatalogCopy
@@ -31,9 +31,8 @@ T = TypeVar("T")
 # Lays out what a first decision on that view would have to.
 Warm = Callable[[CatalogView], object]
 
-_LARGEST_SMALL_CHANGE, _BETWEEN_BATCHES = 256, 16
+_LARGEST_SMALL_CHANGE, _BETWEEN_BATCHES = 256, 4  # an item takes up to a millisecond to place
 _PAGE = 2000
-PACED_ITEMS = 64  # about 2 ms of work
 _SETTLING_SECONDS = 3.0
 _POLL_SECONDS = 0.2
 
@@ -68,7 +67,7 @@ class ServedCatalog:
             if not self.is_ready or not (self.deciding or time.monotonic() < self.decided_at + QUIET_SECONDS):
                 self.is_ready = False
                 await self._apply_all(self.copy, changes)
-            elif self._is_small(changes):
+            elif self._is_small(changes) and not await self._more_follows():
                 await self._apply_between_batches(changes)
             else:
                 await self._apply_aside(changes, warm)
@@ -77,7 +76,7 @@ class ServedCatalog:
     async def make_ready(self, warm: Warm) -> None:
         async with self._lock:
             if not self.is_ready:
-                await in_background(_prepare, self.copy, warm)
+                await asyncio.to_thread(_prepare, self.copy, warm)
                 self.is_ready = True
 
     async def warm_up(self, warm: Warm) -> None:
@@ -85,7 +84,7 @@ class ServedCatalog:
         async with self._lock:
             if self.is_ready:
                 async with self._holding():
-                    await in_background(lambda: warm(self.view()))
+                    await asyncio.to_thread(lambda: warm(self.view()))
 
     async def inspect(self, look: Callable[[], T], *, waits: bool = False) -> T | None:
         """On the model worker. None if the copy is not ready, as a look must not have a half-loaded one clustered.
@@ -121,9 +120,9 @@ class ServedCatalog:
 
     async def _apply_aside(self, changes: catalog.Changes, warm: Warm) -> None:
         async with self._holding():
-            twin = await in_background(self.copy.twin)
+            twin = await asyncio.to_thread(self.copy.twin)
         await self._apply_all(twin, changes)
-        preparing = asyncio.create_task(in_background(_prepare, twin, warm))
+        preparing = asyncio.create_task(asyncio.to_thread(_prepare, twin, warm))
         # Clustering takes seconds, and an item that is withdrawn meanwhile must not be shown for that long.
         version, meanwhile = twin.version, list[catalog.Changes]()
         while not (await asyncio.wait([preparing], timeout=_POLL_SECONDS))[0]:
@@ -135,18 +134,18 @@ class ServedCatalog:
                     version, meanwhile = later.version, [*meanwhile, later]
         await preparing
         for later in meanwhile:
-            await in_background(twin.apply, later, PACED_ITEMS)
+            await asyncio.to_thread(twin.apply, later)
         if meanwhile:
-            await in_background(_prepare, twin, warm)
+            await asyncio.to_thread(_prepare, twin, warm)
         self.copy = twin
 
     async def _apply_all(self, copy: CatalogCopy, changes: catalog.Changes) -> None:
         """These and all that follow. A write that goes in pieces is waited for as long as it makes progress."""
         while True:
             has_news = changes.version != copy.version
-            await in_background(copy.apply, changes, PACED_ITEMS)
+            await asyncio.to_thread(copy.apply, changes)
             if changes.complete:
-                if not (has_news and await self._sql.read(staged.has_unfinished, copy.bandit_id, staged.ITEMS)):
+                if not (has_news and await self._more_follows()):
                     return
                 await asyncio.sleep(_POLL_SECONDS)
             changes = await self._read(copy.version, _PAGE)
@@ -154,6 +153,9 @@ class ServedCatalog:
     def _apply_and_place(self, changes: catalog.Changes) -> None:
         self.copy.apply(changes)
         self.view()
+
+    async def _more_follows(self) -> bool:
+        return await self._sql.read(staged.has_unfinished, self.copy.bandit_id, staged.ITEMS)
 
     async def _read(self, after: int, limit: int) -> catalog.Changes:
         return await self._sql.read(catalog.read_changes, self.copy.bandit_id, after, limit)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -13,7 +12,6 @@ from typing import ParamSpec, TypeVar
 from h2n_service import clock, metrics
 from h2n_service.domain.bandits import BanditState
 from h2n_service.errors import DatabaseUnavailable
-from h2n_service.serving.background import TRAFFIC, giving_way
 from h2n_service.storage import bandits
 from h2n_service.storage.database import Database, Work
 
@@ -21,7 +19,6 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_LONGEST_TURN_SECONDS = 0.05
 _BULK_FACTOR = 12  # a write of 10,000 items may take this many times longer than a read
 
 
@@ -39,8 +36,7 @@ class Sql:
 
     async def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         self.require_up()
-        call = partial(giving_way, partial(self.database.read, work, *args, **kwargs))
-        return await self._run(self._readers, call, 2 * self._timeout)
+        return await self._run(self._readers, partial(self.database.read, work, *args, **kwargs), 2 * self._timeout)
 
     async def read_promptly(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """For a small query that must not queue behind those of requests."""
@@ -49,16 +45,10 @@ class Sql:
 
     async def read_at_length(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """With the deadline of `write`, and on no thread that requests need."""
-        return await self.bulk(partial(giving_way, partial(self.database.read, work, *args, **kwargs)))
+        return await self.bulk(partial(self.database.read, work, *args, **kwargs))
 
     async def write(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self.bulk(partial(self.database.write, work, *args, **kwargs))
-
-    async def leave_room(self, began: float) -> None:
-        """Between the writes of a series. Under traffic, others get the database for as long as the last one took."""
-        if TRAFFIC.is_recent:
-            await self.bulk(self.database.checkpoint)
-            await asyncio.sleep(min(time.monotonic() - began, _LONGEST_TURN_SECONDS))
 
     async def bulk(self, call: Callable[[], T]) -> T:
         """Runs a call that writes, on the threads and with the deadline of `write`."""

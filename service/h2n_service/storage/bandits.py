@@ -10,9 +10,11 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, insert, select, update
 
 from h2n.errors import InvalidInput
+from h2n.model.sizes import snapshot_bytes_bound
 from h2n.training.silence import Feedback
 from h2n_service import clock
 from h2n_service.codec import dumps, loads
+from h2n_service.config import MIB, Config
 from h2n_service.domain.bandits import BanditState, Build, CatalogBase, TimeRanges
 from h2n_service.domain.feeds import Feeds
 from h2n_service.domain.settings import BanditSettings
@@ -210,3 +212,13 @@ def _decoded(row: Row[Any]) -> BanditState:
 @lru_cache(maxsize=4096)
 def _settings(stored: bytes) -> BanditSettings:
     return BanditSettings.from_dict(loads(stored))
+
+
+def size_check(config: Config) -> SizeCheck:
+    def check(settings: BanditSettings, context_length: int, item_length: int) -> None:
+        size, limit = snapshot_bytes_bound(settings.learning, context_length, item_length), config.max_model_bytes
+        if size > limit:
+            problem = f"gives a model of up to {size / MIB:,.0f} MiB, and H2N_MAX_MODEL_BYTES allows {limit / MIB:,.0f}"
+            raise InvalidInput("advanced", f"{problem}; use a diagonal covariance, or a smaller network or vectors")
+
+    return check

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from h2n.runtime.pacing import paced
 from h2n.schema.items import Item
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.history import EventCall, EventRow, UserKey
@@ -17,7 +16,7 @@ from h2n_service.storage.cache import RoundKey
 
 Columns = Sequence[Sequence[Any]]
 
-PIECE_ROWS = 200
+PIECE_ROWS = 100
 
 
 class _Writer(NamedTuple):
@@ -67,14 +66,10 @@ _WRITERS = {
 }
 
 
-def columns_of(call: EventCall) -> Columns:
-    return [*zip(*call.rows, strict=True), [call.rewards.get(row.type or "") for row in call.rows]]
-
-
 def cut(columns: Columns) -> list[bytes]:
     """No pieces if one would do."""
     starts = range(0, len(columns[0]), PIECE_ROWS) if len(columns[0]) > PIECE_ROWS else ()
-    return [dumps([column[start : start + PIECE_ROWS] for column in columns]) for start in paced(starts)]
+    return [dumps([column[start : start + PIECE_ROWS] for column in columns]) for start in starts]
 
 
 def begin(connection: Connection, bandit_id: int, kind: str, columns: Columns, pieces: Sequence[bytes]) -> Progress:

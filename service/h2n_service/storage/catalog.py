@@ -11,11 +11,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select, text
 
-from h2n.catalog.store import TIME_APART
-from h2n.runtime.pacing import paced
 from h2n.schema.aliases import Claim
 from h2n.schema.checks import check_item_length
-from h2n.schema.items import Item, embedding_of, state_of
+from h2n.schema.items import TIME_APART, Item, embedding_of, state_of
 from h2n_service import clock
 from h2n_service.codec import dumps, loads
 from h2n_service.domain.bandits import BanditState
@@ -27,7 +25,7 @@ from h2n_service.storage.tables import items
 # Makes the item to store from its place in the request and the stored one, if any. None deletes it.
 Revise = Callable[[int, Item | None], Item | None]
 
-_READ_AT_ONCE, _FEW, _BETWEEN_PAUSES = 500, 100, 8
+_READ_AT_ONCE, _FEW = 500, 100
 _NEVER_NEW = -1.0  # as the arrival of an item that was there from the start, and has been out of service
 
 _REPLACE = (
@@ -166,7 +164,7 @@ def read_page(connection: Connection, bandit_id: int, after: str, limit: int, bu
     sizes = connection.scalars(query.with_only_columns(func.length(items.c.body)).limit(limit), values).all()
     count = min(limit, bisect(list(accumulate(sizes)), budget) + 1)
     rows = connection.execute(query.limit(count + 1), values).all()
-    return [_decode(*row)[0] for row in paced(rows[:count])], len(rows) > count
+    return [_decode(*row)[0] for row in rows[:count]], len(rows) > count
 
 
 def read_some(connection: Connection, bandit_id: int, ids: Sequence[str], budget: int) -> tuple[list[Item], int]:
@@ -190,15 +188,14 @@ def described(body: bytes) -> tuple[Sequence[str], Any, dict[str, Any] | None]:
 def read_changes(connection: Connection, bandit_id: int, after: int, limit: int) -> Changes:
     rows = connection.execute(_CHANGES, {"bandit": bandit_id, "after": after, "limit": limit}).all()
     changes = Changes([], {}, {}, [], after, rows[-1].version if rows else after, len(rows) < limit)
-    for some in paced(chunks(rows, _BETWEEN_PAUSES)):
-        for item_id, body, _ in some:
-            if not body:
-                changes.deleted.append(item_id)
-                continue
-            item, arrived_at, changes.added[item_id] = _decode(item_id, body)
-            changes.stored.append(item)
-            if arrived_at and arrived_at != _NEVER_NEW:
-                changes.arrivals[item_id] = arrived_at
+    for item_id, body, _ in rows:
+        if not body:
+            changes.deleted.append(item_id)
+            continue
+        item, arrived_at, changes.added[item_id] = _decode(item_id, body)
+        changes.stored.append(item)
+        if arrived_at and arrived_at != _NEVER_NEW:
+            changes.arrivals[item_id] = arrived_at
     return changes
 
 
@@ -216,7 +213,7 @@ def _revised(connection: Connection, old: Draft, places: Sequence[int]) -> Draft
     changes, length, now = list(old.changes), old.item_length, clock.now()
     for some in chunks(places, _READ_AT_ONCE):
         stored = _read_bodies(connection, old.state.id, [old.ids[place] for place in some])
-        for place in paced(some):
+        for place in some:
             before, arrived_at, added_at = stored.get(old.ids[place]) or (None, None, now + TIME_APART * place)
             if (item := old.revise(place, before)) is None:
                 changes[place] = None if before is None else _Change("", -1, () if before.aliases else None)
@@ -248,7 +245,7 @@ def _revised(connection: Connection, old: Draft, places: Sequence[int]) -> Draft
 
 def _read_bodies(connection: Connection, bandit_id: int, ids: Sequence[str]) -> dict[str, _Body]:
     rows = zip(ids, _read_encoded(connection, bandit_id, ids), strict=True)
-    return {item_id: _decode(item_id, body) for item_id, body in paced(rows) if body}
+    return {item_id: _decode(item_id, body) for item_id, body in rows if body}
 
 
 def _read_encoded(connection: Connection, bandit_id: int, ids: Sequence[str]) -> list[bytes | None]:

@@ -12,7 +12,6 @@ import torch
 
 from h2n.catalog import Catalog
 from h2n.errors import DamagedModel
-from h2n.runtime.pacing import paced
 from h2n.schema.items import Item, embedding_of
 from h2n.schema.settings import Settings
 from h2n.storage.catalogs import read_catalog
@@ -39,21 +38,14 @@ class CatalogCopy:
         self._base = usable_number(state, settings)
 
     @classmethod
-    def load(
-        cls,
-        database: Database,
-        state: BanditState,
-        settings: Settings,
-        device: torch.device,
-        at_once: int | None = None,
-    ) -> Self:
+    def load(cls, database: Database, state: BanditState, settings: Settings, device: torch.device) -> Self:
         """From the base, if there is one that it can use, and the changes since."""
         self = cls(state, settings, device)
         if self._base and (catalog := _map_base(database, state, settings, device)) is not None:
             self.catalog, self.version = catalog, state.catalog_base.version
             self._item_length = self._item_length or catalog.store.vectors.width
         start = self.version
-        self.catch_up(database, at_once)
+        self.catch_up(database)
         self._has_gap = 0 < start < database.read(bandits.read, state.id).catalog_floor
         return self
 
@@ -74,21 +66,19 @@ class CatalogCopy:
         twin.catalog = self.catalog.twin()
         return twin
 
-    def apply(self, changes: stored.Changes, at_once: int | None = None) -> None:
-        """It gives way after each `at_once` items."""
-        for part in paced(changes.parts(at_once or _LOAD_PAGE)):
-            self.catalog.remove(part.deleted)
-            self.catalog.upsert(list(map(self._fitted, part.stored)))
-            self.catalog.note_added(part.added)
-            self.catalog.mark_arrivals(part.arrivals)
+    def apply(self, changes: stored.Changes) -> None:
+        self.catalog.remove(changes.deleted)
+        self.catalog.upsert(list(map(self._fitted, changes.stored)))
+        self.catalog.note_added(changes.added)
+        self.catalog.mark_arrivals(changes.arrivals)
         self.version = changes.version
 
-    def catch_up(self, database: Database, at_once: int | None = None) -> None:
+    def catch_up(self, database: Database) -> None:
         """For the thread that owns the copy."""
         complete = False
         while not complete:
             changes = database.read(stored.read_changes, self.bandit_id, self.version, _LOAD_PAGE)
-            self.apply(changes, at_once)
+            self.apply(changes)
             complete = changes.complete
         if len(self.catalog):
             self.catalog.view()

@@ -47,7 +47,7 @@ class Database:
         self.name = str(url.database) if self.embedded else url.set(query={}).render_as_string()
         self.folder = Path(self.name).parent if self.embedded else None
         self.cause = ""  # why the last call that failed did
-        self._timeout = config.database_timeout_seconds
+        self.config, self._timeout = config, config.database_timeout_seconds
         self._backend = _backend(url, config)
         self.engine = self._backend.engine
         # Threads that queue here are woken at once; in SQLite's own busy handler they would sleep.
@@ -80,6 +80,11 @@ class Database:
         """Copies SQLite's log into its file now. Otherwise the next write that finds the log long does."""
         if self.embedded:
             self.write(lambda _: self._backend.checkpoint())
+
+    def count(self, trouble: Trouble) -> None:
+        self._errors[trouble].inc()
+        if trouble is not Trouble.OTHER:
+            self._refused_at = time.monotonic()
 
     def migrate(self) -> None:
         def upgrade(connection: Connection) -> None:
@@ -129,9 +134,7 @@ class Database:
     def _unavailable(self, error: BaseException) -> DatabaseUnavailable:
         trouble, now = self._backend.trouble(error), time.monotonic()
         self.cause = " ".join(str(error).split())
-        self._errors[trouble].inc()
-        if trouble is not Trouble.OTHER:
-            self._refused_at = now
+        self.count(trouble)
         if now > self._logged_at[trouble] + _LOGGING_SECONDS:
             self._logged_at[trouble] = now
             log.error(trouble.value, extra={"cause": self.cause})

@@ -26,7 +26,6 @@ from sqlalchemy import (
 )
 
 from h2n.history.events import MOST_EVENTS, STRONG_WEIGHT
-from h2n.runtime.pacing import paced
 from h2n_service import clock
 from h2n_service.codec import digest
 from h2n_service.domain.bandits import BanditState
@@ -103,7 +102,7 @@ def read_stored(connection: Connection, state: BanditState, since: float, until:
     query = select(*columns).where(OF_BANDIT, events.c.key_hash.is_(None), events.c.stored_at.between(since, until))
     query = query.where(_FOR_EVERYONE).order_by(events.c.stored_at.desc()).limit(most)
     rows = connection.execute(query, {"bandit": state.id})
-    return [Entry(sender_of(user_id), *rest) for user_id, *rest in paced(rows)][::-1]
+    return [Entry(sender_of(user_id), *rest) for user_id, *rest in rows][::-1]
 
 
 def read_imported_mean(connection: Connection, state: BanditState) -> float | None:

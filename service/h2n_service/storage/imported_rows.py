@@ -8,7 +8,6 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, func, select
 
-from h2n.runtime.pacing import paced
 from h2n.schema.items import Item
 from h2n_service.codec import loads
 from h2n_service.domain.imports import ImportedRow, ImportRow, Listed, hash_keys
@@ -31,7 +30,7 @@ def read(connection: Connection, bandit_id: int, listed: Sequence[Listed]) -> li
     details = dict(connection.execute(select(import_details.c.number, import_details.c.body).where(*own)).all())
     items = imported_items.read(connection, bandit_id, {row.item_number for row in listed})
     found = []
-    for number, _, item_number, logged_at in paced(listed):
+    for number, _, item_number, logged_at in listed:
         if entry := entries.get(number):
             _, key, user_id, item_id, reward, time, implicit = entry
             item, more = items.get(item_number) or Item(item_id), loads(details[number]) if number in details else ()
@@ -75,7 +74,7 @@ def read_page(
     scanned, wanted, following = 0, _FIRST_ROWS, next(ahead, None)
     while following and len(page) < limit and budget > 0 and scanned < _SCANNED_ROWS:
         listed = [following, *islice(ahead, wanted - 1)]
-        rows = (row for row in paced(read(connection, bandit_id, listed)) if span[0] <= row.time < span[1])
+        rows = (row for row in read(connection, bandit_id, listed) if span[0] <= row.time < span[1])
         rounds = [row.as_round(bandit_id) for row in rows if (row.logged_at, IMPORT_PREFIX + row.key) > tuple(after)]
         page += rounds
         size = sum(len(row.record) for row, _ in rounds)

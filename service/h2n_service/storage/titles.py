@@ -7,7 +7,6 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, select
 
-from h2n.runtime.pacing import paced
 from h2n_service.domain.cards import title_of
 from h2n_service.storage.catalog import described
 from h2n_service.storage.tables import items
@@ -30,7 +29,7 @@ def _of(bandit_id: int) -> Select[str, bytes]:
 
 
 def _titles(connection: Connection, query: Select[str, bytes]) -> dict[str, str | None]:
-    rows = (row for some in connection.execute(query).partitions(_ROWS_AT_ONCE) for row in paced(some))
+    rows = (row for some in connection.execute(query).partitions(_ROWS_AT_ONCE) for row in some)
     return {item_id: _searched(*described(body)) if body else None for item_id, body in rows}
 
 

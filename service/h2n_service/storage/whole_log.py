@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
-from h2n.runtime.pacing import paced
 from h2n_service.domain.rounds import RewardRow, RoundRow, StoredRound
 from h2n_service.storage import imported_rows, log
 
@@ -45,7 +44,7 @@ def view_page(
     page = sorted((each for each in page if end is None or _place(each) <= end), key=_place)
     if len(page) > limit:
         page, end = page[:limit], _place(page[limit - 1])
-    return [view(StoredRound(row), own) for row, own in paced(page)], end
+    return [view(StoredRound(row), own) for row, own in page], end
 
 
 def _place(logged: Logged) -> tuple[float, str]:

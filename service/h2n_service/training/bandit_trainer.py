@@ -5,14 +5,14 @@ from __future__ import annotations
 import logging
 import math
 import time
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 
 import torch
 
+from h2n.catalog import CatalogView
 from h2n.history.events import PURCHASE, RETURN
-from h2n.runtime.pacing import pausing
 from h2n.schema.records import Label
 from h2n_service import clock, metrics
 from h2n_service.domain.bandits import BanditState
@@ -69,8 +69,7 @@ class BanditTrainer:
         ready = [] if state.rebuilding else batches.ready_imports(self._database, state)
         is_fitted = self._paired is not None and self._paired.has_fitted_history
         if not all(is_fitted and each.stored.is_all_history(state) for each in ready):
-            with self._learning_meanwhile(state):
-                self._learners.catalog(state)
+            self._load_catalog(state, self._live_steps(state))
             state = self._read_again(state)
         return self._step(state, ready)
 
@@ -157,21 +156,34 @@ class BanditTrainer:
     def _fit_log(self, asked: BanditState, rebuilt: bool) -> None:
         """Publishes a new learner that has all the labels, those that the present one learns meanwhile included."""
         paired, latest, done, state = self._learners.untrained(asked), list[Label](), 0, asked
-        labels = self._learners.labels(asked, paired)
-        with self._learning_meanwhile(asked):
-            for _ in range(_MOST_PASSES):
-                latest = max(latest, paired.learner.fit_arms(labels.between(done, state.learned)), key=len)
-                done, state = state.learned, self._read_again(asked)
-                if state.learned - done <= _FEW_LABELS:
-                    break
-            if latest:
-                paired.learner.fit_categories(latest, self._learners.catalog(asked))
+        labels, step_if_due = self._learners.labels(asked, paired), self._live_steps(asked)
+
+        def between_steps(after: int, until: int) -> Iterator[Label]:
+            for label in labels.between(after, until):
+                step_if_due()
+                yield label
+
+        for _ in range(_MOST_PASSES):
+            latest = max(latest, paired.learner.fit_arms(between_steps(done, state.learned)), key=len)
+            done, state = state.learned, self._read_again(asked)
+            if state.learned - done <= _FEW_LABELS:
+                break
+        if latest:
+            paired.learner.fit_categories(latest, self._load_catalog(asked, step_if_due))
         state = replace(self._read_again(asked), rebuilds_requested=asked.rebuilds_requested)
         paired.learner.fit_arms(labels.between(done, state.learned))
         self._publish(state, paired, TrainingBatch(state, []), rebuilt)
 
-    def _learning_meanwhile(self, asked: BanditState) -> AbstractContextManager[None]:
-        """Long work that leaves the present learner alone then gives way to its live steps, for up to half the time."""
+    def _load_catalog(self, state: BanditState, step_if_due: Callable[[], None]) -> CatalogView:
+        """On a thread, since a large one takes longer than live rewards should wait."""
+        with ThreadPoolExecutor(1, "catalogue") as thread:
+            loading = thread.submit(self._learners.catalog, state)
+            while not wait([loading], _SHORTEST_PAUSE).done:
+                step_if_due()
+        return loading.result()
+
+    def _live_steps(self, asked: BanditState) -> Callable[[], None]:
+        """For long work to call often. The present learner then goes on learning, for up to half the time."""
         step_at, prune_at = time.monotonic() + _SHORTEST_PAUSE, time.monotonic() + _SELDOM_SECONDS
 
         def step_if_due() -> None:
@@ -180,8 +192,7 @@ class BanditTrainer:
                 return
             state, self.progress_at = self._read_again(asked), started
             try:
-                with pausing(None):
-                    pause = self._step(state, ()) if state.live_lag else _SHORTEST_PAUSE
+                pause = self._step(state, ()) if state.live_lag else _SHORTEST_PAUSE
             except leases.Fenced:
                 raise
             except Exception as error:  # a rebuild may be the very cure for it
@@ -193,7 +204,7 @@ class BanditTrainer:
                 prune_at = started + _SELDOM_SECONDS
             step_at = time.monotonic() + max(pause, time.monotonic() - started)
 
-        return pausing(step_if_due)
+        return step_if_due
 
     def _read_again(self, earlier: BanditState) -> BanditState:
         state = self._database.read(bandits.read, earlier.id)

@@ -4,30 +4,26 @@ from __future__ import annotations
 
 import logging
 import math
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from h2n.errors import H2NError
 from h2n_service import clock, metrics
-from h2n_service.codec import loads
 from h2n_service.config import Config
 from h2n_service.domain import catalog_base
 from h2n_service.domain import neighbours as rules
 from h2n_service.domain.bandits import BanditState, Build, CatalogBase
 from h2n_service.storage import bandits
 from h2n_service.storage.database import Database
-from h2n_service.training.builds import BUILDS
+from h2n_service.storage.helper import Helper
+from h2n_service.training.builds import BUILDS, prepare_process, run_build
 
 log = logging.getLogger(__name__)
 
-# At the default threshold, collecting takes a fifth of the time that imports do.
-_PROGRAM = f"import gc; gc.set_threshold(50_000); from {__package__}.build_process import run; run()"
 # An import comes in many calls. It is built when they pause, or else at these intervals.
 _QUIET_SECONDS, _MOST_WAITING_SECONDS = 1.0, 20.0
 # Events that trickle in are live already, so their build can rest. So many between two polls are a call of an import.
@@ -35,8 +31,6 @@ _FEWEST_IN_A_CALL = 100
 # While calls as large as this keep coming it waits longer, since a build would be outdated before it ends.
 _LARGE_CALL, _LARGE_QUIET_SECONDS, _LARGE_WAITING_SECONDS = 5000, 3.0, 600.0
 _SLOWEST_LOAD = 300  # changed items a second
-# The process is kept for a while, since starting one takes longer than a small build.
-_IDLE_SECONDS = 60.0
 # A build shows no progress until it ends, so it gets several times as long as a step of training.
 _STALLS_PER_BUILD = 6
 
@@ -59,19 +53,19 @@ class Builder:
         self._config, self._database = config, database
         self._thread = ThreadPoolExecutor(1, "builds")
         self._running: Future[None] | None = None
-        self._child: subprocess.Popen[bytes] | None = None
+        self._helper, self._is_closed = Helper(database, prepare_process), False
         self._waiting: dict[int, _Waiting] = {}
         self._events: dict[int, int] = {}  # at the last look
         self._catalog_versions: dict[int, int] = {}  # at `_sampled_at`
-        self._used_at = self._started_at = self._sampled_at = 0.0
+        self._started_at = self._sampled_at = 0.0
 
     def tick(self, led: Mapping[int, BanditState]) -> None:
         now = time.monotonic()
         if self._running is not None:
-            if self._child and now > self._started_at + _STALLS_PER_BUILD * self._config.stall_seconds:
-                self._child.kill()  # the build then ends as one that failed
+            if now > self._started_at + _STALLS_PER_BUILD * self._config.stall_seconds:
+                self._helper.stop()  # the build then ends as one that failed
             # Even when it is done: these states may have been read before it was.
-            self._running, self._used_at = None if self._running.done() else self._running, now
+            self._running = None if self._running.done() else self._running
             return
         due = [state for state in led.values() if _is_due(state, clock.now())]
         self._waiting = {state.id: self._watch(state, now) for state in due}
@@ -79,9 +73,8 @@ class Builder:
         ready = [(waiting.since, bandit_id) for bandit_id, waiting in self._waiting.items() if now > waiting.until]
         settled = [] if ready else self._settled_catalogs(led, now)
         if due or settled:
-            self._start_child()
-        elif now > self._used_at + _IDLE_SECONDS:
-            self._stop_child()
+            self._helper.start()
+        self._helper.stop_if_idle()
         if ready:
             del self._waiting[bandit_id := min(ready)[1]]
             begun = rules.begin_build(led[bandit_id], clock.now())
@@ -98,7 +91,8 @@ class Builder:
         return bool(kind)
 
     def close(self) -> None:
-        self._stop_child()
+        self._is_closed = True
+        self._helper.stop()
         self._thread.shutdown(wait=False)
 
     def _watch(self, state: BanditState, now: float) -> _Waiting:
@@ -123,45 +117,25 @@ class Builder:
         return [state for state in quiet if catalog_base.is_due(state, clock.now())]
 
     def _submit(self, kind: str, state: BanditState, begun: Build | CatalogBase) -> None:
-        assert self._child is not None
         self._started_at = time.monotonic()
-        self._running = self._thread.submit(self._build, kind, state, begun, self._child)
+        self._running = self._thread.submit(self._build, kind, state, begun)
 
-    def _build(self, kind: str, state: BanditState, begun: Build | CatalogBase, child: subprocess.Popen[bytes]) -> None:
-        assert child.stdin is not None
-        assert child.stdout is not None
-        answer = b""
-        with metrics.TRAINER_SECONDS.labels(kind).time(), suppress(OSError):
-            os.write(child.stdin.fileno(), f"{kind} {state.id}\n".encode())
-            answer = child.stdout.readline()
-        seconds = time.monotonic() - self._started_at
+    def _build(self, kind: str, state: BanditState, begun: Build | CatalogBase) -> None:
         # If this cannot be stored, the build stays due. If the bandit is gone or led by another, that is as well.
         with suppress(H2NError):
-            if answer:
-                record = type(begun)(**loads(answer))
-                log.info("Built the %s", kind, extra={"bandit": state.name, "seconds": round(seconds, 1)})
-            elif child is self._child:
+            try:
+                with metrics.TRAINER_SECONDS.labels(kind).time():
+                    record = self._helper.call(partial(run_build, kind, state.id))
+                log.info("Built the %s", kind, extra={"bandit": state.name, "seconds": round(record.seconds, 1)})
+            except H2NError as error:
+                if self._is_closed:
+                    return
                 self._database.read(bandits.read, state.id)
                 metrics.TRAINER_ERRORS.labels(kind).inc()
-                details = {"bandit": state.name, "status": child.wait()}
+                details = {"bandit": state.name, "cause": str(error)}
                 log.error("The build of the %s failed, so the last one stays", kind, extra=details)
-                record = begun._replace(failed=True, seconds=seconds)
-            else:
-                return
+                record = begun._replace(failed=True, seconds=time.monotonic() - self._started_at)
             self._database.write(BUILDS[kind][1].finish, state, record)
-
-    def _start_child(self) -> None:
-        if self._child is None or self._child.poll() is not None:
-            self._stop_child()
-            environment = os.environ | {"H2N_DATA_DIR": str(self._config.data_dir)}
-            command = [sys.executable, "-P", "-c", _PROGRAM]
-            self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
-
-    def _stop_child(self) -> None:
-        child, self._child = self._child, None
-        if child is not None:
-            child.kill()
-            child.wait()
 
 
 def _is_due(state: BanditState, now: float) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,15 +17,19 @@ from h2n.storage.catalogs import catalog_bytes
 from h2n.storage.models import history_bytes
 from h2n.training.affinity import fit_history
 from h2n_service import clock
+from h2n_service.config import Config
 from h2n_service.domain import catalog_base
 from h2n_service.domain.bandits import BanditState, Build, CatalogBase
 from h2n_service.domain.neighbours import begin_build
 from h2n_service.domain.placements import Placement
-from h2n_service.storage import event_senders, history, placements, summaries
+from h2n_service.process import start_torch
+from h2n_service.storage import bandits, event_senders, history, placements, summaries
 from h2n_service.storage.built_files import CATALOG_BASES, NEIGHBOURS, BuiltFiles
 from h2n_service.storage.catalog_copy import CatalogCopy
 from h2n_service.storage.database import Database
 from h2n_service.training.build_input import read_input
+
+_NICENESS = 10  # a build may wait for a core, and a request may not
 
 
 def build_neighbours(database: Database, state: BanditState) -> Build:
@@ -74,3 +80,13 @@ BUILDS: dict[str, tuple[Callable[[Database, BanditState], Build | CatalogBase], 
     "neighbours": (build_neighbours, NEIGHBOURS),
     "catalogue": (build_catalog_base, CATALOG_BASES),
 }
+
+
+def prepare_process(config: Config) -> None:
+    if sys.platform != "win32":
+        os.nice(_NICENESS)
+    start_torch(config.model_copy(update={"device": "cpu"}))
+
+
+def run_build(kind: str, bandit_id: int, database: Database) -> Build | CatalogBase:
+    return BUILDS[kind][0](database, database.read(bandits.read, bandit_id))

@@ -12,7 +12,7 @@ import torch
 
 from h2n.catalog import CatalogView
 from h2n.model.history import HistoryModel
-from h2n.model.inputs import Lengths
+from h2n.model.sizes import Lengths
 from h2n.training.learner import Learner
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.neighbours import newest_version

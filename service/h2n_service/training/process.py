@@ -28,7 +28,7 @@ from h2n_service.process import (
     ignore_stop_signals,
     leave,
     listen,
-    settle_memory,
+    shorten_pauses,
     start_torch,
     take_standard_input,
 )
@@ -157,7 +157,7 @@ def _train(
             from h2n_service.training.trainer import Trainer
 
             trainer = Trainer(config, database, cache, device)
-            settle_memory()
+            shorten_pauses()
             if started:
                 started.set()
             if probes:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from h2n.encoding.block import SKETCH_SIZE
 from h2n.encoding.lookup import find_row
+from h2n.encoding.tokens import SKETCH_SIZE
 from h2n.model.inputs import SPREAD_PRIOR
 from h2n.runtime.arrays import Array
 from h2n.runtime.compiled.lanes import (

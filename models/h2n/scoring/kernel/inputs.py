@@ -6,7 +6,8 @@ import numpy as np
 
 from h2n.encoding.ids import NUMBER_CLIP
 from h2n.encoding.lookup import find_row
-from h2n.model.inputs import BRIDGE_GAIN, LONGEST_MAPPED, VECTOR_CLIP
+from h2n.model.inputs import BRIDGE_GAIN, VECTOR_CLIP
+from h2n.model.sizes import LONGEST_MAPPED
 from h2n.runtime.arrays import Array
 from h2n.runtime.compiled.lanes import compiled, f32, inlined
 from h2n.scoring.kernel.tables import Model, Side

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 from functools import partial
 from itertools import islice
 from typing import Any
 
 from fastapi import Response
 
-from h2n.runtime.pacing import paced
 from h2n.schema.checks import check_text
 from h2n.schema.items import Item
 from h2n_service.api.console.shared import console_router, figures_of, usual_slots
@@ -21,7 +21,6 @@ from h2n_service.domain.obstacles import ItemUnderRules
 from h2n_service.domain.placements import Placement
 from h2n_service.domain.rule_keys import describe_keys
 from h2n_service.serving import recommend
-from h2n_service.serving.background import in_background
 from h2n_service.serving.insights import categories_of, neighbours_of
 from h2n_service.storage import catalog, insights, placements
 
@@ -36,7 +35,7 @@ async def get_cards(body: ItemIdsBody, replica: ThisReplica, bandit: NamedBandit
     """Of those that the catalogue has."""
     found = await replica.sql.read(catalog.read_many, bandit.state.id, checked_ids(body.ids, "ids", replica.config))
     origins = replica.config.image_origins
-    return json_response(await in_background(lambda: [card_of(item, origins) for item in paced(found.values())]))
+    return json_response(await asyncio.to_thread(lambda: [card_of(item, origins) for item in found.values()]))
 
 
 @router.get("/item")
@@ -54,7 +53,7 @@ async def get_item(id: str, replica: ThisReplica, bandit: NamedBandit) -> Respon
         "is_on_trial": stock is not None and id in stock.on_trial,
         "traffic": [{"placement": name or None} | figures_of(tally) for name, tally in traffic],
         "neighbours": neighbours_of(bandit.model.snapshot.history, id),
-        "placements": await in_background(_verdicts, item, await read(placements.read_all, bandit_id)),
+        "placements": await asyncio.to_thread(_verdicts, item, await read(placements.read_all, bandit_id)),
     }
     return json_response(card_of(item, replica.config.image_origins) | known)
 
@@ -94,12 +93,12 @@ async def get_closest(search: Search, bandit: NamedBandit) -> Response:
 async def get_keys(replica: ThisReplica, bandit: NamedBandit) -> Response:
     """What a rule may name, from a sample of the catalogue."""
     sample, _ = await replica.sql.read(catalog.read_page, bandit.state.id, "", _SAMPLED_ITEMS, PAGE_BYTES)
-    categories = await in_background(categories_of, bandit.copy.catalog)
-    return json_response({"keys": await in_background(describe_keys, sample), "categories": categories})
+    categories = await asyncio.to_thread(categories_of, bandit.copy.catalog)
+    return json_response({"keys": await asyncio.to_thread(describe_keys, sample), "categories": categories})
 
 
 def _verdicts(item: Item, saved: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
     if not saved:
         return []
     judged = ItemUnderRules(item)
-    return [{"name": name} | judged.verdict(fields) for name, fields in paced(saved.items())]
+    return [{"name": name} | judged.verdict(fields) for name, fields in saved.items()]

@@ -10,7 +10,6 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from h2n.errors import InvalidInput
-from h2n.runtime.pacing import paced
 from h2n.schema.checks import Limits, check_aliases, check_features, check_item, check_vector_beside
 from h2n.schema.items import Item
 from h2n.schema.rules import check_attributes
@@ -99,7 +98,7 @@ def checked_items(bodies: Sequence[ItemBody], field: str, config: Config) -> lis
     try:
         items = _checked_in_bulk(bodies, config)
     except InvalidInput:  # the slow way finds which item it was
-        items = [checked_item(body, f"{field}[{index}]", config.limits) for index, body in enumerate(paced(bodies))]
+        items = [checked_item(body, f"{field}[{index}]", config.limits) for index, body in enumerate(bodies)]
     places: dict[str, int] = {}
     for index, item in enumerate(items):
         if places.setdefault(item.id, index) != index:
@@ -112,10 +111,10 @@ def _checked_in_bulk(bodies: Sequence[ItemBody], config: Config) -> list[Item]:
     limits = config.limits
     ids = checked_ids([body.id for body in bodies], "", config)
     given = [tuple(body.categories or ()) for body in bodies]
-    paths = {listed: check_item(Item("-", listed), "", limits).categories for listed in paced(set(given))}
+    paths = {listed: check_item(Item("-", listed), "", limits).categories for listed in set(given)}
     vectors = [body.features for body in bodies if type(body.features) is list]
     check_features(max(vectors, key=len, default=None), "", limits)
-    for start in paced(range(0, len(vectors), _VECTORS_AT_ONCE)):
+    for start in range(0, len(vectors), _VECTORS_AT_ONCE):
         numbers = list(chain.from_iterable(vectors[start : start + _VECTORS_AT_ONCE]))
         check_features(numbers, "", Limits(vector_length=sys.maxsize))
     features = (
@@ -134,5 +133,5 @@ def _checked_in_bulk(bodies: Sequence[ItemBody], config: Config) -> list[Item]:
             body.blocked,
             check_aliases(body.aliases, item_id, "", limits),
         )
-        for item_id, listed, checked, body in zip(ids, given, features, paced(bodies), strict=True)
+        for item_id, listed, checked, body in zip(ids, given, features, bodies, strict=True)
     ]

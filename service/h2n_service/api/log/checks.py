@@ -11,7 +11,6 @@ from pydantic import BaseModel
 
 from h2n.errors import InvalidInput
 from h2n.history.events import check_not_ahead, check_type
-from h2n.runtime.pacing import give_way, paced
 from h2n.schema.checks import Limits, check_context, check_id, check_reward
 from h2n.schema.items import Item
 from h2n_service import clock
@@ -29,18 +28,20 @@ _KEY_ROOM = 16  # an exported key is a round's id and its slot
 
 def checked_rows(rows: Sequence[schemas.LogRow], state: BanditState, config: Config) -> Interactions:
     check_count(rows, "rows", config)
-    columns = {name: [getattr(row, name) for row in rows] for name in paced(schemas.LogRow.model_fields)}
+    columns = {name: [getattr(row, name) for row in rows] for name in schemas.LogRow.model_fields}
     for name in ("key", "user_id", "item_id"):
         columns[name] = [None if cell is None else str(cell) for cell in columns[name]]
     return _interactions(columns, state, config.limits)
 
 
-def checked_log_columns(body: bytes, state: BanditState, config: Config) -> Interactions:
-    return _interactions(_columns(schemas.LogColumns.model_validate_json(body), config), state, config.limits)
+def checked_log_columns(body: schemas.LogColumns, state: BanditState, config: Config) -> Interactions:
+    return _interactions(_columns(body, config), state, config.limits)
 
 
-def checked_event_columns(body: bytes, state: BanditState, config: Config) -> tuple[Events, Sequence[Former | None]]:
-    columns, now = _columns(schemas.EventColumns.model_validate_json(body), config), clock.now()
+def checked_event_columns(
+    body: schemas.EventColumns, state: BanditState, config: Config
+) -> tuple[Events, Sequence[Former | None]]:
+    columns, now = _columns(body, config), clock.now()
     former = [each and (*each, moment) for each, moment in zip(columns["former"], columns["time"], strict=True)]
     columns["time"] = [now if moment is None else moment for moment in columns["time"]]
     for name in ("user_id", "item_id", "type", "event_id", "basket_id"):
@@ -68,13 +69,11 @@ def _interactions(columns: Columns, state: BanditState, limits: Limits) -> Inter
     _check(columns, "reward", partial(check_reward, reward_range=state.settings.learning.reward_range), _extremes)
     contexts = [
         None if context is None and vector is None else check_context(context, vector, f"rows[{index}].", limits)
-        for index, (context, vector) in enumerate(
-            zip(paced(columns["context"]), columns["context_vector"], strict=True)
-        )
+        for index, (context, vector) in enumerate(zip(columns["context"], columns["context_vector"], strict=True))
     ]
     items = [
         body and _item(body, item_id, f"rows[{index}].item", limits)
-        for index, (body, item_id) in enumerate(zip(paced(columns["item"]), columns["item_id"], strict=True))
+        for index, (body, item_id) in enumerate(zip(columns["item"], columns["item_id"], strict=True))
     ]
     return Interactions(
         keys=columns["key"],
@@ -110,13 +109,12 @@ def _extremes(numbers: list[float]) -> list[float]:
 
 def _check(columns: Columns, name: str, check: Callable[[Any, str], object], telling: Callable[[Any], Any]) -> None:
     """`telling` picks cells of which one is bad if any cell is."""
-    give_way()
     filled = [cell for cell in columns[name] if cell is not None]
     try:
-        for cell in paced(telling(filled)) if filled else ():
+        for cell in telling(filled) if filled else ():
             check(cell, name)
     except InvalidInput:
-        for index, cell in enumerate(paced(columns[name])):
+        for index, cell in enumerate(columns[name]):
             if cell is not None:
                 check(cell, f"rows[{index}].{name}")
         raise

@@ -5,21 +5,21 @@ from __future__ import annotations
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Body, Query, Response
 
 from h2n.schema.checks import check_text
 from h2n.schema.contexts import split_context
 from h2n.schema.pages import PERSONAL
 from h2n_service import clock, metrics
+from h2n_service.api import bulk
 from h2n_service.api.fields import Time
-from h2n_service.api.log import checks, schemas
-from h2n_service.api.parsing import ParsedRoute
+from h2n_service.api.log import schemas, writes
+from h2n_service.api.parsing import ParsedRoute, Unread, unread
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import PAGE_BYTES, Cursor, NamedBandit, PageSize, ThisReplica, json_response
 from h2n_service.codec import decode_cursor, encode_cursor
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.feedback import unknown_round
-from h2n_service.domain.imports import Interactions
 from h2n_service.domain.packing import unpack_pool
 from h2n_service.domain.placements import RULE_FIELDS
 from h2n_service.domain.rounds import (
@@ -29,11 +29,13 @@ from h2n_service.domain.rounds import (
     RewardRow,
     StoredRound,
 )
-from h2n_service.serving.background import in_background
 from h2n_service.serving.replica import Replica
-from h2n_service.storage import imports, whole_log
+from h2n_service.storage import whole_log
 
 router = APIRouter(tags=["Log"], responses=documented("unknown_bandit"), route_class=ParsedRoute)
+Rows = Annotated[Unread, unread(schemas.LogBody), Body()]
+LogColumns = Annotated[Unread, unread(schemas.LogColumns), Body()]
+EventColumns = Annotated[Unread, unread(schemas.EventColumns), Body()]
 
 
 @router.get("/rounds/{id:text}", response_model=schemas.Round, responses=documented("unknown_bandit", "unknown_round"))
@@ -63,37 +65,32 @@ async def read_log(
 
 
 @router.post("/log")
-async def import_log(body: schemas.LogBody, replica: ThisReplica, bandit: NamedBandit) -> schemas.LogImported:
+async def import_log(body: Rows, replica: ThisReplica, bandit: NamedBandit) -> schemas.LogImported:
     """Learn from past interactions, all or nothing. A row whose `key` is known is skipped."""
-    rows = await in_background(checks.checked_rows, body.rows, bandit.state, replica.config)
-    return await _import(rows, replica, bandit.state)
+    return await _import(replica, bandit.state, writes.rows, body)
 
 
 # These two are what `h2n import` sends: the rows of `POST /log` and `POST /events`, as a list for each field.
 
 
 @router.post("/log/columns", include_in_schema=False)
-async def import_log_columns(request: Request, replica: ThisReplica, bandit: NamedBandit) -> schemas.LogImported:
-    rows = await in_background(checks.checked_log_columns, await request.body(), bandit.state, replica.config)
-    return await _import(rows, replica, bandit.state)
+async def import_log_columns(body: LogColumns, replica: ThisReplica, bandit: NamedBandit) -> schemas.LogImported:
+    return await _import(replica, bandit.state, writes.log_columns, body)
 
 
 @router.post("/events/columns", include_in_schema=False)
-async def import_event_columns(request: Request, replica: ThisReplica, bandit: NamedBandit) -> schemas.LogImported:
-    state = await replica.read_state(bandit.state.name)  # a type may just have been added on another replica
-    events, former = await in_background(checks.checked_event_columns, await request.body(), state, replica.config)
-    new = await replica.sql.read_at_length(imports.without_stored, state.id, events, former) if any(former) else events
-    recorded = await replica.bulk.import_events(state.id, new) if new.user_ids else 0
-    duplicates = len(events.user_ids) - recorded
-    for status, count in (("recorded", recorded), ("duplicates", duplicates)):
-        metrics.EVENTS.labels(state.name, status).inc(count)
-    return schemas.LogImported(imported=recorded, duplicates=duplicates)
+async def import_event_columns(body: EventColumns, replica: ThisReplica, bandit: NamedBandit) -> schemas.LogImported:
+    sent, new = await bulk.write(replica, bandit.state.id, writes.event_columns, body)
+    for status, count in (("recorded", sum(new)), ("duplicates", sent - sum(new))):
+        metrics.EVENTS.labels(bandit.state.name, status).inc(count)
+    return schemas.LogImported(imported=sum(new), duplicates=sent - sum(new))
 
 
-async def _import(rows: Interactions, replica: Replica, state: BanditState) -> schemas.LogImported:
-    imported = await replica.bulk.import_log(state.id, rows)
+async def _import(replica: Replica, state: BanditState, job: bulk.BodyJob[int], body: Unread) -> schemas.LogImported:
+    sent, pieces = await bulk.write(replica, state.id, job, body)
+    imported = sum(size for _, size, _ in pieces)
     await replica.poll()
-    return schemas.LogImported(imported=imported, duplicates=len(rows.keys) - imported)
+    return schemas.LogImported(imported=imported, duplicates=sent - imported)
 
 
 def _view(round_: StoredRound, rewards: list[RewardRow], reward_range: tuple[float, float]) -> dict[str, Any]:

@@ -131,7 +131,7 @@ class EventColumns(Body):
     basket_id: Many[str | None] | None = None
     value: Many[Annotated[Number, Field(ge=0, le=LARGEST_VALUE)] | None] | None = None
     # The event's id, user and type as an earlier release read its row. If that is stored, this is a duplicate.
-    former: Many[tuple[str, str, str] | None] | None = None
+    former: Many[Annotated[tuple[str, str, str], Field(strict=False)] | None] | None = None
 
 
 class LogImported(BaseModel):

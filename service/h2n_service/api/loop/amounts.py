@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from h2n.errors import InvalidInput
-from h2n.runtime.pacing import paced
 from h2n.schema.checks import Allowance
 from h2n_service.config import Config
 
@@ -44,5 +43,5 @@ def _spend(allowance: Allowance, values: Iterable[Any]) -> None:
     """A level at a time, each counted before it is read."""
     while level := [value for value in values if type(value) in _COLLECTIONS]:
         allowance.spend("candidates", sum(map(len, level)), 0)
-        values = [member for each in paced(level) for member in (each.values() if type(each) is dict else each)]
+        values = [member for each in level for member in (each.values() if type(each) is dict else each)]
         allowance.spend("candidates", 0, sum([len(value) for value in values if type(value) is str]))

@@ -17,7 +17,6 @@ from pydantic import TypeAdapter, ValidationError
 from h2n.encoding.item_table import ItemTable, as_candidate
 from h2n.errors import InvalidInput
 from h2n.runtime.arrays import Array
-from h2n.runtime.pacing import paced
 from h2n.schema.checks import LARGEST_NUMBER, check_attributes, check_features, check_item
 from h2n.schema.items import Item
 from h2n_service.api.fields import Body, Many, Time, check_count, checked_ids
@@ -78,7 +77,7 @@ def _as_table(given: Any, config: Config) -> ItemTable:
         _require(
             not any(type(own) is list and beside is not None for own, beside in zip(features, vectors, strict=True))
         )
-        features = [check_features(own, "", limits) if type(own) is dict else own for own in paced(features)]
+        features = [check_features(own, "", limits) if type(own) is dict else own for own in features]
         embedded = [own if type(own) is list else beside for own, beside in zip(features, vectors, strict=True)]
     expiry = column("expires_at", int, float, str, NoneType)
     active = column("active", bool, NoneType)
@@ -91,7 +90,7 @@ def _as_table(given: Any, config: Config) -> ItemTable:
         active,
         _TIMES.validate_python(expiry, strict=True) if "expires_at" in names else expiry,
         vectors,
-        [check_attributes(own, "", limits) for own in paced(attributes)] if "attributes" in names else attributes,
+        [check_attributes(own, "", limits) for own in attributes] if "attributes" in names else attributes,
         _stacked(embedded, config),
     )
 
@@ -105,7 +104,7 @@ def _checked_categories(lists: list[Any], config: Config) -> list[tuple[str, ...
         raise _UnusualError from None
     check_descriptions(distinct, config)
     _require(all(_types(paths) <= {str} for paths in distinct))
-    checked = {paths: tuple(check_item(Item("-", paths), "", config.limits).categories) for paths in paced(distinct)}
+    checked = {paths: tuple(check_item(Item("-", paths), "", config.limits).categories) for paths in distinct}
     return list(map(checked.__getitem__, given))
 
 

@@ -37,7 +37,6 @@ from h2n_service.domain.feedback import Impression, Reward
 from h2n_service.domain.history import enters_history
 from h2n_service.errors import Problem
 from h2n_service.serving import recommend as serving
-from h2n_service.serving.background import in_background
 from h2n_service.serving.replica import Replica
 from h2n_service.serving.served import ServedBandit
 
@@ -84,7 +83,7 @@ async def _recommend_heavy(
             call.request = call.request._replace(candidates=table)
         return call
 
-    return _as_seen_by(caller, await serving.recommend(replica, bandit, await in_background(prepare)))
+    return _as_seen_by(caller, await serving.recommend(replica, bandit, await asyncio.to_thread(prepare)))
 
 
 @router.post("/recommend/batch", response_model=BatchResults, responses=documented("unknown_bandit", "rate_limited"))

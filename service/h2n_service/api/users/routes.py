@@ -3,39 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Body, Response
 
 from h2n.schema.checks import check_id, check_text
+from h2n_service.api import bulk
 from h2n_service.api.access import pages
+from h2n_service.api.access.callers import Caller
 from h2n_service.api.fields import checked_ids
 from h2n_service.api.gate import HotRoute
-from h2n_service.api.parsing import ParsedRoute
+from h2n_service.api.parsing import ParsedRoute, Unread, unread
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import Cursor, NamedBandit, PageSize, Search, ThisCaller, ThisReplica, json_response
-from h2n_service.api.users import schemas
+from h2n_service.api.users import schemas, writes
 from h2n_service.codec import decode_cursor, encode_cursor
 from h2n_service.domain.bandits import BanditState
 from h2n_service.domain.feed import Entry
 from h2n_service.domain.feedback import RECORDED
-from h2n_service.domain.history import EVENT, IMPORT, NO_USER, EventCall, EventRow, Weighing
+from h2n_service.domain.history import EVENT, IMPORT, NO_USER, EventCall, EventRow, Recorded, Weighing
 from h2n_service.domain.rounds import BANDIT, HOLDOUT
 from h2n_service.errors import Problem
-from h2n_service.serving.background import in_background
 from h2n_service.serving.replica import Replica
+from h2n_service.serving.served import ServedBandit
 from h2n_service.storage import bandits, history
 
 router = APIRouter(tags=["Events and users"], responses=documented("unknown_bandit"), route_class=ParsedRoute)
 
 _MOST_SHARING_EVENTS = 100  # a larger call would hold up the event loop, and the others in its commit
+Events = Annotated[Unread, unread(schemas.EventsBody), Body()]
 
 
 @router.post("/events", response_model=schemas.EventsRecorded, responses=documented("unknown_bandit", "rate_limited"))
-async def record_events(
-    body: schemas.EventsBody, replica: ThisReplica, bandit: NamedBandit, caller: ThisCaller
-) -> dict[str, int]:
+async def record_events(body: Events, replica: ThisReplica, bandit: NamedBandit) -> dict[str, int]:
     """Record what users did, all or nothing. It counts from their next request on, and for all within moments."""
+    _, pieces = await bulk.write(replica, bandit.state.id, writes.events, body)
+    await replica.adopt_events()
+    return _counted(Recorded(*map(sum, zip(*pieces, strict=True))), bandit)
+
+
+async def _record_few(
+    body: schemas.EventsBody, replica: Replica, bandit: ServedBandit, caller: Caller
+) -> dict[str, int]:
+    """In a commit that other calls share."""
     state, token = bandit.state, caller.token
     if token:
         pages.spend(caller, replica, "events", len(body.events), pages.MOST_EVENTS)
@@ -45,17 +55,21 @@ async def record_events(
     elif any(event.type not in state.settings.learning.weights_by_type for event in body.events):
         state = await replica.read_state(state.name)  # the type may just have been added on another replica
     rewards = {} if not body.credit else pages.rewards_of(state.settings) if token else state.settings.event_rewards
-    if token or len(body.events) <= _MOST_SHARING_EVENTS:
-        rows = schemas.checked_events(body.events, state, replica.config)
-        if token and token.is_visitor:
-            rows = pages.mute_excess(rows, caller.address, replica, bandit)
-        counts = await replica.journal.add_events(state, EventCall(rows, rewards))
-        if bandit.live and not counts.duplicates:
-            bandit.live.hear([Entry.of(row) for row in rows if not row.muted])
-    else:
-        rows = await in_background(schemas.checked_events, body.events, state, replica.config)
-        counts = await replica.bulk.record_events(state.id, EventCall(rows, rewards))
-        await replica.adopt_events()
+    rows = schemas.checked_events(body.events, state, replica.config)
+    if token and token.is_visitor:
+        rows = pages.mute_excess(rows, caller.address, replica, bandit)
+    counts = await replica.journal.add_events(state, EventCall(rows, rewards))
+    if bandit.live and not counts.duplicates:
+        bandit.live.hear([Entry.of(row) for row in rows if not row.muted])
+    return _counted(counts, bandit)
+
+
+def _are_many(body: bytes) -> bool:
+    """Each event opens an object, so this is known without parsing."""
+    return len(body) > bulk.LARGE_BYTES or body.count(b"{") > 1 + _MOST_SHARING_EVENTS
+
+
+def _counted(counts: Recorded, bandit: ServedBandit) -> dict[str, int]:
     for status, count in counts._asdict().items():
         bandit.events(status).inc(count)
     bandit.rewards[RECORDED].inc(counts.credited)
@@ -148,4 +162,4 @@ def _entry(row: EventRow, weighing: Weighing) -> dict[str, Any]:
     return {name: weight if name == "weight" else getattr(row, name) for name in schemas.HistoryEntry.model_fields}
 
 
-HOT_ROUTES = {"/events": HotRoute(schemas.EventsBody, record_events, longest_body=64 * 1024)}
+HOT_ROUTES = {"/events": HotRoute(schemas.EventsBody, _record_few, _are_many)}

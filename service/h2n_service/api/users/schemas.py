@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field
 
 from h2n.errors import InvalidInput
 from h2n.history.events import check_event_value, check_not_ahead, check_type
-from h2n.runtime.pacing import paced
 from h2n.schema.checks import check_id
 from h2n_service import clock
 from h2n_service.api.fields import Body, Id, Many, Number, Time, check_count, example, optional_id
@@ -123,7 +122,7 @@ def checked_events(events: Sequence[EventBody], state: BanditState, config: Conf
     check_count(events, "events", config)
     now, limits, weights, rows = clock.now(), config.limits, state.settings.learning.weights_by_type, []
     latest = clock.latest()
-    for index, event in enumerate(paced(events)):
+    for index, event in enumerate(events):
         at = f"events[{index}]"
         if event.user_id is None:
             raise InvalidInput(f"{at}.user_id", "is required")
