@@ -39,7 +39,7 @@ def shorten_pauses() -> None:
     gc.freeze()  # a full pass over torch's modules would stall requests for 0.1 s
     gc.set_threshold(5000, 2, 130)  # each young pass is short, even beside a bulk call's many objects
     # A request gives up the GIL dozens of times, and beside a busy thread it waits this long each time to get it back.
-    sys.setswitchinterval(0.0001)
+    sys.setswitchinterval(0.001 if sys.platform == "win32" else 0.0001)  # Windows waits in whole milliseconds
 
 
 def listen(host: str, port: int) -> socket.socket:

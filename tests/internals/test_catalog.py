@@ -121,6 +121,9 @@ def test_a_new_price_leaves_an_item_in_its_leaf_and_a_new_label_does_not():
     np.testing.assert_array_equal(catalog.view().tree.leaves.summary.host, summaries)
     catalog.upsert(rebranded := priced(lambda n: n, brands=7))
     assert members(catalog) == members(catalog_of(rebranded, leaf_size=8)) != before
+    for sign in (1, -1):
+        catalog.upsert(measured := [Item(str(n), ["a"], dict.fromkeys("xyz", sign * n + n % 7)) for n in range(200)])
+        assert members(catalog) == members(catalog_of(measured, leaf_size=8))
 
 
 def test_a_write_copies_nothing_once_the_readers_are_done():

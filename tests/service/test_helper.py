@@ -2,11 +2,12 @@
 
 import os
 import signal
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from h2n_service.api import bulk
+from h2n_service.errors import Problem
 from h2n_service.storage import helper
 from harness import Server, wait_for
 from harness.process import is_alive
@@ -58,9 +59,32 @@ def test_a_helper_that_fails_in_a_call_gives_503_and_the_next_call_has_another(o
             assert api.call("PUT", "/items", items(1, 1))["created"] == 1  # a small one does not wait for it
             os.kill(first, signal.SIGKILL)
         problem(writing.result(), 503, "database_unavailable" if ending == "hangs" else "not_ready")
-    assert not is_alive(first)
+    wait_for(lambda: not is_alive(first))
     api.call("PUT", "/items", items(1))
     assert api.stats()["items"] == 2000
+
+
+def test_an_erasure_waits_for_events_that_came_before_it_and_wait_for_the_helper(own_server):
+    server = own_server()
+    api, pid = server.api(), helper_of(server)
+    os.kill(pid, signal.SIGSTOP)
+    with ThreadPoolExecutor(2) as threads:
+        recording = threads.submit(api.record, [event("u", f"{n:040}") for n in range(900)])
+        wait_for(server.replica.bulk.helper._calling.locked)
+        erasing = threads.submit(api.call, "DELETE", "/users/u")
+        is_done_early = wait([erasing], 0.5).done
+        os.kill(pid, signal.SIGCONT)
+    assert (recording.result()["recorded"], is_done_early) == (900, set())
+    assert erasing.result()["rounds"] == 0
+    problem(api.request("GET", "/users/u"), 404, "unknown_user")
+
+
+def test_a_fault_in_a_job_is_no_reason_to_retry_or_to_start_another_helper(own_server):
+    own = own_server().replica.bulk.helper
+    pid = own.start().pid
+    with pytest.raises(Problem) as raised:
+        own.call(len)
+    assert (raised.value.status, own.start().pid) == (500, pid)
 
 
 def test_an_idle_helper_ends(own_server, monkeypatch):

@@ -95,7 +95,7 @@ class ItemStore:
         return length
 
     def write(self, items: Sequence[Item]) -> tuple[Array, Array, Array]:
-        """Store items with distinct ids. Returns their rows, which changed, and which did in more than a number."""
+        """Store items with distinct ids. Returns their rows, which changed, and which did beyond a few numbers."""
         block = encode_items(items, self.check_lengths(items), self._feature_types)
         raws = list(map(_freeze, items))
         known = [self.row_of.get(item.id) for item in items]
@@ -108,10 +108,11 @@ class ItemStore:
         self.reserve(len(self.ids))
         self.added.write(rows[is_new], time.time() + TIME_APART * np.arange(sum(is_new)))
         moved = (self.category_set.host[rows] != category_sets) | (self.vectors.host[rows] != block.vectors).any(axis=1)
-        former_tokens = self.tokens.host[rows]
+        former_tokens, former_values = self.tokens.host[rows], self.values.host[rows]
         for column, part in zip((self.vectors, self.tokens, self.values), block, strict=True):
             column.write(rows, part)
         moved |= (self.tokens.host[rows] != former_tokens).any(axis=1)
+        moved |= 2 * (self.values.host[rows] != former_values).sum(axis=1) > (former_tokens != 0).sum(axis=1)
         changed = moved | [self._raw[row] != raw for row, raw in zip(row_list, raws, strict=True)]
         self.category_set.write(rows, category_sets)
         # A new item that is only a vector has nothing for rules to see.

@@ -9,13 +9,13 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from operator import methodcaller
 from typing import Any, TypeVar
 
 from h2n_service.config import Config
-from h2n_service.errors import DatabaseUnavailable, Problem
+from h2n_service.errors import Problem
 from h2n_service.serving.journal import Journal
 from h2n_service.serving.sql import Sql
 from h2n_service.serving.traffic import TRAFFIC
@@ -34,18 +34,24 @@ _LONGEST_REST_SECONDS = 0.05
 class BulkWriter:
     def __init__(self, sql: Sql, journal: Journal, config: Config) -> None:
         self._sql, self._journal, self._poll_seconds = sql, journal, config.poll_seconds
-        self.helper, self._helpers_turn = Helper(sql.database), asyncio.Lock()
+        self.helper, self._large_writes = Helper(sql.database), asyncio.Lock()
 
     async def write(self, bandit_id: int, job: Job[T], *, is_large: bool) -> tuple[T, list[Any]]:
-        """Returns the job's own answer, and the result of each piece."""
-        while True:
-            try:
-                begin = partial(bulk_call.run, job, bandit_id, TRAFFIC.is_recent)
-                answer, progress = await self._step(begin, is_large)
-            except ItemsUnfinished:
-                await self.finish_all(bandit_id, staged.ITEMS)
-            else:
-                return answer, await self._finish(progress, is_large)
+        """Returns the job's own answer, and the result of each piece. Large ones take turns."""
+        async with self._large_writes if is_large else nullcontext():
+            while True:
+                try:
+                    begin = partial(bulk_call.run, job, bandit_id, TRAFFIC.is_recent)
+                    answer, progress = await self._step(begin, is_large)
+                except ItemsUnfinished:
+                    await self.finish_all(bandit_id, staged.ITEMS, is_large=is_large)
+                else:
+                    return answer, await self._finish(progress, is_large)
+
+    async def wait_for_large_writes(self) -> None:
+        """For those that have arrived by now."""
+        async with self._large_writes:
+            pass
 
     async def merge(self, bandit_id: int, source: str, target: str) -> Counter[str]:
         # Or what an earlier one has yet to move or erase would be left behind, or taken along.
@@ -61,11 +67,11 @@ class BulkWriter:
         begun = await self._sql.write(bulk_writes.begin_erasure, bandit_ids, user_ids)
         return [_total(await self._finish(each)) for each in begun]
 
-    async def finish_all(self, bandit_id: int, *kinds: str) -> None:
+    async def finish_all(self, bandit_id: int, *kinds: str, is_large: bool = False) -> None:
         """Whoever began them."""
         for write in await self._sql.read(staged.read_unfinished, bandit_id):
             if not kinds or write.kind in kinds:
-                await self._finish(Progress([], set(), write))
+                await self._finish(Progress([], set(), write), is_large)
 
     async def finish_abandoned(self, idle_seconds: float) -> None:
         """Those whose process has ended, or has lost the database."""
@@ -76,12 +82,10 @@ class BulkWriter:
     async def _step(self, step: Callable[[Database], T], is_large: bool) -> T:
         if not is_large:
             return await self._sql.bulk(partial(step, self._sql.database))
-        async with self._helpers_turn:
-            try:
-                return await self._sql.bulk(partial(self.helper.call, step))
-            except (DatabaseUnavailable, asyncio.CancelledError):
-                self.helper.stop()  # it may hang, or store something after its caller has been told 503
-                raise
+        try:
+            return await self._sql.bulk(partial(self.helper.call, step))
+        finally:
+            self.helper.abort()  # past its deadline, it might store something after its caller has been told 503
 
     async def _finish(self, progress: Progress, is_large: bool = False) -> list[Any]:
         began, is_cache_told = time.monotonic(), True

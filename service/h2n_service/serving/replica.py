@@ -170,6 +170,11 @@ class Replica:
     async def flush_backlog(self) -> None:
         await self.journal.flush_backlog()
 
+    async def store_what_has_arrived(self) -> None:
+        """Before an erasure, which that would otherwise undo."""
+        await self.flush_backlog()
+        await self.bulk.wait_for_large_writes()
+
     async def describe(self, name: str) -> tuple[int, list[str]] | None:
         """The model version that this worker serves, and the keys that rules name and no item has."""
         bandit = self.bandits.get(name)

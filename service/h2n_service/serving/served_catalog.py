@@ -25,13 +25,14 @@ from h2n_service.serving.sql import Sql
 from h2n_service.serving.traffic import QUIET_SECONDS
 from h2n_service.serving.worker import ModelWorker
 from h2n_service.storage import catalog, staged
+from h2n_service.storage.bulk_writes import WHOLE_ROWS
 from h2n_service.storage.catalog_copy import CatalogCopy
 
 T = TypeVar("T")
 # Lays out what a first decision on that view would have to.
 Warm = Callable[[CatalogView], object]
 
-_LARGEST_SMALL_CHANGE, _BETWEEN_BATCHES = 256, 4  # an item takes up to a millisecond to place
+_BETWEEN_BATCHES = 4  # an item takes up to a millisecond to place
 _PAGE = 2000
 _SETTLING_SECONDS = 3.0
 _POLL_SECONDS = 0.2
@@ -61,7 +62,7 @@ class ServedCatalog:
     async def catch_up(self, warm: Warm) -> None:
         """Reads at least once, so the caller's own write is seen even if the last poll did not see it."""
         async with self._lock:
-            changes = await self._read(self.copy.version, _LARGEST_SMALL_CHANGE + 1)
+            changes = await self._read(self.copy.version, WHOLE_ROWS + 1)
             if changes.version == self.copy.version:
                 return
             if not self.is_ready or not (self.deciding or time.monotonic() < self.decided_at + QUIET_SECONDS):
@@ -127,7 +128,7 @@ class ServedCatalog:
         version, meanwhile = twin.version, list[catalog.Changes]()
         while not (await asyncio.wait([preparing], timeout=_POLL_SECONDS))[0]:
             with suppress(DatabaseUnavailable):
-                later = await self._read(version, _LARGEST_SMALL_CHANGE + 1)
+                later = await self._read(version, WHOLE_ROWS + 1)
                 if self._is_small(later) and later.version != version:
                     own = self.copy.version  # which stays, as this copy lacks what came before
                     await self._apply_between_batches(replace(later, after=own, version=own))

@@ -16,7 +16,7 @@ from h2n_service.storage.cache import RoundKey
 
 Columns = Sequence[Sequence[Any]]
 
-PIECE_ROWS = 100
+WHOLE_ROWS, PIECE_ROWS = 256, 100
 
 
 class _Writer(NamedTuple):
@@ -67,8 +67,8 @@ _WRITERS = {
 
 
 def cut(columns: Columns) -> list[bytes]:
-    """No pieces if one would do."""
-    starts = range(0, len(columns[0]), PIECE_ROWS) if len(columns[0]) > PIECE_ROWS else ()
+    """No pieces for a write that is small enough to go whole."""
+    starts = range(0, len(columns[0]), PIECE_ROWS) if len(columns[0]) > WHOLE_ROWS else ()
     return [dumps([column[start : start + PIECE_ROWS] for column in columns]) for start in starts]
 
 

@@ -19,7 +19,7 @@ from typing import NoReturn, TypeVar, cast
 from h2n.errors import H2NError
 from h2n_service import clock
 from h2n_service.config import Config
-from h2n_service.errors import DatabaseUnavailable, HelperEnded
+from h2n_service.errors import DatabaseUnavailable, HelperEnded, Problem
 from h2n_service.logs import configure_logging
 from h2n_service.process import ignore_stop_signals, leave, take_standard_input
 from h2n_service.storage.backend import Trouble
@@ -68,13 +68,17 @@ class Helper:
             raise result
         return cast(T, result)
 
+    def abort(self) -> None:
+        """Makes a call that is under way raise `HelperEnded`. This never waits."""
+        if self._calling.locked() and (child := self._child):
+            child.kill()
+
     def stop_if_idle(self) -> None:
         if time.monotonic() > self._used_at + _IDLE_SECONDS and self._calling.acquire(blocking=False):
             self.stop()
             self._calling.release()
 
     def stop(self) -> None:
-        """From any thread. A call that is under way then raises `HelperEnded`."""
         child, self._child = self._child, None
         if child is not None:
             child.kill()
@@ -121,3 +125,6 @@ def _answer(message: bytes, database: Database) -> bytes:
         return pickle.dumps(job(database))
     except H2NError as error:
         return pickle.dumps(error)
+    except Exception:
+        log.exception("A job of a helper process failed")
+        return pickle.dumps(Problem("internal_error", "The server's log has the cause."))

@@ -190,7 +190,7 @@ class BanditTrainer:
             nonlocal step_at, prune_at
             if (started := time.monotonic()) < step_at:
                 return
-            state, self.progress_at = self._read_again(asked), started
+            state = self._read_again(asked)
             try:
                 pause = self._step(state, ()) if state.live_lag else _SHORTEST_PAUSE
             except leases.Fenced:
@@ -200,7 +200,7 @@ class BanditTrainer:
                 pause = _SELDOM_SECONDS
             if started > prune_at:
                 while self._database.write_in_turn(retention.prune_models, state):
-                    self._note_progress()
+                    pass
                 prune_at = started + _SELDOM_SECONDS
             step_at = time.monotonic() + max(pause, time.monotonic() - started)
 

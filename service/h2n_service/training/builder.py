@@ -63,7 +63,7 @@ class Builder:
         now = time.monotonic()
         if self._running is not None:
             if now > self._started_at + _STALLS_PER_BUILD * self._config.stall_seconds:
-                self._helper.stop()  # the build then ends as one that failed
+                self._helper.abort()  # the build then ends as one that failed
             # Even when it is done: these states may have been read before it was.
             self._running = None if self._running.done() else self._running
             return

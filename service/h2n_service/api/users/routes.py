@@ -146,7 +146,7 @@ async def erase_user(id: str, replica: ThisReplica, bandit: NamedBandit) -> sche
 async def _erase(
     replica: Replica, states: Sequence[BanditState], ids: Sequence[str]
 ) -> dict[str, schemas.ErasedFromBandit]:
-    await replica.on_every_worker(replica.flush_backlog)
+    await replica.on_every_worker(replica.store_what_has_arrived)
     erased = await replica.bulk.erase([state.id for state in states], ids)
     await replica.on_every_worker(replica.adopt_events)
     return {
