@@ -14,7 +14,6 @@ from filelock import FileLock
 
 # All workers take up a new artefact within this time. A file that is mapped outlives its name.
 _NAMED_SECONDS = 30.0
-_STEP_BYTES = 1 << 20
 
 
 class MappedFiles:
@@ -31,7 +30,7 @@ class MappedFiles:
                 with FileLock(self._folder / "lock"):
                     self.sweep()
                     if not (path := self._folder / f"{name}.h2n").exists():
-                        _write(partial := self._folder / "partial.h2n", fetch())
+                        (partial := self._folder / "partial.h2n").write_bytes(fetch())
                         partial.replace(path)
                     with path.open("rb") as file:
                         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
@@ -46,11 +45,3 @@ class MappedFiles:
             with suppress(OSError):
                 if abs(time.time() - path.stat().st_mtime) > _NAMED_SECONDS:
                     path.unlink()
-
-
-def _write(path: Path, data: bytes) -> None:
-    """To the disk a step at a time. Or a commit on that disk would have to wait for all of it."""
-    with path.open("wb") as file:
-        for start in range(0, len(data), _STEP_BYTES):
-            file.write(data[start : start + _STEP_BYTES])
-            os.fsync(file.fileno())
