@@ -104,7 +104,7 @@ def test_rows_and_events_in_pieces_count_once(api, server, bandit_id):
     assert api.call("POST", "/events/columns", columns) == {"imported": 1000, "duplicates": 100}
     stats = api.wait_until_learned(1100)  # the credited reward waits for its window
     assert (stats["learned"], labels_in_model(api), stats["rewards"], stats["events"]) == (1100, 1100, 1, 1902)
-    assert pieces(server, bandit_id) == [11, 12, 12]
+    assert pieces(server, bandit_id) == [6, 6, 6]
 
 
 def test_a_write_that_was_cut_short_is_finished_by_itself_and_before_the_next(api, database, bandit_id):
@@ -117,7 +117,7 @@ def test_a_write_that_was_cut_short_is_finished_by_itself_and_before_the_next(ap
     write = cut_prices_short(2)
     api.call("PATCH", "/items", priced(3, IDS[-1:]))
     assert [price_of(api, each) for each in IDS[-2:]] == [2, 3]
-    assert (len(database.write(bulk_writes.advance, write).results), api.stats()["items"]) == (12, 1203)
+    assert (len(database.write(bulk_writes.advance, write).results), api.stats()["items"]) == (6, 1203)
 
 
 def test_the_rest_of_an_import_that_was_cut_short_does_not_bring_an_erased_user_back(api, database, bandit_id):

@@ -41,12 +41,13 @@ class BulkCall(NamedTuple):
     def begin_items(self, ids: Sequence[str], revise: catalog.Revise) -> tuple[catalog.Draft, Progress]:
         draft = self.database.read(catalog.draft, self.state.id, ids, revise)
         check_size = bandits.size_check(self.config)
-        if not (begun := self.database.write(bulk_writes.begin_items, draft, self._pieces(draft.columns), check_size)):
+        pieces = self._pieces(draft.columns, bulk_writes.PIECE_ITEMS)
+        if not (begun := self.database.write(bulk_writes.begin_items, draft, pieces, check_size)):
             raise ItemsUnfinished
         return begun
 
-    def _pieces(self, columns: Columns) -> list[bytes]:
-        return bulk_writes.cut(columns) if self.in_pieces else []
+    def _pieces(self, columns: Columns, rows: int = bulk_writes.PIECE_ROWS) -> list[bytes]:
+        return bulk_writes.cut(columns, rows) if self.in_pieces else []
 
 
 # Checks what was sent and begins to store it. What it returns beside the progress is for its caller.

@@ -16,7 +16,9 @@ from h2n_service.storage.cache import RoundKey
 
 Columns = Sequence[Sequence[Any]]
 
-WHOLE_ROWS, PIECE_ROWS = 256, 100
+WHOLE_ROWS = 256
+# Pieces that hold the database for about as long, as the items of a sync lie all over their table.
+PIECE_ROWS, PIECE_ITEMS = 200, 100
 
 
 class _Writer(NamedTuple):
@@ -66,10 +68,10 @@ _WRITERS = {
 }
 
 
-def cut(columns: Columns) -> list[bytes]:
+def cut(columns: Columns, rows: int = PIECE_ROWS) -> list[bytes]:
     """No pieces for a write that is small enough to go whole."""
-    starts = range(0, len(columns[0]), PIECE_ROWS) if len(columns[0]) > WHOLE_ROWS else ()
-    return [dumps([column[start : start + PIECE_ROWS] for column in columns]) for start in starts]
+    starts = range(0, len(columns[0]), rows) if len(columns[0]) > WHOLE_ROWS else ()
+    return [dumps([column[start : start + rows] for column in columns]) for start in starts]
 
 
 def begin(connection: Connection, bandit_id: int, kind: str, columns: Columns, pieces: Sequence[bytes]) -> Progress:
@@ -96,7 +98,7 @@ def begin_items(
     if staged.has_unfinished(connection, state.id, staged.ITEMS):
         return None
     if (current := catalog.redraft(connection, draft, state)) is not draft:
-        pieces = pieces and cut(current.columns)
+        pieces = pieces and cut(current.columns, PIECE_ITEMS)
     aliases.check(connection, state.id, current.claims)
     bandits.fix_lengths(connection, state.id, 0, current.item_length, check_size)
     return current, begin(connection, state.id, staged.ITEMS, current.columns, pieces)
