@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from sqlalchemy import Connection, Table, select, update
 
@@ -42,13 +43,19 @@ class BuiltFiles(NamedTuple):
         connection.execute(same.values({record: dumps(build._asdict() | changes)}))
 
     def read(self, connection: Connection, bandit_id: int, version: int) -> bytes:
-        columns, parts = self.table.c, list[bytes]()
+        self.copy(connection, bandit_id, version, whole := io.BytesIO())
+        return whole.getvalue()
+
+    def copy(self, connection: Connection, bandit_id: int, version: int, file: BinaryIO) -> None:
+        """A part at a time. Held all at once, their memory would often stay with the process."""
+        columns, count = self.table.c, 0
         query = select(columns.data).where(columns.bandit_id == bandit_id, columns.version == version)
-        while (part := connection.scalar(query.where(columns.part == len(parts)))) is not None:
-            parts.append(part)
-        if not parts:
+        file.seek(0)  # a read may be tried again
+        while (part := connection.scalar(query.where(columns.part == count))) is not None:
+            file.write(part)
+            count += 1
+        if not count:
             raise DamagedModel(f"the {self.table.name} of version {version} are not stored")
-        return b"".join(parts)
 
     def prune(self, connection: Connection, bandit_id: int, newest: int, in_use: Collection[int] = ()) -> bool:
         """Deletes a part of an earlier version that is not in use, if there is one. Later ones may be under way."""

@@ -97,7 +97,7 @@ def _map_base(database: Database, state: BanditState, settings: Settings, device
     files, number = MappedFiles(database.folder), state.catalog_base.number
     name = f"{state.id}-{state.server_start}-items-{number}"
     try:
-        data = files.open(name, lambda: database.read(CATALOG_BASES.read, state.id, number))
+        data = files.open(name, lambda file: database.read(CATALOG_BASES.copy, state.id, number, file))
         return read_catalog(data, settings, device)
     except DamagedModel as error:
         files.discard(name)

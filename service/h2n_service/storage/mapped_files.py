@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import mmap
 import os
 import tempfile
@@ -9,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from filelock import FileLock
 
@@ -22,7 +24,7 @@ class MappedFiles:
         self._folder = parent / "mapped" if parent else Path(tempfile.gettempdir(), f"h2n-mapped-{owner}")
         self._owner = owner
 
-    def open(self, name: str, fetch: Callable[[], bytes]) -> mmap.mmap | bytes:
+    def open(self, name: str, fetch_into: Callable[[BinaryIO], None]) -> mmap.mmap | bytes:
         """What a caller writes to it stays its own. Where no file can be had, it gets the plain bytes."""
         with suppress(OSError, ValueError):
             self._folder.mkdir(0o700, exist_ok=True)
@@ -30,11 +32,13 @@ class MappedFiles:
                 with FileLock(self._folder / "lock"):
                     self.sweep()
                     if not (path := self._folder / f"{name}.h2n").exists():
-                        (partial := self._folder / "partial.h2n").write_bytes(fetch())
+                        with (partial := self._folder / "partial.h2n").open("wb") as new:
+                            fetch_into(new)
                         partial.replace(path)
                     with path.open("rb") as file:
                         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        return fetch()
+        fetch_into(own := io.BytesIO())
+        return own.getvalue()
 
     def discard(self, name: str) -> None:
         with suppress(OSError):

@@ -139,7 +139,7 @@ class SnapshotLoader:
         name = f"{state.id}-{state.server_start}-{version}"
         try:
             found = read_history(
-                self._files.open(name, lambda: self._database.read(NEIGHBOURS.read, state.id, version))
+                self._files.open(name, lambda file: self._database.read(NEIGHBOURS.copy, state.id, version, file))
             )
         except DamagedModel as error:
             self._files.discard(name)
