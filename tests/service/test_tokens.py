@@ -43,6 +43,15 @@ def visitor(api, site):
     return new_visitor(api, site)
 
 
+@pytest.mark.parametrize("path", ["/events", "/events%0A"])
+@pytest.mark.parametrize("event_id", ["plain", "{" * 200], ids=["few", "like many"])
+def test_a_tokens_events_are_held_to_its_rules_on_whichever_way_they_are_routed(api, visitor, path, event_id):
+    own = VIEW | {"event_id": event_id}
+    assert visitor.request("POST", path, {"events": [own | {"user_id": "ann"}]}).status_code in (403, 404)
+    assert visitor.request("POST", "/events", {"events": [own]}).json()["recorded"] == 1
+    assert [user["id"] for user in api.call("GET", "/users")["users"]] == [visitor.id]
+
+
 def test_a_visitor_is_served_as_themselves_and_sees_only_what_is_published(api, visitor):
     visitor.record([VIEW])
     answer = visitor.recommend(placement="home", categories=["Secret", "Typo"], context={"page": "home"}, defer=True)

@@ -37,7 +37,7 @@ class HotRoute(NamedTuple):
 
     body: type[BaseModel]
     endpoint: Endpoint
-    is_bulk: Callable[[bytes], bool] = lambda _: False  # then it goes FastAPI's way, which no token's call does
+    is_bulk: Callable[[bytes], bool] = lambda _: False  # then it goes FastAPI's way
     heavy: Endpoint | None = None  # in place of `endpoint`, for a heavy body
 
 
@@ -96,7 +96,7 @@ class Gate:
         try:
             if self._working > places:
                 raise Overloaded
-            if hot is None or (hot.is_bulk(body) and not caller.token):
+            if hot is None or hot.is_bulk(body):
                 return await self._forward(scope, body, receive)
             query = scope["query_string"]
             bandit = await self._replica.find(_bandit_name(query) if query else DEFAULT)

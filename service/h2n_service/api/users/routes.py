@@ -13,7 +13,7 @@ from h2n_service.api.access import pages
 from h2n_service.api.access.callers import Caller
 from h2n_service.api.fields import checked_ids
 from h2n_service.api.gate import HotRoute
-from h2n_service.api.parsing import ParsedRoute, Unread, unread
+from h2n_service.api.parsing import ParsedRoute, Unread, read_document, unread
 from h2n_service.api.problems import documented
 from h2n_service.api.shared import Cursor, NamedBandit, PageSize, Search, ThisCaller, ThisReplica, json_response
 from h2n_service.api.users import schemas, writes
@@ -35,8 +35,11 @@ Events = Annotated[Unread, unread(schemas.EventsBody), Body()]
 
 
 @router.post("/events", response_model=schemas.EventsRecorded, responses=documented("unknown_bandit", "rate_limited"))
-async def record_events(body: Events, replica: ThisReplica, bandit: NamedBandit) -> dict[str, int]:
+async def record_events(body: Events, replica: ThisReplica, bandit: NamedBandit, caller: ThisCaller) -> dict[str, int]:
     """Record what users did, all or nothing. It counts from their next request on, and for all within moments."""
+    if caller.token:  # which may send only a few, and under rules that are checked there
+        fields = schemas.EventsBody.model_validate(read_document(body.data, replica.config))
+        return await _record_few(fields, replica, bandit, caller)
     _, pieces = await bulk.write(replica, bandit.state.id, writes.events, body)
     await replica.adopt_events()
     return _counted(Recorded(*map(sum, zip(*pieces, strict=True))), bandit)
