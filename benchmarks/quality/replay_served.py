@@ -74,6 +74,7 @@ def through_a_server(back_end, replay, seed):
         player.now = float(past.times[-1])
         for name in ("time.time", "h2n_service.clock.now"):
             opened.enter_context(patch(name, lambda: player.now))
+        opened.enter_context(patch("h2n_service.api.bulk.LARGE_BYTES", 2**30))  # a helper would have the real clock
         opened.enter_context(server).api().configure(seed=seed)
         player.catch_up()
         player.train()

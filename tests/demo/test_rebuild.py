@@ -23,6 +23,7 @@ def test_expected_rewards_stay_true_and_top_picks_varied_after_a_rebuild(tmp_pat
     now = datetime.fromisoformat(events[-1]["time"]).timestamp() + 12 * 3600
     monkeypatch.setattr("time.time", lambda: now)
     monkeypatch.setattr(clock, "now", lambda: now)
+    monkeypatch.setattr("h2n_service.api.bulk.LARGE_BYTES", 2**30)  # a helper process would have the real clock
 
     def pass_a_moment(_):
         nonlocal now
