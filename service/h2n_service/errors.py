@@ -74,6 +74,11 @@ class HelperEnded(Problem):
         super().__init__("not_ready", f"The process that does long work ended or did not start ({cause}). Retry.")
 
 
+class InternalError(Problem):
+    def __init__(self) -> None:
+        super().__init__("internal_error", "The server's log has the cause.")
+
+
 class Overloaded(Problem):
     def __init__(self) -> None:
         super().__init__("overloaded", "Too many requests are waiting. Retry shortly, or add replicas.")

@@ -42,7 +42,7 @@ def is_heavy(body: bytes) -> bool:
 def read_document(body: bytes, config: Config) -> object:
     """For a thread or a process that may take its time."""
     try:
-        return _HeavyParser(config).parse(body) if len(body) > _PLAIN_BYTES else json.loads(body)
+        return _parse_heavy(body, config) if len(body) > _PLAIN_BYTES else json.loads(body)
     except InvalidInput as error:
         problem = InvalidInput(error.field, error.problem)
     except (ValueError, RecursionError) as error:
@@ -55,33 +55,28 @@ async def read_aside(body: bytes, config: Config) -> object:
     return await asyncio.get_running_loop().run_in_executor(_PARSING, read_document, body, config)
 
 
-class _HeavyParser:
+def _parse_heavy(body: bytes, config: Config) -> object:
     """Lets other threads run meanwhile, and refuses any list that no route would take."""
-
-    def __init__(self, config: Config) -> None:
+    # An empty list is three bytes here, and twenty times that in memory.
+    if (count := _count(body, "[") + _count(body, "{")) > _MOST_COLLECTIONS:
+        raise InvalidInput("body", f"opens {count:,} lists and objects; the limit is {_MOST_COLLECTIONS:,}")
+    document = rapidjson.load(_Slices(io.BytesIO(body), json.detect_encoding(body)), chunk_size=_SLICE_CHARACTERS)
+    if type(document) in _COLLECTIONS:
         limits = config.limits
-        self._most_entries = max(
-            config.max_items, limits.vector_length, limits.object_keys, limits.feature_values, limits.attribute_members
-        )
+        lengths = limits.vector_length, limits.object_keys, limits.feature_values, limits.attribute_members
+        _check_lengths(document, (), max(config.max_items, *lengths))
+    return document
 
-    def parse(self, body: bytes) -> object:
-        # An empty list is three bytes here, and twenty times that in memory.
-        if (count := _count(body, "[") + _count(body, "{")) > _MOST_COLLECTIONS:
-            raise InvalidInput("body", f"opens {count:,} lists and objects; the limit is {_MOST_COLLECTIONS:,}")
-        document = rapidjson.load(_Slices(io.BytesIO(body), json.detect_encoding(body)), chunk_size=_SLICE_CHARACTERS)
-        if type(document) in _COLLECTIONS:
-            self._check_lengths(document, ())
-        return document
 
-    def _check_lengths(self, collection: Any, location: tuple[str | int, ...]) -> None:
-        if len(collection) > self._most_entries:
-            problem = f"has {len(collection):,} entries; the limit for any list or object is {self._most_entries:,}"
-            raise InvalidInput(field_at(location), problem)
-        is_list = type(collection) is list
-        if not _COLLECTIONS.isdisjoint(map(type, collection if is_list else collection.values())):
-            for place, member in enumerate(collection) if is_list else collection.items():
-                if type(member) in _COLLECTIONS:
-                    self._check_lengths(member, (*location, place))
+def _check_lengths(collection: Any, location: tuple[str | int, ...], most: int) -> None:
+    if len(collection) > most:
+        problem = f"has {len(collection):,} entries; the limit for any list or object is {most:,}"
+        raise InvalidInput(field_at(location), problem)
+    is_list = type(collection) is list
+    if not _COLLECTIONS.isdisjoint(map(type, collection if is_list else collection.values())):
+        for place, member in enumerate(collection) if is_list else collection.items():
+            if type(member) in _COLLECTIONS:
+                _check_lengths(member, (*location, place), most)
 
 
 class _Slices(io.TextIOWrapper):

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from h2n.errors import InvalidInput
 from h2n_service import metrics
 from h2n_service.codec import dumps
-from h2n_service.errors import PROBLEMS, Problem, RateLimited
+from h2n_service.errors import PROBLEMS, InternalError, Problem, RateLimited
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ def as_problem(error: BaseException) -> Problem:
         case HTTPException():
             return as_problem(unreadable(error.__cause__))
     log.error("A request failed", exc_info=error)
-    return Problem("internal_error", "The server's log has the cause.")
+    return InternalError()
 
 
 def _invalid(error: Mapping[str, Any], skip: int) -> Problem:

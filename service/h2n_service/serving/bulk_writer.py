@@ -14,7 +14,6 @@ from functools import partial
 from operator import methodcaller
 from typing import Any, TypeVar
 
-from h2n_service.config import Config
 from h2n_service.errors import Problem
 from h2n_service.serving.journal import Journal
 from h2n_service.serving.sql import Sql
@@ -32,8 +31,8 @@ _LONGEST_REST_SECONDS = 0.05
 
 
 class BulkWriter:
-    def __init__(self, sql: Sql, journal: Journal, config: Config) -> None:
-        self._sql, self._journal, self._poll_seconds = sql, journal, config.poll_seconds
+    def __init__(self, sql: Sql, journal: Journal) -> None:
+        self._sql, self._journal = sql, journal
         self.helper, self._large_writes = Helper(sql.database), asyncio.Lock()
 
     async def write(self, bandit_id: int, job: Job[T], *, is_large: bool) -> tuple[T, list[Any]]:
@@ -94,7 +93,7 @@ class BulkWriter:
                 is_cache_told &= await self._journal.drop_copies(progress.users, progress.erased_rounds)
             if progress.unfinished is None:
                 if not is_cache_told:  # each replica voids its copies when it next polls
-                    await asyncio.sleep(_POLLS_AWAITED * self._poll_seconds)
+                    await asyncio.sleep(_POLLS_AWAITED * self._sql.database.config.poll_seconds)
                 return progress.results
             if TRAFFIC.is_recent:  # others get the database for as long as the last piece took
                 await self._sql.bulk(self._sql.database.checkpoint)

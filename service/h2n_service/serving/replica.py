@@ -53,7 +53,7 @@ class Replica:
         self.sql = Sql(database, config.database_timeout_seconds)
         histories = HistoryCache(database, cache)
         self.journal = Journal(self.sql, cache, histories, config)
-        self.bulk = BulkWriter(self.sql, self.journal, config)
+        self.bulk = BulkWriter(self.sql, self.journal)
         self.check_size = bandits.size_check(config)
         self.histories = HistoryReader(self.sql, histories, config)
         self.keyring, self.allowances = keyring.Keyring(self.sql), Allowances(config)

@@ -19,7 +19,7 @@ from typing import NoReturn, TypeVar, cast
 from h2n.errors import H2NError
 from h2n_service import clock
 from h2n_service.config import Config
-from h2n_service.errors import DatabaseUnavailable, HelperEnded, Problem
+from h2n_service.errors import DatabaseUnavailable, HelperEnded, InternalError
 from h2n_service.logs import configure_logging
 from h2n_service.process import ignore_stop_signals, leave, take_standard_input
 from h2n_service.storage.backend import Trouble
@@ -127,4 +127,4 @@ def _answer(message: bytes, database: Database) -> bytes:
         return pickle.dumps(error)
     except Exception:
         log.exception("A job of a helper process failed")
-        return pickle.dumps(Problem("internal_error", "The server's log has the cause."))
+        return pickle.dumps(InternalError())

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from h2n.errors import H2NError
 from h2n_service import clock, metrics
-from h2n_service.config import Config
 from h2n_service.domain import catalog_base
 from h2n_service.domain import neighbours as rules
 from h2n_service.domain.bandits import BanditState, Build, CatalogBase
@@ -49,8 +48,8 @@ class _Waiting(NamedTuple):
 
 
 class Builder:
-    def __init__(self, config: Config, database: Database) -> None:
-        self._config, self._database = config, database
+    def __init__(self, database: Database) -> None:
+        self._database = database
         self._thread = ThreadPoolExecutor(1, "builds")
         self._running: Future[None] | None = None
         self._helper, self._is_closed = Helper(database, prepare_process), False
@@ -62,7 +61,7 @@ class Builder:
     def tick(self, led: Mapping[int, BanditState]) -> None:
         now = time.monotonic()
         if self._running is not None:
-            if now > self._started_at + _STALLS_PER_BUILD * self._config.stall_seconds:
+            if now > self._started_at + _STALLS_PER_BUILD * self._database.config.stall_seconds:
                 self._helper.abort()  # the build then ends as one that failed
             # Even when it is done: these states may have been read before it was.
             self._running = None if self._running.done() else self._running

@@ -51,7 +51,7 @@ class Trainer:
         self._config, self._database, self._cache, self._device = config, database, cache, device
         self._owner = f"{socket.gethostname()}-{secrets.token_hex(6)}"
         self._threads = ThreadPoolExecutor(_THREADS, "train")
-        self._builder = Builder(config, database)
+        self._builder = Builder(database)
         self._turns: dict[int, _Turn] = {}
         self._emptied: set[int] = set()
         self._renew_at = self._sweep_at = 0.0
