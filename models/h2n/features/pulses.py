@@ -23,7 +23,7 @@ from h2n.runtime.compiled.lanes import f32, inlined, power_of_two, u64
 
 _TEN_YEARS = 3650 * DAY
 _FEWEST_SURGING, _SURGE_SHARE = 20, 0.3
-_HOUR = SPANS.index("1h")
+_SHARE_SCALE = 1000  # a share starts to tell at about one in so many
 _MONTH, _KIND_WEIGHTS = SPANS.index("30d"), np.array([1, 0.05, 0.01], np.float32)
 PULSE_NAMES = [f"{kind}_{span}" for kind in KINDS for span in SPANS]
 
@@ -50,21 +50,21 @@ def _figure(pair: Pair, column: int) -> float:
         "weak_ever": 0.05,
         "first_1d": 0.02,
     },
-    scale=1000,
+    scale=_SHARE_SCALE,
 )
 def share(pair: Pair, column: int) -> float:
     """Of all items' pulse. It stays put when traffic grows.
 
-    Of a kind that the log all but lacks, one event would be a large share, so the other kind sets a floor to its total.
+    One user is a large share of any small total, and anyone can send an event. So the other kind sets a floor to the
+    total of a kind that the log all but lacks, and one user is left out, in so far as one alone would tell.
     """
     scales, life = pair.user.pulse_scales, column % LIVES
     floor = scales[LIVES + life] * f32(VIEWS_PER_PURCHASE) if column < LIVES else scales[life]
-    # In a quiet hour one visitor's view would be a large share too, and anyone can send one.
-    users = max(_pulse(pair, column) - f32(column >= LIVES and life <= _HOUR), f32(0))
-    return f32(users * min(scales[column], floor))
+    of_one = min(scales[column], floor)
+    return f32(max(_pulse(pair, column) - min(f32(1), f32(_SHARE_SCALE) * of_one), f32(0)) * of_one)
 
 
-@feature(scale=1000, prior=0.4)
+@feature(scale=_SHARE_SCALE, prior=0.4)
 def share_for_strangers(pair: Pair) -> float:
     """With nothing else to go by, an item's chance is about its share. A small log has few strangers to learn that."""
     if pair.user.tastes.of_user[USER_EVENTS]:
