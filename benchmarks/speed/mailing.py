@@ -1,6 +1,6 @@
 """The rate and peak memory of `h2n recommend --all-users`, beside the rate of single calls for the same request.
 
-Every user has a history of purchases in one of 50 tastes. The single calls go one after another, as the batches do.
+Every user has a history of purchases in one of 50 tastes. The single calls go one after another.
 """
 
 import subprocess

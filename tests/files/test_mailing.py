@@ -80,6 +80,14 @@ def test_a_mailing_that_breaks_off_is_completed_under_its_name_with_no_second_ro
     assert len(rows) == len(list(stocked.client.log())) == 110
 
 
+def test_a_mailing_of_many_batches_keeps_the_order_and_gives_each_user_their_own_round(stocked, tmp_path, monkeypatch):
+    monkeypatch.setattr("h2n_service.cli.mailing.USERS_AT_ONCE", 2)
+    users = [f"u{n}" for n in range(9, 0, -1)]
+    mail(stocked, tmp_path / "mail.csv", "--users", saved(tmp_path, "\n".join(users)), "--k", 1)
+    rows = rows_of(tmp_path / "mail.csv")
+    assert [row["user_id"] for row in rows] == [stocked.client.round(row["round_id"]).user_id for row in rows] == users
+
+
 def test_users_who_fail_are_listed_and_the_others_are_written(stocked, tmp_path):
     mail(stocked, tmp_path / "first.csv", "--users", saved(tmp_path, "u2\n"), "--name", "w1", "--k", 1)
     result = mail(stocked, tmp_path / "mail.csv", "--all-users", "--name", "w1", "--k", 2)

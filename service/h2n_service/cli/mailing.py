@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -82,17 +83,27 @@ def _check_recipients(recipients: Recipients, skip_bad_rows: bool) -> None:
 def _answers(
     client: Client, mailing: Mailing, recipients: Recipients, tally: Counter[str]
 ) -> Iterator[tuple[str, Recommendation]]:
-    users = tracked("Recommending", recipients, recipients.count)
-    while batch := list(islice(users, USERS_AT_ONCE)):
-        for user_id, answer in zip(batch, client.recommend_batch(map(mailing.request_for, batch)), strict=True):
-            if isinstance(answer, Refused):
-                recipients.fail(user_id, answer)
-            elif not answer.items:
-                tally["Left out, as no item is eligible for them"] += 1
-            else:
-                tally[f"With fewer than {mailing.request['k']} items"] += len(answer.items) < mailing.request["k"]
-                tally["Served as strangers, with no history"] += answer.variant == "bandit" and not answer.history_items
-                yield user_id, answer
+    for user_id, answer in _ask(client, mailing, tracked("Recommending", recipients, recipients.count)):
+        if isinstance(answer, Refused):
+            recipients.fail(user_id, answer)
+        elif not answer.items:
+            tally["Left out, as no item is eligible for them"] += 1
+        else:
+            tally[f"With fewer than {mailing.request['k']} items"] += len(answer.items) < mailing.request["k"]
+            tally["Served as strangers, with no history"] += answer.variant == "bandit" and not answer.history_items
+            yield user_id, answer
+
+
+def _ask(client: Client, mailing: Mailing, users: Iterator[str]) -> Iterator[tuple[str, Recommendation | Refused]]:
+    """Two batches are under way, so that the server scores one while the other is logged and written."""
+    with ThreadPool(2) as pool:  # unlike an executor, it does not hold up Ctrl-C until its calls end
+        batches = iter(lambda: list(islice(users, USERS_AT_ONCE)), [])
+        asked = ((each, pool.apply_async(client.recommend_batch, [map(mailing.request_for, each)])) for each in batches)
+        under_way = list(islice(asked, 1))
+        while under_way:
+            under_way += islice(asked, 1)
+            batch, answers = under_way.pop(0)
+            yield from zip(batch, answers.get(), strict=True)
 
 
 def _report(mailing: Mailing, recipients: Recipients, written: int, tally: Counter[str]) -> None:
