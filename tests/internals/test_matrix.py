@@ -49,13 +49,15 @@ def features(log, user, now, built_from):
 
 
 @pytest.mark.parametrize("built_from", [3, 150])
-def test_pulses_are_each_items_share_of_users_that_fade_with_time_less_one_on_a_small_site(log, built_from):
+def test_pulses_are_each_items_share_of_users_that_fade_with_time_less_one_in_a_small_trend(log, built_from):
     now = log[-1][2] + 200
     feature = features(log, "stranger", now, built_from)
     for name, half_life in (*list(HALF_LIVES.items())[1:], ("ever", np.inf)):
         pulses = np.bincount([item for _, item, _ in log], [0.5 ** ((now - time) / half_life) for *_, time in log])
         one = 1 / (pulses.sum() + 5)
-        assert feature(f"share_strong_{name}") + one == pytest.approx(np.maximum(pulses, 1) * one, rel=0.25, abs=1e-3)
+        left_out = int(half_life <= HALF_LIVES["1d"])
+        found = feature(f"share_strong_{name}") + left_out * one
+        assert found == pytest.approx(np.maximum(pulses, left_out) * one, rel=0.25, abs=1e-3)
     assert not feature("share_weak_ever").any()
 
 

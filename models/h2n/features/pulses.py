@@ -4,6 +4,7 @@ import numpy as np
 
 from h2n.features.declaring import Pair, feature
 from h2n.history.activity import (
+    DAILY,
     DAY,
     FIRST_TIME,
     KINDS,
@@ -57,11 +58,13 @@ def share(pair: Pair, column: int) -> float:
 
     One user is a large share of any small total, and anyone can send an event. So the other kind sets a floor to the
     total of a kind that the log all but lacks, and one user is left out, in so far as one alone would tell.
+    Strong pulses of over a day count everyone, as a small log has little else to go by.
     """
     scales, life = pair.user.pulse_scales, column % LIVES
     floor = scales[LIVES + life] * f32(VIEWS_PER_PURCHASE) if column < LIVES else scales[life]
     of_one = min(scales[column], floor)
-    return f32(max(_pulse(pair, column) - min(f32(1), f32(_SHARE_SCALE) * of_one), f32(0)) * of_one)
+    left_out = min(f32(column >= LIVES or life <= DAILY), f32(_SHARE_SCALE) * of_one)
+    return f32(max(_pulse(pair, column) - left_out, f32(0)) * of_one)
 
 
 @feature(scale=_SHARE_SCALE, prior=0.4)
