@@ -34,11 +34,11 @@ def log():
     return [(*pair, START + 1000 * n) for n, pair in enumerate(pairs)]
 
 
-def features(log, user, now, built_from):
+def features(log, user, now, built_from, kind="purchase"):
     bandit = Bandit(seed=0, device="cpu")
     bandit.upsert(map(Item, range(ITEMS)))
     for part in (log[:built_from], log[built_from:]):
-        bandit.record({"user_id": u, "item_id": item, "time": time, "type": "purchase"} for u, item, time in part)
+        bandit.record({"user_id": u, "item_id": item, "time": time, "type": kind} for u, item, time in part)
         bandit._state.rebuild_at = np.inf, np.inf
     state, catalog = bandit._state, bandit._state.catalog.view()
     own, history = state.histories.get(str(user)), state.snapshot.history
@@ -59,6 +59,13 @@ def test_pulses_are_each_items_share_of_users_that_fade_with_time_less_one_in_a_
         found = feature(f"share_strong_{name}") + left_out * one
         assert found == pytest.approx(np.maximum(pulses, left_out) * one, rel=0.25, abs=1e-3)
     assert not feature("share_weak_ever").any()
+
+
+def test_one_users_view_is_no_share_of_a_small_site_however_long_the_span(log):
+    lone = [("pusher", 0, log[-1][2])]
+    feature = features([each for each in log if each[1]] + lone, "stranger", log[-1][2] + 200, 150, "view")
+    assert not any(feature(f"share_first_{span}")[0] for span in (*HALF_LIVES, "ever"))
+    assert feature("share_first_ever").any()
 
 
 @pytest.mark.parametrize("built_from", [3, 150])
